@@ -1,0 +1,28 @@
+"""Cheap quantum-chemistry training data in JAX. The parts load on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mfjax.errors import MfjaxError
+
+if TYPE_CHECKING:
+    from mfjax import dft, hamiltonian, multifidelity
+    from mfjax.data import Dataset, Level, read, write
+    from mfjax.labelling import label
+
+__all__ = ["Dataset", "Level", "MfjaxError", "dft", "hamiltonian", "label", "multifidelity", "read", "write"]
+
+_PARTS = ("dft", "hamiltonian", "multifidelity")
+_HOMES = {"Dataset": "data", "Level": "data", "read": "data", "write": "data", "label": "labelling"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PARTS:
+        return import_module(f"mfjax.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"mfjax.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'mfjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,7 @@
+"""The data model that both halves share, and its files."""
+
+from mfjax.data.dataset import Batch, Dataset
+from mfjax.data.labels import Labels, Matrices
+from mfjax.data.levels import Level
+
+__all__ = ["Batch", "Dataset", "Labels", "Level", "Matrices"]

@@ -1,0 +1,61 @@
+"""mfjax's own files: versioned HDF5, replaced atomically."""
+
+import os
+import secrets
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+
+from mfjax.errors import MfjaxError
+
+
+@contextmanager
+def replacing(path: str | Path) -> Generator[Path, None, None]:
+    """Yield a path to write to. It takes the place of `path` only when the block succeeds."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    try:
+        yield draft
+        with draft.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def create_file(path: str | Path, kind: str, version: int) -> Generator[h5py.File, None, None]:
+    """Write an HDF5 file of one `kind`, such as "dataset", in that kind's format `version`."""
+    with replacing(path) as draft, h5py.File(draft, "w", track_order=True) as file:
+        file.attrs["mfjax_kind"] = kind
+        file.attrs["format_version"] = version
+        yield file
+
+
+@contextmanager
+def open_file(path: str | Path, kind: str, version: int) -> Generator[h5py.File, None, None]:
+    """Read a file of one `kind` whose format is `version` or older, and refuse any other."""
+    if not Path(path).is_file():
+        raise MfjaxError(f"{path} does not exist. Check the path.")
+    try:
+        file = h5py.File(path, "r")
+    except OSError as error:
+        raise MfjaxError(f"{path} is truncated or not an mfjax {kind} file ({error}).") from error
+    with file:
+        found = file.attrs.get("mfjax_kind")
+        if found != kind:
+            what = f"an mfjax {found}" if found else "another program's HDF5 file"
+            raise MfjaxError(f"{path} is {what}, and an mfjax {kind} is needed here.")
+        if int(str(file.attrs["format_version"])) > version:
+            raise MfjaxError(
+                f"{path} has format version {file.attrs['format_version']}. Upgrade mfjax to read it."
+            )
+        try:
+            yield file
+        except (KeyError, OSError) as error:
+            raise MfjaxError(
+                f"{path} is damaged ({error}). Restore it from a copy, or make it again."
+            ) from error

@@ -1,0 +1,135 @@
+"""Labels of a dataset: scalar properties by level, and ragged Fock matrices."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+from mfjax.data.levels import find_name
+from mfjax.data.units import unit_factor, unit_name
+from mfjax.errors import MfjaxError
+
+
+class Labels(eqx.Module):
+    """One scalar property at several levels, with gaps.
+
+    `values` is NaN wherever `mask` is false. `costs` holds the CPU seconds of the job behind each label,
+    and NaN where that is unknown. `unit` is None when the user did not state it.
+    """
+
+    values: Float[np.ndarray, "frames levels"]
+    mask: Bool[np.ndarray, "frames levels"]
+    costs: Float[np.ndarray, "frames levels"]
+    levels: tuple[str, ...] = eqx.field(static=True)
+    unit: str | None = eqx.field(static=True)
+    definition: str = eqx.field(static=True)
+
+    @classmethod
+    def from_array(
+        cls,
+        values: ArrayLike,
+        levels: Sequence[str],
+        *,
+        unit: str | None = None,
+        costs: ArrayLike = np.nan,
+        definition: str = "",
+    ) -> "Labels":
+        """Labels from a (frames, levels) array in which NaN marks a gap."""
+        table = np.array(values, dtype=np.float64)
+        if table.ndim != 2 or table.shape[1] != len(levels):
+            raise MfjaxError(
+                f"Labels of shape {table.shape} need one column for each of {len(levels)} levels."
+            )
+        if len(set(levels)) < len(levels):
+            raise MfjaxError(f"A level is listed twice in {', '.join(levels)}. List each once.")
+        if np.isinf(table).any():
+            row, column = np.argwhere(np.isinf(table))[0]
+            raise MfjaxError(f"The label in row {row} at {levels[column]} is infinite. Leave it out.")
+        mask = ~np.isnan(table)
+        seconds = np.where(mask, np.asarray(costs, dtype=np.float64), np.nan)
+        return cls(table, mask, seconds, tuple(levels), unit_name(unit) if unit else None, definition)
+
+    def at(self, levels: Sequence[str]) -> "Labels":
+        """The named levels alone, in the order given."""
+        columns = [find_name(level, self.levels) for level in levels]
+        if None in columns:
+            raise MfjaxError(
+                f"There is no level {levels[columns.index(None)]!r}. Choose from {', '.join(self.levels)}."
+            )
+        found = [column for column in columns if column is not None]
+        return Labels.from_array(
+            self.values[:, found],
+            [self.levels[column] for column in found],
+            unit=self.unit,
+            costs=self.costs[:, found],
+            definition=self.definition,
+        )
+
+    def to(self, unit: str) -> "Labels":
+        """The same labels in `unit`. Labels that had no unit are declared to be in it."""
+        factor = 1.0 if self.unit is None else unit_factor(self.unit, unit)
+        return Labels(
+            self.values * factor, self.mask, self.costs, self.levels, unit_name(unit), self.definition
+        )
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> "Labels":
+        return Labels(
+            self.values[rows], self.mask[rows], self.costs[rows], self.levels, self.unit, self.definition
+        )
+
+
+class Matrices(eqx.Module):
+    """One symmetric matrix per frame, in hartree and PySCF's orbital order, with gaps.
+
+    Frame i keeps its lower triangle, by rows, at `values[offsets[i]:]`. `sizes[i]` counts its orbitals and
+    is zero in a gap. After `mfjax.read`, `values` is mapped from the file and loads only what is used.
+    """
+
+    values: Float[np.ndarray, " entries"]
+    offsets: Int[np.ndarray, " frames"]
+    sizes: Int[np.ndarray, " frames"]
+    costs: Float[np.ndarray, " frames"]
+
+    @classmethod
+    def from_list(
+        cls, matrices: Sequence[ArrayLike | None] | np.ndarray, *, costs: ArrayLike = np.nan
+    ) -> "Matrices":
+        """Pack one square matrix per frame; None marks a gap."""
+        squares = [np.zeros((0, 0)) if m is None else np.asarray(m, dtype=np.float64) for m in matrices]
+        for row, m in enumerate(squares):
+            # The tolerance admits matrices that were stored in float32. NaN fails it.
+            if m.ndim != 2 or m.shape != m.T.shape or not np.all(np.abs(m - m.T) < 1e-5):
+                raise MfjaxError(f"The matrix in row {row} is not finite, square and symmetric.")
+        sizes = np.array([len(m) for m in squares], dtype=np.int64)
+        values = np.concatenate([np.zeros(0), *(m[np.tril_indices(len(m))] for m in squares)])
+        seconds = np.where(sizes > 0, np.asarray(costs, dtype=np.float64), np.nan)
+        return cls(values, cls.packed_offsets(sizes)[:-1], sizes, seconds)
+
+    @staticmethod
+    def packed_offsets(sizes: Int[np.ndarray, " frames"]) -> Int[np.ndarray, " frames+1"]:
+        """Where each triangle starts, and the last ends, when they are stored end to end."""
+        return np.concatenate([[0], np.cumsum(sizes * (sizes + 1) // 2)])
+
+    @property
+    def mask(self) -> Bool[np.ndarray, " frames"]:
+        return self.sizes > 0
+
+    def triangle(self, row: int | np.integer) -> Float[np.ndarray, " entries"]:
+        size, start = self.sizes[row], self.offsets[row]
+        return self.values[start : start + size * (size + 1) // 2]
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, row: int | np.integer) -> Float[np.ndarray, "orbitals orbitals"]:
+        """The full matrix of one frame; empty in a gap."""
+        size = self.sizes[row]
+        matrix = np.zeros((size, size))
+        i, j = np.tril_indices(size)
+        matrix[i, j] = matrix[j, i] = self.triangle(row)
+        return matrix
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> "Matrices":
+        return Matrices(self.values, self.offsets[rows], self.sizes[rows], self.costs[rows])

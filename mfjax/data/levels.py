@@ -1,0 +1,75 @@
+"""Levels of theory and their names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mfjax.errors import MfjaxError
+
+DEFAULT_GRID_LEVEL = 3
+DEFAULT_AUXBASIS = "def2-universal-jkfit"
+CORRELATED_METHODS = ("mp2", "ccsd", "ccsd(t)")
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share: `def2-SVP` and `def2svp` have the same key."""
+    return re.sub(r"[-_\s]", "", name).casefold()
+
+
+def find_name(name: str, names: Sequence[str]) -> int | None:
+    """The position of `name` in `names`. An exact match wins over another spelling."""
+    if name in names:
+        return names.index(name)
+    matches = [i for i, other in enumerate(names) if name_key(other) == name_key(name)]
+    if len(matches) > 1:
+        spellings = " or ".join(repr(names[i]) for i in matches)
+        raise MfjaxError(f"{name!r} could mean {spellings}. Spell it as the data does.")
+    return matches[0] if matches else None
+
+
+@dataclass(frozen=True)
+class Level:
+    """Everything that decides a computed label. Build one with `Level.parse`.
+
+    `grid_level` is PySCF's, and None for methods without a grid. `auxbasis` is the density-fitting
+    basis, and None for exact integrals.
+    """
+
+    method: str
+    basis: str
+    grid_level: int | None
+    auxbasis: str | None
+
+    @classmethod
+    def parse(cls, name: str, *, grid_level: int | None = None, auxbasis: str | None = None) -> "Level":
+        """Read `method/basis`, filling in the default grid and auxiliary basis.
+
+        `auxbasis="none"` asks for exact integrals, which MP2 and coupled cluster always use.
+        """
+        parts = [part.strip().lower() for part in name.split("/")]
+        if len(parts) != 2 or not all(parts):
+            raise MfjaxError(f"{name!r} is not a level of theory. Write METHOD/BASIS, such as pbe/def2-svp.")
+        method, basis = parts
+        grid = DEFAULT_GRID_LEVEL if grid_level is None else grid_level
+        if not 0 <= grid <= 9:
+            raise MfjaxError(f"There is no grid level {grid}. Choose one from 0 to 9.")
+        fitting = (auxbasis or DEFAULT_AUXBASIS).strip().lower()
+        correlated = method in CORRELATED_METHODS
+        return cls(
+            method,
+            basis,
+            None if correlated or method == "hf" else grid,
+            None if correlated or fitting == "none" else fitting,
+        )
+
+    @property
+    def name(self) -> str:
+        return f"{self.method}/{self.basis}"
+
+    def matches(self, other: "Level") -> bool:
+        """Whether both give the same labels, however their parts are spelled."""
+        return name_key(str(self)) == name_key(str(other))
+
+    def __str__(self) -> str:
+        grid = [] if self.grid_level is None else [f"grid level {self.grid_level}"]
+        return f"{self.name} ({', '.join([*grid, self.auxbasis or 'exact integrals'])})"

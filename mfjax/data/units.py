@@ -1,0 +1,41 @@
+"""The units that labels may carry."""
+
+from ase import units
+
+from mfjax.data.levels import name_key
+from mfjax.errors import MfjaxError
+
+# name: (dimension, size in ASE's units)
+_UNITS = {
+    "hartree": ("energy", units.Hartree),
+    "eV": ("energy", units.eV),
+    "meV": ("energy", 1e-3 * units.eV),
+    "kcal/mol": ("energy", units.kcal / units.mol),
+    "kJ/mol": ("energy", units.kJ / units.mol),
+    "cm-1": ("energy", units.invcm),
+    "debye": ("dipole", units.Debye),
+    "e*bohr": ("dipole", units.Bohr),
+}
+_SPELLINGS = {name_key(name): name for name in _UNITS} | {
+    "eh": "hartree",
+    "ha": "hartree",
+    "hartrees": "hartree",
+    "1/cm": "cm-1",
+    "cm^1": "cm-1",
+    "d": "debye",
+}
+
+
+def unit_name(unit: str) -> str:
+    """The standard spelling of a unit that can be converted. Any other unit is kept as written."""
+    return _SPELLINGS.get(name_key(unit), unit.strip())
+
+
+def unit_factor(source: str, target: str) -> float:
+    """The number that turns a value in `source` into one in `target`."""
+    source, target = unit_name(source), unit_name(target)
+    if source == target:
+        return 1.0
+    if source not in _UNITS or target not in _UNITS or _UNITS[source][0] != _UNITS[target][0]:
+        raise MfjaxError(f"Cannot convert {source} to {target}. The known units are {', '.join(_UNITS)}.")
+    return _UNITS[source][1] / _UNITS[target][1]

@@ -1,0 +1,1 @@
+"""Kohn-Sham density-functional theory in JAX."""

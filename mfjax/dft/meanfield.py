@@ -1,0 +1,41 @@
+"""PySCF molecules and mean-field objects for a frame and a level of theory."""
+
+import warnings
+from typing import Any
+
+from pyscf import dft, gto, scf
+from pyscf.lib.exceptions import BasisNotFoundError
+
+from mfjax.data import Dataset, Level
+from mfjax.errors import MfjaxError
+
+
+def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
+    """One closed-shell frame as a silent PySCF molecule."""
+    numbers, positions = data.frame(row)
+    charge = int(data.charges[row])
+    if data.spins[row] or (numbers.sum() - charge) % 2:
+        raise MfjaxError(
+            f"Frame {data.ids[row]} is open-shell, and only closed shells are supported. "
+            "Remove it or, if it is an ion, give its charge with a charge= key."
+        )
+    atoms = list(zip(numbers.tolist(), positions.tolist(), strict=True))
+    try:
+        # PySCF advises installing another package before it raises.
+        with warnings.catch_warnings(action="ignore"):
+            return gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
+    except (BasisNotFoundError, KeyError, OSError) as error:
+        raise MfjaxError(
+            f"PySCF has no basis {basis!r} for the elements of frame {data.ids[row]}. Choose another basis."
+        ) from error
+
+
+def mean_field(mol: gto.Mole, level: Level) -> Any:
+    """The RKS or RHF object that defines `level`, not yet run. Correlated methods get their RHF reference."""
+    if level.grid_level is None:
+        solver: Any = scf.RHF(mol)
+    else:
+        solver = dft.RKS(mol, xc=level.method)
+        solver.grids.level = level.grid_level
+    solver.chkfile = None
+    return solver if level.auxbasis is None else solver.density_fit(auxbasis=level.auxbasis)
