@@ -1,0 +1,39 @@
+"""Clocks, peak memory and tables for the benchmarks."""
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Wall seconds of one call, with the device's queue drained, and its result."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(work())
+    return time.perf_counter() - start, result
+
+
+def median_seconds(work: Callable[[], Any], repeats: int = 5) -> float:
+    """The median wall time of `repeats` calls. Compile before calling this."""
+    return statistics.median(timed(work)[0] for _ in range(repeats))
+
+
+def peak_gib() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print Markdown, ready for the docs."""
+    for cells in [header, ["---"] * len(header), *rows]:
+        print(
+            "| " + " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells) + " |",
+            flush=True,
+        )
