@@ -1,8 +1,20 @@
 """Refusals: how mfjax says that it cannot give a right answer."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
+
 
 class MfjaxError(ValueError):
     """Input that mfjax refuses. The message names the cause and the remedy."""
+
+
+@contextmanager
+def about(source: object) -> Generator[None, None, None]:
+    """Put the name of a file in front of any refusal raised in the block."""
+    try:
+        yield
+    except MfjaxError as error:
+        raise MfjaxError(f"{source}: {error}") from error
 
 
 def require_float64(what: str) -> None:

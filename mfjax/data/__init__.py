@@ -3,5 +3,7 @@
 from mfjax.data.dataset import Batch, Dataset
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
+from mfjax.data.reading import read
+from mfjax.data.store import write
 
-__all__ = ["Batch", "Dataset", "Labels", "Level", "Matrices"]
+__all__ = ["Batch", "Dataset", "Labels", "Level", "Matrices", "read", "write"]

@@ -93,6 +93,10 @@ class Dataset(eqx.Module):
         self._check_length(len(labels.values))
         return replace(self, labels={**self.labels, name: labels}, theory=self._with_theory(theory))
 
+    def without_labels(self) -> "Dataset":
+        """A copy without the scalar properties."""
+        return replace(self, labels={})
+
     def with_hamiltonians(self, level: Level, matrices: Matrices) -> "Dataset":
         """A copy that holds `matrices` as the Fock matrices at `level`."""
         self._check_length(len(matrices))

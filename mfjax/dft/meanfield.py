@@ -1,6 +1,7 @@
 """PySCF molecules and mean-field objects for a frame and a level of theory."""
 
 import warnings
+from functools import cache
 from typing import Any
 
 from pyscf import dft, gto, scf
@@ -23,11 +24,28 @@ def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
     try:
         # PySCF advises installing another package before it raises.
         with warnings.catch_warnings(action="ignore"):
-            return gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
+            mol = gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
     except (BasisNotFoundError, KeyError, OSError) as error:
         raise MfjaxError(
             f"PySCF has no basis {basis!r} for the elements of frame {data.ids[row]}. Choose another basis."
         ) from error
+    for symbol in dict.fromkeys(mol.elements):
+        if _needs_core_potential(basis, symbol):
+            raise MfjaxError(
+                f"{basis} describes {symbol} in frame {data.ids[row]} with a core potential (ECP), "
+                "which is not supported. Choose an all-electron basis."
+            )
+    return mol
+
+
+@cache
+def _needs_core_potential(basis: str, symbol: str) -> bool:
+    """Without its potential, PySCF would put the core electrons into valence orbitals and say nothing."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(gto.basis.load_ecp(basis, symbol))
+    except (RuntimeError, OSError, TypeError):  # what PySCF raises for a basis that has no ECP file
+        return False
 
 
 def mean_field(mol: gto.Mole, level: Level) -> Any:
