@@ -1,0 +1,32 @@
+"""The `mfjax` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+import warnings
+
+import typer
+
+from mfjax.cli.label import label
+from mfjax.errors import MfjaxError
+
+__all__ = ["app", "main"]
+
+app = typer.Typer(
+    help="Learn expensive quantum chemistry from cheap labels, or from none.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(label)
+app.command("x")(label)
+
+
+def main() -> None:
+    """Run the command line in float64. A refusal becomes one message and exit status 1."""
+    os.environ["JAX_ENABLE_X64"] = "1"
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app()
+    except (MfjaxError, OSError) as error:
+        sys.exit(f"error: {error}")

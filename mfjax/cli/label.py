@@ -1,0 +1,57 @@
+"""`mfjax label`."""
+
+from typing import Annotated
+
+import typer
+
+from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output
+
+
+def label(
+    frames: Frames,
+    level: Annotated[
+        list[str], typer.Option(help="METHOD/BASIS[:COUNT], such as pbe/def2-svp:100. Repeatable.")
+    ],
+    output: Output,
+    properties: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--property", help="Besides the energy: electronic_dipole, excitation_1, ... Repeatable."
+        ),
+    ] = None,
+    hamiltonian: Annotated[bool, typer.Option("--hamiltonian", help="Keep the Fock matrices too.")] = False,
+    tda: Annotated[bool, typer.Option("--tda/--tddft", help="How to compute excitation energies.")] = True,
+    grid_level: GridLevel = None,
+    auxbasis: Auxbasis = None,
+    shuffle: Annotated[
+        bool,
+        typer.Option("--shuffle/--in-order", help="Whether a COUNT takes random frames or the first ones."),
+    ] = True,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the shuffle.")] = 0,
+    max_cycles: Annotated[int, typer.Option(min=1, help="Give up a job after this many iterations.")] = 100,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Processes to use.  [default: one per core]")
+    ] = None,
+) -> None:
+    """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
+    import mfjax
+    from mfjax.cli.terminal import progress_bar
+    from mfjax.errors import about
+
+    data = mfjax.read(frames)
+    with about(frames), progress_bar() as update:
+        data = mfjax.label(
+            data,
+            level,
+            properties=[name for names in properties or [] for name in names.split(",")],
+            hamiltonian=hamiltonian,
+            tda=tda,
+            grid_level=grid_level,
+            auxbasis=auxbasis,
+            seed=seed if shuffle else None,
+            max_cycles=max_cycles,
+            workers=workers,
+            output=output,
+            progress=lambda done, total: update(done / max(total, 1), f"{done} of {total} jobs"),
+        )
+    print(f"{data}\nWrote {output}")

@@ -1,0 +1,48 @@
+"""Progress bars and tables."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+_SECONDS_BETWEEN_LOG_LINES = 15.0
+
+
+@contextmanager
+def progress_bar() -> Generator[Callable[[float, str], None], None, None]:
+    """Yield a function that takes the fraction done and a status. A log file gets a line now and then."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    logged_at = -_SECONDS_BETWEEN_LOG_LINES
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("starting", total=1.0)
+
+        def update(fraction: float, status: str) -> None:
+            nonlocal logged_at
+            progress.update(task, completed=fraction, description=status)
+            if not console.is_terminal and time.monotonic() - logged_at >= _SECONDS_BETWEEN_LOG_LINES:
+                console.print(f"{fraction:4.0%}  {status}", soft_wrap=True)
+                logged_at = time.monotonic()
+
+        yield update
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print cells as they are: a user's brackets are not Rich's markup."""
+    table = Table(box=box.SIMPLE_HEAD)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(title, style="bold", soft_wrap=True)
+    console.print(table)

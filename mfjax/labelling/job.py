@@ -1,0 +1,114 @@
+"""One calculation: a frame at a level of theory."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pyscf import cc, gto, mp, tdscf
+from pyscf.data import nist
+
+from mfjax.data import Dataset, Level
+from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.labelling.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
+
+ENERGY_TOLERANCE = 1e-10
+# Everything but the SCF energy is first order in the orbital gradient, so PySCF's default (1e-5) is too loose.
+GRADIENT_TOLERANCE = 1e-6
+# An excitation energy is second order in its residual, so this gives about 1e-7 hartree.
+RESIDUAL_TOLERANCE = 1e-4
+# Davidson's method can miss the highest root that it is asked for.
+SPARE_STATES = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    """`frame` is a dataset of one frame, and `row` its place among all frames."""
+
+    frame: Dataset
+    row: int
+    level: Level
+    properties: tuple[Property, ...]
+    hamiltonian: bool
+    tda: bool
+    max_cycles: int
+
+
+@dataclass
+class Outcome:
+    """The converged results of a job, with the CPU seconds that each needed, and why any others are missing."""
+
+    row: int
+    level: Level
+    values: dict[str, Any] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    failure: str | None = None
+
+
+class NotConvergedError(RuntimeError):
+    """An iteration stopped short of its tolerance."""
+
+
+def run_job(job: Job) -> Outcome:
+    """Run `job`. A stage that fails keeps what the stages before it gave."""
+    outcome = Outcome(job.row, job.level)
+    start = time.process_time()
+
+    def keep(name: str, value: Any) -> None:
+        if not np.isfinite(value).all():
+            raise NotConvergedError(f"{name} is not finite")
+        outcome.values[name], outcome.seconds[name] = value, time.process_time() - start
+
+    try:
+        mol = molecule(job.frame, 0, job.level.basis)
+        solver = _converge(mol, job)
+        keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
+        if DIPOLE in job.properties:
+            keep(DIPOLE.name, _electronic_dipole(mol, solver.make_rdm1()))
+        if job.hamiltonian:
+            keep(HAMILTONIAN, np.asarray(solver.get_fock()))
+        if excited := [wanted for wanted in job.properties if wanted.state]:
+            energies = _excitation_energies(solver, max(wanted.state for wanted in excited), job)
+            for wanted in excited:
+                keep(wanted.name, energies[wanted.state - 1])
+    except Exception as error:  # one bad geometry must not end a campaign
+        outcome.failure = str(error) if isinstance(error, NotConvergedError) else repr(error)
+    return outcome
+
+
+def _converge(mol: gto.Mole, job: Job) -> Any:
+    solver = mean_field(mol, job.level)
+    solver.run(conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
+    if not solver.converged:
+        raise NotConvergedError(f"the SCF did not converge in {job.max_cycles} cycles")
+    return solver
+
+
+def _correlation_energy(solver: Any, job: Job) -> float:
+    if job.level.method == "mp2":
+        return float(mp.MP2(solver).run(with_t2=False).e_corr)
+    if job.level.method not in ("ccsd", "ccsd(t)"):
+        return 0.0
+    cluster: Any = cc.CCSD(solver)
+    cluster.run(conv_tol=1e-9, max_cycle=job.max_cycles)
+    if not cluster.converged:
+        raise NotConvergedError(f"CCSD did not converge in {job.max_cycles} cycles")
+    return float(cluster.e_corr + (cluster.ccsd_t() if job.level.method == "ccsd(t)" else 0.0))
+
+
+def _electronic_dipole(mol: gto.Mole, density: np.ndarray) -> float:
+    """The electrons carry a net charge, so their dipole depends on the origin. Ours moves with the molecule."""
+    with mol.with_common_origin(
+        np.average(mol.atom_coords(), axis=0, weights=mol.atom_mass_list(isotope_avg=True))
+    ):
+        return float(np.linalg.norm(np.einsum("xij,ji->x", mol.intor("int1e_r"), density)) * nist.AU2DEBYE)
+
+
+def _excitation_energies(solver: Any, count: int, job: Job) -> np.ndarray:
+    response: Any = tdscf.TDA(solver) if job.tda else tdscf.TDDFT(solver)
+    response.run(nstates=count + SPARE_STATES, conv_tol=RESIDUAL_TOLERANCE, max_cycle=job.max_cycles)
+    if len(response.e) < count:
+        raise NotConvergedError(f"the basis gives only {len(response.e)} excited states")
+    if not np.all(response.converged[:count]):
+        raise NotConvergedError(f"the excited states did not converge in {job.max_cycles} cycles")
+    return response.e

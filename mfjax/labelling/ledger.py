@@ -1,0 +1,80 @@
+"""The labels of a campaign while they accumulate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mfjax.data import Dataset, Labels, Level, Matrices
+from mfjax.data.levels import find_name
+from mfjax.data.units import unit_factor
+from mfjax.errors import MfjaxError
+from mfjax.labelling.job import Outcome
+from mfjax.labelling.properties import HAMILTONIAN, Property
+
+
+class Ledger:
+    """Starts from the labels that `data` holds, and never overwrites one."""
+
+    def __init__(self, data: Dataset, levels: Sequence[Level], properties: Sequence[Property]) -> None:
+        for wanted in properties:
+            data = data.with_labels(wanted.name, _widened(data, wanted, levels), levels)
+        self._data = data
+        self._properties = properties
+        self._new_matrices: dict[Level, dict[int, tuple[np.ndarray, float]]] = {}
+
+    def lacks(self, row: int, level: Level, hamiltonian: bool) -> bool:
+        """Whether a job at `level` would add anything to this row."""
+        matrices = self._data.hamiltonians.get(level.name)
+        if hamiltonian and (matrices is None or not matrices.sizes[row]):
+            return True
+        tables = [self._data.labels[wanted.name] for wanted in self._properties]
+        return not all(labels.mask[row, labels.levels.index(level.name)] for labels in tables)
+
+    def record(self, outcome: Outcome) -> None:
+        for wanted in self._properties:
+            labels = self._data.labels[wanted.name]
+            cell = outcome.row, labels.levels.index(outcome.level.name)
+            if wanted.name in outcome.values and not labels.mask[cell]:
+                labels.values[cell] = outcome.values[wanted.name] * unit_factor(wanted.unit, str(labels.unit))
+                labels.mask[cell], labels.costs[cell] = True, outcome.seconds[wanted.name]
+        if HAMILTONIAN in outcome.values:
+            entry = outcome.values[HAMILTONIAN], outcome.seconds[HAMILTONIAN]
+            self._new_matrices.setdefault(outcome.level, {})[outcome.row] = entry
+
+    def dataset(self) -> Dataset:
+        data = self._data
+        for level, new in self._new_matrices.items():
+            old = data.hamiltonians.get(level.name)
+            entries = [
+                (old[row], old.costs[row])
+                if old is not None and old.sizes[row]
+                else new.get(row, (None, np.nan))
+                for row in range(len(data))
+            ]
+            matrices, costs = zip(*entries, strict=True)
+            data = data.with_hamiltonians(level, Matrices.from_list(matrices, costs=costs))
+        return data
+
+
+def _widened(data: Dataset, wanted: Property, levels: Sequence[Level]) -> Labels:
+    """A copy of the labels of one property, with an empty column for each level that is new to it."""
+    old = data.labels.get(wanted.name) or Labels.from_array(
+        np.zeros((len(data), 0)), [], unit=wanted.unit, definition=wanted.definition
+    )
+    if old.unit is None or old.definition not in ("", wanted.definition):
+        raise MfjaxError(
+            f"The {wanted.name} labels that are already there ({old.definition or 'with no unit'}) cannot be "
+            f"joined by the {wanted.definition} in {wanted.unit}. Label the bare frames into another file."
+        )
+    unit_factor(wanted.unit, old.unit)
+    names = list(old.levels)
+    for level in levels:
+        if find_name(level.name, names) is None:
+            names.append(level.name)
+        elif data.level(level.name) is None:
+            raise MfjaxError(
+                f"There are {level.name} labels with unknown settings already. Label the bare frames instead."
+            )
+    gaps = np.full((len(data), len(names) - len(old.levels)), np.nan)
+    values, costs = np.hstack([old.values, gaps]), np.hstack([old.costs, gaps])
+    return Labels.from_array(values, names, unit=old.unit, costs=costs, definition=old.definition)
