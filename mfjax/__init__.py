@@ -7,13 +7,27 @@ from mfjax.errors import MfjaxError
 
 if TYPE_CHECKING:
     from mfjax import dft, hamiltonian, multifidelity
-    from mfjax.data import Dataset, Level, read, write
+    from mfjax.data import Dataset, Labels, Level, Matrices, read, write
     from mfjax.labelling import label
 
-__all__ = ["Dataset", "Level", "MfjaxError", "dft", "hamiltonian", "label", "multifidelity", "read", "write"]
+__all__ = [
+    "Dataset",
+    "Labels",
+    "Level",
+    "Matrices",
+    "MfjaxError",
+    "dft",
+    "hamiltonian",
+    "label",
+    "multifidelity",
+    "read",
+    "write",
+]
 
 _PARTS = ("dft", "hamiltonian", "multifidelity")
-_HOMES = {"Dataset": "data", "Level": "data", "read": "data", "write": "data", "label": "labelling"}
+_HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "read", "write"], "data") | {
+    "label": "labelling"
+}
 
 
 def __getattr__(name: str) -> Any:

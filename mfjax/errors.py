@@ -9,12 +9,12 @@ class MfjaxError(ValueError):
 
 
 @contextmanager
-def about(source: object) -> Generator[None, None, None]:
-    """Put the name of a file in front of any refusal raised in the block."""
+def about(*sources: object) -> Generator[None, None, None]:
+    """Put the names of files in front of any refusal raised in the block."""
     try:
         yield
     except MfjaxError as error:
-        raise MfjaxError(f"{source}: {error}") from error
+        raise MfjaxError(f"{', '.join(map(str, sources))}: {error}" if sources else str(error)) from error
 
 
 def require_float64(what: str) -> None:

@@ -21,7 +21,7 @@ def find_name(name: str, names: Sequence[str]) -> int | None:
     if name in names:
         return names.index(name)
     matches = [i for i, other in enumerate(names) if name_key(other) == name_key(name)]
-    if len(matches) > 1:
+    if len({names[i] for i in matches}) > 1:
         spellings = " or ".join(repr(names[i]) for i in matches)
         raise MfjaxError(f"{name!r} could mean {spellings}. Spell it as the data does.")
     return matches[0] if matches else None

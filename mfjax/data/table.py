@@ -1,4 +1,4 @@
-"""Labels from a CSV table, joined to their frames."""
+"""CSV tables: labels joined to their frames, and predictions written out."""
 
 import csv
 import io
@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from mfjax.data.files import replacing
 from mfjax.data.levels import find_name, name_key
 from mfjax.errors import MfjaxError
 
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "none", "null", "-", "–", "—"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_FORMULA = re.compile(r"\s*[=+@-]")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -82,6 +84,13 @@ def read_table(
     rows = _rows(None if key is None else list(body[key]), len(body), ids, has_ids)
     padded = np.vstack([np.stack(values, axis=1), np.full(len(levels), np.nan)])
     return [header[column] for column in columns], padded[rows]
+
+
+def write_table(path: str | Path, ids: Sequence[str], **columns: Float[np.ndarray, " frames"]) -> None:
+    """A row per frame. An id that a spreadsheet would run as a formula gets an apostrophe in front."""
+    cells = [f"'{name}" if _FORMULA.match(name) and not _NUMBER.fullmatch(name) else name for name in ids]
+    with replacing(path) as draft:
+        pd.DataFrame({"id": cells, **columns}).to_csv(draft, index=False)
 
 
 def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int:

@@ -8,8 +8,9 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from mfjax.data import Dataset, read, write
+from mfjax.data import Dataset, write
 from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.data.store import read_store
 from mfjax.errors import MfjaxError
 from mfjax.labelling.job import Job, run_job
 from mfjax.labelling.ledger import Ledger
@@ -105,7 +106,7 @@ def label(
 
 def _resumed(data: Dataset, output: Path) -> Dataset:
     """The dataset in `output`, if carrying on from it loses nothing of `data`."""
-    stored = read(output)
+    stored = read_store(output)
     same = stored.ids == data.ids and all(
         np.array_equal(getattr(stored, name), getattr(data, name))
         for name in ("numbers", "positions", "charges", "spins")

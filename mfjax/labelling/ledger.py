@@ -52,7 +52,7 @@ class Ledger:
                 for row in range(len(data))
             ]
             matrices, costs = zip(*entries, strict=True)
-            data = data.with_hamiltonians(level, Matrices.from_list(matrices, costs=costs))
+            data = data.with_hamiltonians(level, Matrices.from_list(matrices, costs=np.array(costs)))
         return data
 
 

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mfjax
+from mfjax import MfjaxError
+from mfjax.data.table import parse_numbers
+
+EXPECTED = [[-1.5, -2.25], [-3.5, np.nan], [1234.5, 6.0]]
+CLEAN = "id,def2-SVP,def2-TZVP\na,-1.5,-2.25\nb,-3.5,\nc,1234.5,6\n"
+NAMELESS = "def2-SVP,def2-TZVP\n-1.5,-2.25\n-3.5,\n1234.5,6\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(table, ids="abc", levels=("def2svp", "def2tzvp")):
+        comments = [f"id={name}" for name in ids] if ids else [""] * 3
+        (tmp_path / "frames.xyz").write_text("".join(f"1\n{comment}\nHe 0 0 0\n" for comment in comments))
+        (tmp_path / "table.csv").write_bytes(table.encode())
+        data = mfjax.read(tmp_path / "frames.xyz", levels=levels, labels=tmp_path / "table.csv")
+        return data.labels["energy"].values
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        CLEAN,
+        NAMELESS,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "Energies at def2-SVP,,\n\n" + CLEAN + ",,\n\n",
+        CLEAN.replace("b,", "\nb,").replace("-3.5,", "−3.5,#N/A"),
+        'def2-TZVP,note,name,def2-SVP\n6,"x, y",c,1234.5\n-2.25,,a,-1.5\n1,,z,1\n,,b,-3.5\n',
+    ],
+)
+def test_tables_as_people_save_them(read, table):
+    np.testing.assert_array_equal(read(table), EXPECTED)
+
+
+def test_a_table_may_cover_some_frames(read):
+    np.testing.assert_array_equal(read("id,e\nc,3\na,1\n", levels=["e"]), [[1], [np.nan], [3]])
+
+
+@pytest.mark.parametrize("table", ["id,e\n2,3\n0,1\n", "id,e\n3,3\n1,1\n2,\n", "e\n1\n\n3\n"])
+def test_frames_without_ids_are_counted(read, table):
+    np.testing.assert_array_equal(read(table, ids=None, levels=["e"]), [[1], [np.nan], [3]])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("", "No column is named 'def2svp'"),
+        (CLEAN.replace("TZVP", "QZVP"), "No column is named 'def2tzvp'. Choose from id, def2-SVP, def2-QZVP"),
+        (CLEAN.replace("id,", "def2-SVP,"), "Two columns"),
+        (CLEAN.replace("-3.5", "failed"), "'failed' at line 3, column def2-SVP"),
+        (CLEAN.replace("1234.5", '"1,234"'), "'1,234' at line 4"),
+        (CLEAN.replace("b,", "a,"), "'a' is on two rows"),
+        (CLEAN.replace("b,", "B,"), "'B' matches no frame"),
+        (CLEAN.replace("-3.5,", "-3,5,1"), "Give every row the header's columns"),
+        (NAMELESS + "1,2\n", "4 rows for 3 frames"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(read, table, cause):
+    with pytest.raises(MfjaxError, match=f"table.csv: .*{cause}"):
+        read(table)
+
+
+@given(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=4))
+def test_numbers_survive_printing_with_either_decimal_mark(values):
+    cells = list(map(repr, values))
+    np.testing.assert_array_equal(parse_numbers(cells, cells), values)
+    commas = [cell.replace(".", ",") for cell in cells]
+    np.testing.assert_array_equal(parse_numbers(commas, cells, decimal_comma=True), values)
