@@ -1,0 +1,91 @@
+"""The Cholesky factor of a kernel matrix, built and stored tile by tile."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.lax import fori_loop
+from jax.lax.linalg import cholesky, triangular_solve
+from jaxtyping import Array, Bool, Float, Int
+
+from mfjax.errors import require_memory
+from mfjax.multifidelity.kernels import Kernel
+from mfjax.multifidelity.tiles import join, split, tiling
+
+
+class TiledCholesky(eqx.Module):
+    """The lower triangular L with L Lᵀ = K + λI. Its leading blocks factor the leading blocks of K + λI.
+
+    Tile (i, j ≤ i) is `tiles[i (i + 1) / 2 + j]`. `ok` is false when a pivot was lost in rounding.
+    The factor is a constant to JAX's derivatives: `submodels.py` differentiates the solution instead.
+    """
+
+    tiles: Float[Array, "packed tile tile"]
+    ok: Bool[Array, ""]
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, features: Float[Array, "rows d"], ridge: Float[Array, ""], size: Int[Array, ""]
+    ) -> "TiledCholesky":
+        """Factor the kernel matrix of the first `size` rows. Later rows get the identity."""
+        kernel, features, ridge = jax.lax.stop_gradient((kernel, features, ridge))
+        blocks = split(features, "edge")
+        count, tile = blocks.shape[:2]
+        real = jnp.arange(count * tile).reshape(count, tile) < size
+
+        def remainder(tiles: Array, i: Array, j: Array) -> Array:
+            """Kᵢⱼ less the sum over k < j of Lᵢₖ Lⱼₖᵀ."""
+            block = jnp.where(real[i][:, None] & real[j][None, :], kernel.matrix(blocks[i], blocks[j]), 0)
+            return fori_loop(0, j, lambda k, rest: rest - tiles[_at(i, k)] @ tiles[_at(j, k)].T, block)
+
+        def add_row(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            def add_tile(j: Array, tiles: Array) -> Array:
+                # LAPACK works by columns, so solving for the transpose spares it a reordering.
+                block = triangular_solve(
+                    tiles[_at(j, j)].T, remainder(tiles, i, j).T, left_side=True, transpose_a=True
+                )
+                return tiles.at[_at(i, j)].set(block.T)
+
+            tiles = fori_loop(0, i, add_tile, state[0])
+            block = remainder(tiles, i, i) + jnp.diag(jnp.where(real[i], ridge, 1))
+            block = cholesky(block, symmetrize_input=False)
+            return tiles.at[_at(i, i)].set(block), jnp.minimum(state[1], jnp.diag(block).min())
+
+        empty = jnp.zeros((count * (count + 1) // 2, tile, tile), features.dtype)
+        tiles, pivot = fori_loop(0, count, add_row, (empty, jnp.ones((), features.dtype)))
+        # A squared pivot is 1 less a sum of up to `size` terms. NaN, from a negative one, fails too.
+        return cls(tiles, pivot**2 > 4 * jnp.sqrt(size.astype(pivot.dtype)) * jnp.finfo(pivot.dtype).eps)
+
+    @staticmethod
+    def require_room(n_rows: int, n_features: int) -> None:
+        """Refuse a factor that the host cannot hold. An accelerator reports that for itself."""
+        count, tile = tiling(n_rows)
+        # Beside the factor, a fit holds a few working tiles and a few copies of the features.
+        n_bytes = 8 * (tile**2 * (count * (count + 1) // 2 + 16) + 4 * n_rows * n_features)
+        if jax.default_backend() == "cpu":
+            require_memory(n_bytes, f"A kernel fit on {n_rows} points", "Use fewer at the cheapest level.")
+
+    def forward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
+        """L⁻¹ right. No row of the result depends on a later row."""
+
+        def substitute(i: Array, x: Array) -> Array:
+            rest = fori_loop(0, i, lambda j, rest: rest - self.tiles[_at(i, j)] @ x[j], x[i])
+            return x.at[i].set(triangular_solve(self.tiles[_at(i, i)], rest, left_side=True, lower=True))
+
+        blocks = split(right)
+        return join(fori_loop(0, len(blocks), substitute, blocks), len(right))
+
+    def backward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
+        """L⁻ᵀ right. A column that ends in zeros meets only the leading block above them."""
+        blocks = split(right)
+        count = len(blocks)
+
+        def substitute(step: Array, x: Array) -> Array:
+            i = count - 1 - step
+            rest = fori_loop(i + 1, count, lambda j, rest: rest - x[j].T @ self.tiles[_at(j, i)], x[i].T)
+            return x.at[i].set(triangular_solve(self.tiles[_at(i, i)], rest, lower=True).T)
+
+        return join(fori_loop(0, count, substitute, blocks), len(right))
+
+
+def _at(i: Array, j: Array) -> Array:
+    return i * (i + 1) // 2 + j

@@ -1,0 +1,29 @@
+"""What a fitted model says about itself."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a model was made. It is stored as JSON, so a new field needs a default.
+
+    `counts` are the labels used at each of `levels`, `n_validation` frames included, and `cost` is their
+    CPU seconds. `error` is the leave-one-out MAE at the target level, and `spread` the MAE of offsets alone.
+    `tuned` names the hyperparameters that were chosen from the training labels.
+    """
+
+    method: str
+    property_name: str
+    unit: str | None
+    definition: str
+    levels: tuple[str, ...]
+    counts: tuple[int, ...]
+    n_validation: int
+    cost: float | None
+    descriptor: str
+    kernel: str
+    length_scale: float
+    ridge: float
+    tuned: tuple[str, ...]
+    error: float
+    spread: float

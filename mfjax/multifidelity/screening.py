@@ -1,0 +1,79 @@
+"""Faults in training data that would give a wrong model without a sign."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from mfjax.data import Dataset, Labels
+from mfjax.errors import MfjaxError
+from mfjax.multifidelity.composition import elements_of, formulas_of, states_of
+from mfjax.multifidelity.offsets import Offset
+
+
+def check_order(labels: Labels) -> None:
+    """Refuse levels that are empty, or whose counts or costs show that they are not cheapest first."""
+    counts, names = labels.mask.sum(axis=0), labels.levels
+    if not counts.all():
+        raise MfjaxError(f"The level {names[counts.argmin()]} has no labels. Leave it out of the levels.")
+    if counts[-1] > counts[0]:
+        order = ",".join(names[level] for level in np.argsort(-counts, kind="stable"))
+        raise MfjaxError(
+            f"The target {names[-1]} has more labels ({counts[-1]}) than {names[0]} ({counts[0]}). "
+            f"List the levels cheapest first and the target last, probably as {order}."
+        )
+    ratios = labels.costs[:, 0] / labels.costs[:, -1].clip(min=1e-9)
+    if counts[-1] == counts[0] and np.isfinite(ratios).any() and np.nanmedian(ratios) > 2:
+        raise MfjaxError(
+            f"Jobs at {names[0]} cost {np.nanmedian(ratios):.1f} times those at the target {names[-1]}. "
+            "List the levels cheapest first and the target last."
+        )
+
+
+def check_nesting(frames: Dataset, labels: Labels) -> None:
+    """Refuse a frame that has a level but lacks the next cheaper one."""
+    for cheap, dear in pairwise(range(len(labels.levels))):
+        gaps = labels.mask[:, dear] & ~labels.mask[:, cheap]
+        if gaps.any():
+            raise MfjaxError(
+                f"The labels are not nested: frame {frames.ids[gaps.argmax()]} has {labels.levels[dear]} but not "
+                f"{labels.levels[cheap]} ({gaps.sum()} such in all). Compute the missing labels or leave "
+                f"{labels.levels[cheap]} out of the levels, and list the levels cheapest first."
+            )
+
+
+def check_states(frames: Dataset) -> None:
+    """Refuse one formula in two charge or spin states, which no descriptor here tells apart."""
+    first: dict[str, str] = {}
+    for name, formula, state in zip(frames.ids, formulas_of(frames), states_of(frames), strict=True):
+        if first.setdefault(formula, state) != state:
+            raise MfjaxError(
+                f"Frame {name} is {formula} with {state}, and an earlier one has {first[formula]}. "
+                "The descriptors see only nuclei: fit one model for each charge and spin."
+            )
+
+
+def check_values(frames: Dataset, labels: Labels) -> None:
+    """Refuse a failed job recorded as zero, and levels in different units."""
+    elements = elements_of(frames)
+    for level, values in zip(labels.levels, labels.values.T, strict=True):
+        zero = values == 0
+        if zero.any() and (np.abs(values) > 0).any():
+            offset = Offset.fit(frames, np.where(zero, np.nan, values), elements)
+            # With too few values to measure a spread, a hundredth of their size stands in for it.
+            spread = np.nan_to_num(offset.spread, nan=0.01 * np.nanmax(np.abs(values)))
+            failed = zero & (np.abs(offset(frames)) > 10 * spread)
+            if failed.any():
+                raise MfjaxError(
+                    f"Frame {frames.ids[failed.argmax()]} has the label 0 at {level}, where about "
+                    f"{offset(frames)[failed.argmax()]:.6g} is expected. If that job failed, leave its label "
+                    "empty. If the label is right, write it as 1e-12."
+                )
+    for cheap, dear in pairwise(range(len(labels.levels))):
+        shared = np.where(labels.mask[:, dear, None], labels.values[:, [cheap, dear]], np.nan)
+        low, high = np.sort([Offset.fit(frames, column, elements).spread for column in shared.T])
+        # The closest common pair of units, eV and kcal/mol, differ by 23. Less than 1e-9 is rounding.
+        if high > 12 * low and low > 1e-9 * np.nanmax(np.abs(shared)):
+            raise MfjaxError(
+                f"On the same frames, {labels.levels[cheap]} and {labels.levels[dear]} differ {high / low:.0f}-fold "
+                "in spread. Give every level in one unit and remove failed jobs, or leave one of the two out."
+            )

@@ -1,0 +1,70 @@
+"""Rows cut into equal tiles, and kernel products that hold one tile of the kernel at a time."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Shaped
+
+from mfjax.multifidelity.kernels import Kernel
+
+Padding = Literal["constant", "edge"]
+
+LARGEST_TILE = 1024
+# Tile sizes are multiples of this, so that problems of similar size share one compilation.
+_GRAIN = 128
+
+
+def tiling(n_rows: int) -> tuple[int, int]:
+    """The number and size of the tiles that cover `n_rows` with little padding."""
+    count = max(-(-n_rows // LARGEST_TILE), 1)
+    return count, max(-(-n_rows // (count * _GRAIN)), 1) * _GRAIN
+
+
+def padded_length(n_rows: int) -> int:
+    count, size = tiling(n_rows)
+    return count * size
+
+
+def pad_rows(
+    rows: Shaped[np.ndarray, "rows width"], mode: Padding = "constant"
+) -> Shaped[Array, "padded width"]:
+    """Lengthen a host array to whole tiles before it enters `jit`, where its length picks the compilation."""
+    return jax.device_put(np.pad(rows, [(0, padded_length(len(rows)) - len(rows)), (0, 0)], mode))
+
+
+def split(rows: Shaped[Array, "rows width"], mode: Padding = "constant") -> Shaped[Array, "tiles tile width"]:
+    """Cut `rows` into tiles, filling the last as `jnp.pad` does in that `mode`."""
+    count, size = tiling(len(rows))
+    padded = jnp.pad(rows, [(0, count * size - len(rows)), (0, 0)], mode)
+    return padded.reshape(count, size, rows.shape[1])
+
+
+def join(tiles: Shaped[Array, "tiles tile width"], n_rows: int) -> Shaped[Array, "rows width"]:
+    """Undo `split`."""
+    return tiles.reshape(tiles.shape[0] * tiles.shape[1], tiles.shape[2])[:n_rows]
+
+
+@jax.jit
+def kernel_product(
+    kernel: Kernel,
+    queries: Float[Array, "queries d"],
+    features: Float[Array, "rows d"],
+    weights: Float[Array, "rows columns"],
+) -> Float[Array, "queries columns"]:
+    """K(queries, features) @ weights. Reverse mode builds each tile again and stores none."""
+    tiles = split(features, "edge"), split(weights)
+
+    @jax.checkpoint
+    def block_product(block: Array) -> Array:
+        @jax.checkpoint
+        def add_tile(total: Array, tile: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + kernel.matrix(block, tile[0]) @ tile[1], None
+
+        return jax.lax.scan(add_tile, jnp.zeros((len(block), weights.shape[1]), weights.dtype), tiles)[0]
+
+    # A few queries stay unpadded: under `vmap`, padding would multiply the work of each.
+    if len(queries) <= LARGEST_TILE:
+        return block_product(queries)
+    return join(jax.lax.map(block_product, split(queries, "edge")), len(queries))
