@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,29 +16,35 @@ from mfjax.data.levels import find_name, name_key
 from mfjax.errors import MfjaxError
 
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "none", "null", "-", "–", "—"}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([de][+-]?\d+)?")
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}([de].*)?")
 _FORMULA = re.compile(r"\s*[=+@-]")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_SWAP_MARKS = str.maketrans(",.", ".,")
 
 
 def parse_numbers(
     cells: Sequence[str], places: Sequence[str], *, decimal_comma: bool = False
 ) -> Float[np.ndarray, " cells"]:
     """Numbers from text, NaN for a gap. Any other text is refused, with its place named."""
-    texts = [cell.strip().lower().replace("−", "-") for cell in cells]
-    # 1,234 alone may be a thousand and more. One value like 1,23 or 0,234 settles the whole column.
-    commas = [text for text in texts if "," in text]
-    if (decimal_comma or not all(map(_GROUPED.fullmatch, commas))) and not any("." in text for text in texts):
-        texts = [text.replace(",", ".") for text in texts]
-    values = np.full(len(texts), np.nan)
-    for row, text in enumerate(texts):
-        if _NUMBER.fullmatch(number := text.replace("d", "e")):  # Fortran writes 1.0D-3
-            values[row] = float(number)
-        elif text not in _GAPS:
+    texts = [unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-") for cell in cells]
+    numbers = list(map(_number, texts))
+    # One value like 1,23 or 0,234 shows that the comma in 1,234 is a decimal mark too.
+    if any("," in text and (decimal_comma or not _AMBIGUOUS.fullmatch(text)) for text in texts):
+        swapped = [_number(text.translate(_SWAP_MARKS)) for text in texts]
+        numbers = min(numbers, swapped, key=lambda reading: reading.count(None))
+    for row, number in enumerate(numbers):
+        if number is None and texts[row] not in _GAPS:
             raise MfjaxError(
                 f"{cells[row]!r} at {places[row]} is not a plain number. Write it like -1234.5, or leave it empty."
             )
-    return values
+    return np.array(numbers, dtype=np.float64)
+
+
+def _number(text: str) -> float | None:
+    """A number with a decimal point, perhaps with its thousands grouped or with Fortran's exponent, 1.0d-3."""
+    if not _NUMBER.fullmatch(text) or _AMBIGUOUS.fullmatch(text):
+        return None
+    return float(re.sub("[, ']", "", text).replace("d", "e"))
 
 
 def read_table(
@@ -70,6 +77,8 @@ def read_table(
     header, body = list(table.iloc[0]), table.iloc[1:]
     columns = [_column(level, header) for level in levels]
     filled = body.loc[(body != "").any(axis=1)]
+    if filled.empty:
+        raise MfjaxError("There are no rows under the header. Export the table again.")
     key = _id_column(header, filled, columns, ids if has_ids else [])
     # Without ids, an empty row may stand for a frame that has no label.
     body = body if key is None and len(body) == len(ids) else filled
@@ -88,7 +97,7 @@ def read_table(
 
 def write_table(path: str | Path, ids: Sequence[str], **columns: Float[np.ndarray, " frames"]) -> None:
     """A row per frame. An id that a spreadsheet would run as a formula gets an apostrophe in front."""
-    cells = [f"'{name}" if _FORMULA.match(name) and not _NUMBER.fullmatch(name) else name for name in ids]
+    cells = [f"'{name}" if _FORMULA.match(name) and _number(name) is None else name for name in ids]
     with replacing(path) as draft:
         pd.DataFrame({"id": cells, **columns}).to_csv(draft, index=False)
 
