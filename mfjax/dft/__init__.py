@@ -1,1 +1,28 @@
 """Kohn-Sham density-functional theory in JAX."""
+
+from mfjax.dft.background import prefetch
+from mfjax.dft.eigen import eigh
+from mfjax.dft.functional import Functional
+from mfjax.dft.guess import minao_density
+from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
+from mfjax.dft.occupied import density_matrix
+from mfjax.dft.self_consistent import Solution, scf
+from mfjax.dft.shapes import Shape, few_shapes
+from mfjax.dft.system import System
+
+__all__ = [
+    "Functional",
+    "Shape",
+    "Solution",
+    "System",
+    "density_matrix",
+    "eigh",
+    "energy",
+    "few_shapes",
+    "fock",
+    "fock_from_hamiltonian",
+    "fock_from_orbitals",
+    "minao_density",
+    "prefetch",
+    "scf",
+]

@@ -1,0 +1,55 @@
+"""Pulay's extrapolation, and the linear solver made from it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+SPACE = 10
+LINEAR_STEPS = 200
+
+
+class History(NamedTuple):
+    """The last few iterates and their errors, in a ring."""
+
+    values: Array
+    errors: Array
+    filled: Array
+
+    @classmethod
+    def empty(cls, like: Array) -> "History":
+        return cls(jnp.zeros((SPACE, like.size)), jnp.zeros((SPACE, like.size)), jnp.array(0))
+
+
+def extrapolate(history: History, value: Array, error: Array) -> tuple[History, Array]:
+    """Record an iterate, and return the affine combination of the recorded ones with the least error."""
+    slot, latest, error = history.filled % SPACE, value.ravel(), error.ravel()
+    history = History(
+        history.values.at[slot].set(latest), history.errors.at[slot].set(error), history.filled + 1
+    )
+    steps = jnp.where((jnp.arange(SPACE) < history.filled)[:, None], history.errors - error[None, :], 0)
+    # Errors span many orders of magnitude. Normalised, only true dependence makes the matrix singular.
+    norms = jnp.linalg.norm(steps, axis=1)
+    scales = 1 / jnp.where(norms > 0, norms, jnp.inf)
+    steps *= scales[:, None]
+    weights = -scales * (jnp.linalg.pinv(steps @ steps.T, rtol=1e-13, hermitian=True) @ (steps @ error))
+    return history, value + (weights @ (history.values - latest[None, :])).reshape(value.shape)
+
+
+def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolerance: float) -> Array:
+    """x with operator(x) = right, or NaN if none is found: a derivative has no other way to report failure."""
+    target = tolerance * jnp.linalg.norm(right)
+
+    def step(state: tuple[History, Array, Array]) -> tuple[History, Array, Array]:
+        history, x, _ = state
+        residual = right - operator(x)
+        return *extrapolate(history, x + residual, residual), jnp.linalg.norm(residual)
+
+    _, x, remaining = lax.while_loop(
+        lambda state: (state[2] > target) & (state[0].filled < LINEAR_STEPS),
+        step,
+        (History.empty(right), right, jnp.linalg.norm(right)),
+    )
+    return jnp.where(remaining <= target, x, jnp.nan)

@@ -1,0 +1,112 @@
+"""PySCF's basis sets and two-electron integrals as padded arrays."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.linalg
+from jaxtyping import Array
+from pyscf import gto, lib
+from pyscf.df.incore import LINEAR_DEP_THR
+
+from mfjax.dft.basis import Basis, Shells
+from mfjax.dft.repulsion import Exact, Fitted, auxiliary_block, pair_index
+from mfjax.dft.shapes import Shape, contractions
+
+_SCRATCH = 2**23  # elements of a temporary block
+
+
+def padded(array: np.ndarray, *shape: int) -> np.ndarray:
+    result = np.zeros(shape, array.dtype)
+    result[tuple(map(slice, array.shape))] = array
+    return result
+
+
+def build_basis(mol: gto.Mole, shape: Shape) -> Basis:
+    exponents = mol.bas_exps()
+    counts = [len(values) for values in exponents]
+    starts, first_orbitals = np.cumsum([0, *counts]), mol.ao_loc_nr()
+    centres = mol.atom_coords()[[mol.bas_atom(shell) for shell in range(mol.nbas)]].T
+    groups = []
+    for ell, (count, depth) in enumerate(zip(shape.shells, shape.depths, strict=True)):
+        where, coefficients = np.zeros((3, count)), np.zeros((depth, count))
+        primitives, first = np.zeros((depth, count), np.int32), np.zeros(count, np.int32)
+        for slot, (shell, column) in enumerate(contractions(mol, ell)):
+            size = counts[shell]
+            where[:, slot] = centres[:, shell]
+            primitives[:, slot] = starts[shell] + np.minimum(np.arange(depth), size - 1)
+            coefficients[:size, slot] = mol.bas_ctr_coeff(shell)[:, column] * gto.gto_norm(
+                ell, exponents[shell]
+            )
+            first[slot] = first_orbitals[shell] + column * (2 * ell + 1)
+        groups.append(Shells(*jax.device_put((where, primitives, coefficients, first))))
+    table = padded(np.repeat(centres, counts, axis=1), 3, shape.n_primitives)
+    return Basis(
+        *jax.device_put((table, padded(np.concatenate(exponents), shape.n_primitives))), tuple(groups)
+    )
+
+
+def _zeros(rows: int, columns: int) -> np.ndarray:
+    """A matrix aligned to 64 bytes, which JAX on a CPU adopts without a copy."""
+    raw = np.zeros(rows * columns + 8)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + rows * columns].reshape(rows, columns)
+
+
+def _adopt(matrix: np.ndarray) -> Array:
+    return jax.device_put(matrix, may_alias=True)
+
+
+def _whitening(metric: np.ndarray) -> np.ndarray:
+    """W with WᵀW = metric⁻¹. Like PySCF, drop the null space only where Cholesky fails."""
+    try:
+        lower = scipy.linalg.cholesky(metric, lower=True, check_finite=False)
+    except scipy.linalg.LinAlgError:
+        values, vectors = scipy.linalg.eigh(metric)
+        kept = values > LINEAR_DEP_THR
+        return (vectors[:, kept] / np.sqrt(values[kept])).T
+    lapack: Any = scipy.linalg.lapack
+    return lapack.dtrtri(lower, lower=True)[0]
+
+
+def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Fitted:
+    """Three-centre integrals of 1/r or, given `omega`, of erf(ωr)/r."""
+    both = gto.conc_mol(mol, auxiliary)
+    both.omega = omega
+    first, offsets = mol.nbas, auxiliary.ao_loc_nr()
+    n_rows = -(-shape.n_auxiliary // auxiliary_block()) * auxiliary_block()
+    n_pairs = mol.nao * (mol.nao + 1) // 2
+    integrals = _zeros(n_rows, shape.n_pairs)
+
+    def three_centre(start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
+        shells = (0, first, 0, first, first + start, first + stop)
+        return both.intor("int3c2e", aosym="s2ij", shls_slice=shells, out=out).T
+
+    if n_pairs == shape.n_pairs:
+        three_centre(0, auxiliary.nbas, integrals)
+    else:
+        for start, stop in lib.prange(0, auxiliary.nbas, max(1, _SCRATCH // (5 * n_pairs))):
+            integrals[offsets[start] : offsets[stop], :n_pairs] = three_centre(start, stop)
+    metric = both.intor("int2c2e", hermi=1, shls_slice=(first, both.nbas) * 2)
+    whitening = padded(_whitening(metric), n_rows, n_rows)
+    if not exchange:
+        return Fitted(_adopt(integrals), _adopt(whitening))
+    for start, stop in lib.prange(0, n_pairs, _SCRATCH // n_rows):
+        integrals[:, start:stop] = whitening @ integrals[:, start:stop]
+    return Fitted(_adopt(integrals), None)
+
+
+def exact(mol: gto.Mole, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Exact:
+    """Four-centre integrals of 1/r or, for exchange alone, of erf(ωr)/r."""
+    mol = mol.copy()
+    mol.omega = omega
+    n_pairs, pairs = mol.nao * (mol.nao + 1) // 2, pair_index(mol.nao)
+    direct = _zeros(shape.n_pairs, shape.n_pairs)
+    direct[:n_pairs, :n_pairs] = lib.unpack_tril(mol.intor("int2e", aosym="s8"))
+    if not exchange:
+        return Exact(_adopt(direct), None)
+    crossed = _zeros(shape.n_pairs, shape.n_pairs)
+    for i in range(mol.nao):
+        block = direct[pairs[i]][:, pairs[: i + 1]].transpose(1, 0, 2)  # (ik|jl) at [j, k, l]
+        crossed[pairs[i, : i + 1], :n_pairs] = lib.pack_tril(block + block.transpose(0, 2, 1)) / 2
+    return Exact(None if omega else _adopt(direct), _adopt(crossed))

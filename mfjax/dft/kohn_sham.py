@@ -1,0 +1,94 @@
+"""The Kohn-Sham energy and its derivative, the Fock matrix."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from mfjax.dft.eigen import eigh, symmetric_pair
+from mfjax.dft.occupied import occupied_orbitals
+from mfjax.dft.system import System
+from mfjax.dft.xc import exchange_correlation
+from mfjax.errors import MfjaxError, require_float64
+
+
+def matrix_of(system: System, matrix: ArrayLike) -> Float[Array, "n n"]:
+    """The symmetric part of a user's matrix in float64, with zeros for padded orbitals."""
+    require_float64("mfjax.dft")
+    mask = system.orbital_mask
+    return jnp.where(mask[:, None] & mask[None, :], symmetric_pair(matrix, system.overlap)[0], 0)
+
+
+def energy_and_fock(
+    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None = None
+) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
+    """E and F = dE/dD. Where the density is 2 occupied occupiedᵀ, passing that factor saves work."""
+    functional = system.functional
+    field = system.repulsion.coulomb(density)
+    for fraction, integrals in (
+        (functional.exact_exchange, system.repulsion),
+        (functional.long_range_exchange, system.long_range),
+    ):
+        if fraction is not None:
+            if integrals is None:
+                raise MfjaxError("This system has no long-range integrals. Build it with functional=...")
+            field -= fraction / 2 * integrals.exchange(density, occupied)
+    total = system.nuclear_repulsion + jnp.vdot(density, system.core + field / 2)
+    if system.basis is not None and system.grid is not None:
+        dtype = jnp.float32 if system.mixed_precision else jnp.float64
+        xc, potential = exchange_correlation(functional, system.basis, system.grid, density, occupied, dtype)
+        total, field = total + xc, field + potential
+    return total, system.core + field
+
+
+def from_orbitals(
+    system: System, occupied: Float[Array, "n k"]
+) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
+    return energy_and_fock(system, 2 * occupied @ occupied.T, occupied)
+
+
+def occupied_of(system: System, h: Float[Array, "n n"]) -> Float[Array, "n k"]:
+    return occupied_orbitals(h, system.overlap, system.n_occupied, system.shape.n_occupied)
+
+
+def filled(system: System, orbitals: Float[Array, "n n"]) -> Float[Array, "n k"]:
+    """The occupied columns of `orbitals`, padded with zero columns."""
+    width = system.shape.n_occupied
+    return jnp.where(jnp.arange(width)[None, :] < system.n_occupied, orbitals[:, :width], 0)
+
+
+@jax.jit
+def energy(system: System, density: ArrayLike) -> Float[Array, ""]:
+    """The total energy of a density in hartree, the repulsion of the nuclei included."""
+    return energy_and_fock(system, matrix_of(system, density))[0]
+
+
+@jax.jit
+def fock(system: System, density: ArrayLike) -> Float[Array, "n n"]:
+    """F = core + J - K/2 + V_xc for any symmetric density, as PySCF's `get_fock(dm=density)` gives it."""
+    return energy_and_fock(system, matrix_of(system, density))[1]
+
+
+@jax.jit
+def fock_from_orbitals(system: System, occupied: ArrayLike) -> Float[Array, "n n"]:
+    """The Fock matrix of the density 2 occupied occupiedᵀ. It is faster than `fock`, most of all for hybrids."""
+    require_float64("mfjax.dft")
+    occupied, n = jnp.asarray(occupied), system.shape.n_orbitals
+    if occupied.ndim != 2 or len(occupied) != n or jnp.iscomplexobj(occupied):
+        raise MfjaxError(f"Orbitals of shape {occupied.shape} do not fit. Give real columns of length {n}.")
+    return from_orbitals(system, jnp.where(system.orbital_mask[:, None], occupied.astype(float), 0))[1]
+
+
+@partial(jax.jit, static_argnames="truncation")
+def fock_from_hamiltonian(
+    system: System, h: ArrayLike, *, truncation: float | None = None
+) -> Float[Array, "n n"]:
+    """The Fock matrix of the occupied orbitals of `h`. It equals `h` when `h` is self-consistent.
+
+    With `truncation`, the gradient goes through `eigh` and its clipped factors 1/gap.
+    """
+    h = matrix_of(system, h)
+    if truncation is None:
+        return from_orbitals(system, occupied_of(system, h))[1]
+    return from_orbitals(system, filled(system, eigh(h, system.overlap, truncation=truncation)[1]))[1]

@@ -1,0 +1,77 @@
+"""Coulomb and exchange matrices from stored integrals, which hold each orbital pair i ≥ j once."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from mfjax.dft.streams import accumulate, keep, on_cpu
+
+
+def auxiliary_block() -> int:
+    """How many auxiliary functions are unpacked at a time. Their number is padded to a multiple of it."""
+    return 8 if on_cpu() else 128
+
+
+def pair_index(n: int) -> np.ndarray:
+    """Where the pair (i, j) lies in a packed lower triangle."""
+    i, j = np.indices((n, n), np.int32)
+    return np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+
+
+def _pack(density: Array) -> Array:
+    """The lower triangle, with each off-diagonal element counted twice."""
+    rows, columns = np.tril_indices(len(density))
+    return (2 * density - jnp.diag(jnp.diag(density)))[rows, columns]
+
+
+class Fitted(eqx.Module):
+    """(ij|kl) ≈ Σ_P B_Pij B_Pkl with B = whitening · three_centre, and whiteningᵀ whitening = (P|Q)⁻¹.
+
+    Forming B takes longer than a whole SCF spends on J, so it is done only where K needs it.
+    `three_centre` is then B itself, and `whitening` is None.
+    """
+
+    three_centre: Float[Array, "auxiliary pairs"]
+    whitening: Float[Array, "auxiliary auxiliary"] | None
+
+    def coulomb(self, density: Float[Array, "n n"]) -> Float[Array, "n n"]:
+        fit = self.three_centre @ _pack(density)
+        if self.whitening is not None:
+            fit = (self.whitening @ fit) @ self.whitening
+        return (fit @ self.three_centre)[pair_index(len(density))]
+
+    def exchange(
+        self, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
+    ) -> Float[Array, "n n"]:
+        """K = Σ_P B_P D B_P, which for D = 2CCᵀ is 2 Σ_P (B_P C)(B_P C)ᵀ."""
+        n, size = len(density), auxiliary_block()
+        pairs = pair_index(n)
+
+        def add_block(total: Array, index: Array) -> Array:
+            packed = lax.dynamic_slice_in_dim(self.three_centre, index * size, size)
+            block = packed[np.arange(size)[None, :, None], pairs[:, None, :]].reshape(n, size * n)
+            if occupied is None:
+                return total + (density @ block).reshape(-1, n).T @ block.reshape(-1, n)
+            half = keep((occupied.T @ block).reshape(-1, n))
+            return total + 2 * (half.T @ half)
+
+        return accumulate(add_block, jnp.zeros_like(density), len(self.three_centre) // size)
+
+
+class Exact(eqx.Module):
+    """Four-centre integrals as matrices over pairs: (ij|kl) for J, and ½(ik|jl) + ½(il|jk) for K."""
+
+    direct: Float[Array, "pairs pairs"] | None
+    crossed: Float[Array, "pairs pairs"] | None
+
+    def coulomb(self, density: Float[Array, "n n"]) -> Float[Array, "n n"]:
+        assert self.direct is not None
+        return (self.direct @ _pack(density))[pair_index(len(density))]
+
+    def exchange(
+        self, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
+    ) -> Float[Array, "n n"]:
+        assert self.crossed is not None
+        return (self.crossed @ _pack(density))[pair_index(len(density))]

@@ -1,0 +1,98 @@
+"""The sizes that decide a compilation, and padding many molecules into few of them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
+from itertools import zip_longest
+from typing import Any
+
+from pyscf import gto
+
+from mfjax.data import Level
+from mfjax.dft.grid import count_points
+from mfjax.dft.meanfield import mean_field
+from mfjax.dft.settings import Settings
+from mfjax.errors import MfjaxError
+
+
+def contractions(mol: gto.Mole, ell: int) -> list[tuple[int, int]]:
+    """The (shell, column) of every contracted function of angular momentum `ell`."""
+    shells = (shell for shell in range(mol.nbas) if mol.bas_angular(shell) == ell)
+    return [(shell, column) for shell in shells for column in range(mol.bas_nctr(shell))]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Array sizes of a `System`. They depend on the elements and the level of theory, never on the geometry.
+
+    `shells` counts the shells of each angular momentum, and `depths` their longest contraction.
+    """
+
+    n_atoms: int
+    n_orbitals: int
+    n_occupied: int
+    n_auxiliary: int
+    n_points: int
+    n_primitives: int
+    shells: tuple[int, ...]
+    depths: tuple[int, ...]
+
+    @classmethod
+    def of(cls, mol: gto.Mole, level: Level) -> "Shape":
+        """The unpadded shape of `System.from_molecule(mol, level)`."""
+        return cls.of_settings(Settings.read(mean_field(mol, level)))
+
+    @classmethod
+    def of_settings(cls, settings: Settings) -> "Shape":
+        mol = settings.mol
+        groups = [contractions(mol, ell) for ell in range(max(map(mol.bas_angular, range(mol.nbas))) + 1)]
+        return cls(
+            n_atoms=mol.natm,
+            n_orbitals=int(mol.nao),
+            n_occupied=int(mol.nelectron) // 2,
+            n_auxiliary=0 if settings.auxiliary is None else int(settings.auxiliary.nao),
+            n_points=0 if settings.grids is None else count_points(settings.grids),
+            n_primitives=int(sum(map(mol.bas_nprim, range(mol.nbas)))),
+            shells=tuple(map(len, groups)),
+            depths=tuple(
+                max((int(mol.bas_nprim(shell)) for shell, _ in group), default=1) for group in groups
+            ),
+        )
+
+    @classmethod
+    def covering(cls, shapes: Iterable["Shape"]) -> "Shape":
+        """The smallest shape that holds all of `shapes`."""
+
+        def largest(values: tuple) -> Any:
+            return (
+                tuple(map(max, zip_longest(*values, fillvalue=0)))
+                if type(values[0]) is tuple
+                else max(values)
+            )
+
+        columns = list(zip(*map(astuple, set(shapes)), strict=True))
+        if not columns:
+            raise MfjaxError("There are no shapes to cover. Give at least one.")
+        return cls(*map(largest, columns))
+
+    @property
+    def n_pairs(self) -> int:
+        return self.n_orbitals * (self.n_orbitals + 1) // 2
+
+
+def few_shapes(shapes: Sequence[Shape], count: int = 4) -> list[Shape]:
+    """A padded shape for each of `shapes`, with at most `count` distinct ones.
+
+    Neighbours in size are merged, always where that adds the least work, taken as orbitals cubed.
+    """
+    if count < 1:
+        raise MfjaxError(f"Molecules cannot be padded into {count} shapes. Ask for at least one.")
+    sizes = sorted({shape.n_orbitals for shape in shapes})
+    members = [[shape for shape in shapes if shape.n_orbitals == size] for size in sizes]
+    while len(sizes) > count:
+        added = [len(group) * (b**3 - a**3) for group, a, b in zip(members, sizes, sizes[1:], strict=False)]
+        cheapest = added.index(min(added))
+        members[cheapest + 1] += members[cheapest]
+        del members[cheapest], sizes[cheapest]
+    covers = [Shape.covering(group) for group in members]
+    padded = {shape: cover for group, cover in zip(members, covers, strict=True) for shape in group}
+    return [padded[shape] for shape in shapes]
