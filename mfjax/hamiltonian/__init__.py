@@ -1,0 +1,25 @@
+"""An equivariant network for the Kohn-Sham Hamiltonian, trained on labels, on self-consistency or on both."""
+
+from mfjax.hamiltonian.history import History
+from mfjax.hamiltonian.losses import self_consistency_loss, self_consistency_residual
+from mfjax.hamiltonian.metrics import METRICS, evaluate
+from mfjax.hamiltonian.network import Network, load
+from mfjax.hamiltonian.prediction import predict, predicted_name
+from mfjax.hamiltonian.theory import DEFAULT_LEVEL
+from mfjax.hamiltonian.training import DEFAULT_MINUTES, METHODS, train
+
+__all__ = [
+    "DEFAULT_LEVEL",
+    "DEFAULT_MINUTES",
+    "METHODS",
+    "METRICS",
+    "History",
+    "Network",
+    "evaluate",
+    "load",
+    "predict",
+    "predicted_name",
+    "self_consistency_loss",
+    "self_consistency_residual",
+    "train",
+]

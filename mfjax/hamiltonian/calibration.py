@@ -1,0 +1,155 @@
+"""Offsets and scales that turn outputs of order one into hartree, and their fit to a few examples."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from mfjax.hamiltonian.graph import DEGREE, N_KNOTS, Graph, knot_lengths
+from mfjax.hamiltonian.layers import Outputs
+from mfjax.hamiltonian.orbitals import ORDERS, Layout
+
+_TYPICAL_CORRECTION = 3e-3  # Eh: the scale of a block that no example shows, before its decay with distance
+_SMALLEST_SCALE = 1e-6  # Eh
+_SMOOTHING = 1e-2
+
+
+class Example(NamedTuple):
+    """One frame's Fock matrix less its baseline, taken apart into irreps. `weights` includes the envelope."""
+
+    species: Int[np.ndarray | Array, " atoms"]
+    real: Float[np.ndarray | Array, " atoms"]
+    onsite: Float[np.ndarray | Array, "atoms orders 2 irreps"]
+    ends: Int[np.ndarray | Array, "edges 2"]
+    knots: Int[np.ndarray | Array, "edges 4"]
+    weights: Float[np.ndarray | Array, "edges 4"]
+    pairs: Float[np.ndarray | Array, "edges orders 2 irreps"]
+
+
+class Calibration(eqx.Module):
+    """The mean and the spread of each irrep: per element, and per pair of elements as splines in distance.
+
+    Only what symmetry leaves has a mean: scalars on an atom, and order 0 on an edge.
+    """
+
+    onsite_offsets: Float[Array, "species irreps"]
+    onsite_scales: Float[Array, "species irreps"]
+    pair_offsets: Float[Array, "species species knots irreps"]
+    pair_log_scales: Float[Array, "species species knots orders irreps"]
+
+    @classmethod
+    def fit(cls, layout: Layout, examples: Sequence[Example]) -> "Calibration":
+        """Least squares. Elements and distances without examples get no offset and a scale from the basis."""
+        irreps, rows = np.zeros((0, ORDERS, 2, len(layout.irreps))), np.zeros((0, 4), np.int64)
+        empty = Example(rows[:, 0], np.zeros(0), irreps, rows[:, :2], rows, np.zeros((0, 4)), irreps)
+        joined = Example(*map(np.concatenate, zip(empty, *examples, strict=True)))
+        tables = (*_fit_onsite(layout, joined), *_fit_pairs(layout, joined))
+        return cls(*(jax.device_put(table.astype(np.float32)) for table in tables))
+
+    def matrix(self, layout: Layout, graph: Graph, outputs: Outputs, size: int) -> Float[Array, "size size"]:
+        """The correction to the baseline that `outputs` stand for, in hartree."""
+        knots, weights = graph.spline()
+        place = (graph.species[graph.receivers, None], graph.species[graph.senders, None], knots)
+        offsets = (weights[:, :, None] * self.pair_offsets[place]).sum(axis=1)
+        scales = jnp.exp((weights[:, :, None, None] * self.pair_log_scales[place]).sum(axis=1))
+        pairs = outputs.pairs * scales.transpose(1, 0, 2)[:, None]
+        pairs = pairs.at[0, 0].add(offsets) * graph.envelope[None, None, :, None]
+        onsite_scales = self.onsite_scales[graph.species]
+        shares = outputs.onsite * onsite_scales[graph.receivers][None, None]
+
+        blocks = jnp.tensordot(
+            jnp.stack([shares, pairs]), _table(layout.expansion), axes=[(1, 2, 4), (0, 1, 2)]
+        )
+        shares, pairs = jnp.einsum("eia,keij,ejb->keab", graph.slot_rotations, blocks, graph.slot_rotations)
+        own = (outputs.atoms * onsite_scales[:, None]).at[:, 0].add(self.onsite_offsets[graph.species])
+        onsite = jnp.tensordot(own, _table(_harmonic_expansion(layout)), axes=2) + graph.sum_edges(shares)
+        return graph.assemble(onsite, pairs, size)
+
+
+def _table(values: np.ndarray) -> Array:
+    return jnp.asarray(values, jnp.float32)
+
+
+def _harmonic_expansion(layout: Layout) -> Float[np.ndarray, "harmonics irreps slots slots"]:
+    """The block that each harmonic of an atom adds to the irreps that are true tensors of its degree."""
+    shell_degrees = np.array([degree for degree, _ in layout.shells])
+    rows, columns, degrees = layout.irreps.T
+    even = (shell_degrees[rows] + shell_degrees[columns] + degrees) % 2 == 0
+    return np.array(
+        [
+            layout.expansion[abs(m), int(m < 0)] * (even & (degrees == degree))[:, None, None]
+            for degree in range(DEGREE + 1)
+            for m in range(-degree, degree + 1)
+        ]
+    )
+
+
+@partial(jax.jit, static_argnames=("layout", "neighbours"))
+def example(
+    layout: Layout,
+    numbers: Int[Array, " atoms"],
+    positions: Float[Array, "atoms 3"],
+    correction: Float[Array, "size size"],
+    neighbours: int,
+) -> Example:
+    """Take a frame's Fock matrix less its baseline apart: the inverse of `Calibration.matrix`."""
+    graph = Graph.from_frame(layout, numbers, positions, numbers.sum() // 2, neighbours)
+    onsite, pairs = graph.blocks(correction.astype(jnp.float32))
+    pairs = graph.slot_rotations @ pairs @ graph.slot_rotations.mT
+    onsite, pairs = (
+        jnp.tensordot(b, _table(layout.expansion), axes=[(1, 2), (3, 4)]) for b in (onsite, pairs)
+    )
+    knots, weights = graph.spline()
+    ends = jnp.stack([graph.species[graph.receivers], graph.species[graph.senders]], axis=1)
+    real = (numbers > 0).astype(jnp.float32)
+    return Example(graph.species, real, onsite, ends, knots, weights * graph.envelope[:, None], pairs)
+
+
+def _fit_onsite(layout: Layout, data: Example) -> tuple[np.ndarray, np.ndarray]:
+    members = (np.arange(len(layout.elements))[:, None] == data.species[None, :]) * data.real
+    counts, degrees = members.sum(axis=1, keepdims=True), layout.irreps[:, 2]
+    offsets = members @ data.onsite[:, 0, 0] / np.maximum(counts, 1) * (degrees == 0)
+    left = np.array(data.onsite)
+    left[:, 0, 0] -= offsets[data.species]
+    squares = members @ (left**2).sum(axis=(1, 2)) / (2 * degrees + 1)
+    # The prior decides for an element that is seen once or never, and fades with more examples.
+    prior = _TYPICAL_CORRECTION**2 / (1 + counts) ** 2
+    return offsets, np.sqrt((squares + prior) / np.maximum(counts, 1))
+
+
+def _fit_pairs(layout: Layout, data: Example) -> tuple[np.ndarray, np.ndarray]:
+    count, irreps = len(layout.elements), len(layout.irreps)
+    offsets, log_scales = (
+        np.zeros((count, count, N_KNOTS, irreps)),
+        np.zeros((count, count, N_KNOTS, ORDERS, irreps)),
+    )
+    steps = np.diff(np.eye(N_KNOTS), axis=0)
+    components = np.abs(layout.expansion).any(axis=(3, 4)).sum(axis=1).clip(1)
+    for a, b in np.ndindex(count, count):
+        chosen = (data.ends == (a, b)).all(axis=1) & data.weights.any(axis=1)
+        design = np.zeros((chosen.sum(), N_KNOTS))
+        np.put_along_axis(design, np.asarray(data.knots[chosen]), data.weights[chosen], axis=1)
+        left = np.array(data.pairs[chosen], np.float64)
+        seen = design.sum(axis=0)
+        # Neighbouring knots are tied together, and those without examples are pulled to zero.
+        penalty = _SMOOTHING * (steps.T @ steps * (1 + len(design) / N_KNOTS) + np.diag(1 / (1e-2 + seen)))
+        offsets[a, b] = np.linalg.solve(design.T @ design + penalty, design.T @ left[:, 0, 0])
+        left[:, 0, 0] -= design @ offsets[a, b]
+        squares = np.tensordot(design.T, (left**2).sum(axis=2) / components, axes=1)
+        seen = seen[:, None, None]
+        prior = _prior_scales(layout, a, b)[:, None, :] ** 2 / (1 + seen) ** 2
+        log_scales[a, b] = np.log((squares + prior) / (1 + seen) + _SMALLEST_SCALE**2) / 2
+    return offsets, log_scales
+
+
+def _prior_scales(layout: Layout, a: int, b: int) -> Float[np.ndarray, "knots irreps"]:
+    """A block falls off roughly as the product of its two shells' most diffuse Gaussians."""
+    rows, columns, _ = layout.irreps.T
+    alpha, beta = layout.shell_exponents[a, rows], layout.shell_exponents[b, columns]
+    decay = np.outer(knot_lengths(layout.cutoff) ** 2, alpha * beta / (alpha + beta))
+    return np.nan_to_num(_TYPICAL_CORRECTION * (1 + decay) * np.exp(-decay))

@@ -1,0 +1,130 @@
+"""A dataset's frames made ready for the network and the Fock build, padded into few shapes."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from mfjax import dft
+from mfjax.data import Dataset, Level
+from mfjax.dft.meanfield import molecule
+from mfjax.errors import require_float64
+from mfjax.hamiltonian.checks import count_neighbours
+from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
+from mfjax.hamiltonian.spectrum import Spectrum
+
+Matrix = Float[np.ndarray, "size size"]
+_CACHE_BYTES = 2**30  # for the baselines, and again for the systems
+
+
+class Frame(NamedTuple):
+    """One frame, padded. `baseline` is the Fock matrix of its MINAO density."""
+
+    row: int
+    molecule: Molecules
+    padding: Padding
+    n_orbitals: int
+    baseline: Matrix
+
+    def predict(self, model: Model) -> Matrix:
+        return self.baseline + np.asarray(correction(model, self.molecule, self.padding))[0]
+
+
+def stack(frames: Sequence[Frame]) -> Molecules:
+    """Frames of one shape as a batch."""
+    return Molecules(*map(np.concatenate, zip(*(frame.molecule for frame in frames), strict=True)))
+
+
+class Frames:
+    """Prepares the frames of a dataset when they are first wanted, and counts the Fock builds spent on them.
+
+    For `training`, the grid runs in mixed precision and what fits in memory is kept for the next pass.
+    """
+
+    def __init__(self, data: Dataset, level: Level, cutoff: float, *, training: bool = False) -> None:
+        require_float64("The Fock build")
+        self.data, self.level, self.training = data, level, training
+        self.builds: Counter[str] = Counter()
+        neighbours = count_neighbours(data, cutoff)
+        kinds = np.column_stack([np.sort(data.numbers, axis=1), data.charges, data.spins])
+        _, firsts, kind_of = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
+        exact = [dft.Shape.of(molecule(data, row, level.basis), level) for row in firsts.tolist()]
+        padded = dft.few_shapes(exact)
+        self.shapes = list(dict.fromkeys(padded))
+        self.groups = np.array([self.shapes.index(shape) for shape in padded])[kind_of]
+        self.n_orbitals = np.array([shape.n_orbitals for shape in exact])[kind_of]
+        self._paddings = [
+            Padding(shape.n_orbitals, max(int(neighbours[self.groups == group].max()), 1))
+            for group, shape in enumerate(self.shapes)
+        ]
+        self._baselines, self._systems = (_Cache(_CACHE_BYTES * training) for _ in range(2))
+
+    def stream(self, rows: Iterable[int]) -> Generator[Frame, None, None]:
+        """The frames at `rows`, which may be endless. Integrals are prepared in the background."""
+
+        def prepare(row: int) -> tuple[int, dft.System | None]:
+            return row, None if row in self._baselines else self._system(row)
+
+        with closing(dft.prefetch(prepare, rows)) as prepared:
+            for row, system in prepared:
+                yield self._frame(row, system)
+
+    def stream_systems(self, rows: Iterable[int]) -> Generator[tuple[Frame, dft.System], None, None]:
+        """As `stream`, with each frame's integrals and grid."""
+        with closing(dft.prefetch(lambda row: (row, self._system(row)), rows)) as prepared:
+            for row, system in prepared:
+                self._systems.offer(row, system)
+                yield self._frame(row, system), system
+
+    def residual(self, frame: Frame, system: dft.System, h: Matrix, purpose: str) -> float:
+        """The mean of |H - F(D(H))| in hartree, by the Fock build that the baseline has compiled."""
+        if not np.isfinite(h).all():
+            return np.inf
+        density = Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied)).density
+        self.builds[purpose] += 1
+        return float(np.abs(h - np.asarray(dft.fock(system, density))).sum() / frame.n_orbitals**2)
+
+    def _system(self, row: int) -> dft.System:
+        if row in self._systems:
+            return self._systems[row]
+        mol, shape = molecule(self.data, row, self.level.basis), self.shapes[self.groups[row]]
+        return dft.System.from_molecule(mol, self.level, shape=shape, mixed_precision=self.training)
+
+    def _frame(self, row: int, system: dft.System | None) -> Frame:
+        if system is None or row in self._baselines:
+            baseline = self._baselines[row]
+        else:
+            baseline = np.asarray(dft.fock(system, system.guess))
+            self.builds["baseline"] += 1
+            self._baselines.offer(row, baseline)
+        group = self.groups[row]
+        molecules = padded_frame(self.data, row, max(self.shapes[group].n_atoms, 2))
+        return Frame(row, molecules, self._paddings[group], int(self.n_orbitals[row]), baseline)
+
+
+def padded_frame(data: Dataset, row: int, n_atoms: int) -> Molecules:
+    """One frame as a batch of one. It is centred, which keeps its digits even without float64."""
+    numbers, positions = data.frame(row)
+    extra = n_atoms - len(numbers)
+    return Molecules(
+        np.pad(numbers, (0, extra))[None],
+        np.pad(positions - positions.mean(axis=0), [(0, extra), (0, 0)])[None],
+        (numbers.sum() - data.charges[[row]]) // 2,
+    )
+
+
+class _Cache(dict):
+    """Keeps what comes first until it is full. Under shuffled passes, evicting would gain nothing."""
+
+    def __init__(self, n_bytes: int) -> None:
+        super().__init__()
+        self.free = n_bytes
+
+    def offer(self, row: int, value: object) -> None:
+        if row not in self and (size := sum(leaf.nbytes for leaf in jax.tree.leaves(value))) <= self.free:
+            self[row] = value
+            self.free -= size

@@ -1,0 +1,34 @@
+"""Fock-matrix labels beside their frames, and the check that they are what they claim to be."""
+
+import numpy as np
+
+from mfjax import dft
+from mfjax.data import Matrices
+from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.frames import Frame, Frames, Matrix
+
+# Another grid or auxiliary basis stays below this; another functional, orbital order or unit does not.
+_LARGEST_RESIDUAL = 1e-4  # Eh
+
+
+def padded_label(
+    frames: Frames, frame: Frame, labels: Matrices, *, check: dft.System | None = None
+) -> Matrix:
+    """The label of `frame`, padded as it is. Given the frame's system, it must be self-consistent there."""
+    name, level, size = frames.data.ids[frame.row], frames.level, labels.sizes[frame.row]
+    if size != frame.n_orbitals:
+        raise MfjaxError(
+            f"The label of frame {name} has {size} orbitals, and {level.basis} gives the frame "
+            f"{frame.n_orbitals}. State the basis that the labels were computed in."
+        )
+    label = np.pad(labels[frame.row], (0, frame.padding.orbitals - size))
+    if (
+        check is not None
+        and not (residual := frames.residual(frame, check, label, "checks")) < _LARGEST_RESIDUAL
+    ):
+        raise MfjaxError(
+            f"The label of frame {name} is not a solution at {level}: it differs from its own Fock matrix by "
+            f"{1e6 * residual:.0f} µEh on average. Check its functional, its unit (hartree), its orbital "
+            "order (PySCF's) and its geometry (in Å)."
+        )
+    return label

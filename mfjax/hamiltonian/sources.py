@@ -1,0 +1,133 @@
+"""Labelled and unlabelled frames as training draws them, and as examples for offsets and scales."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from mfjax import dft
+from mfjax.data import Dataset, Level, Matrices
+from mfjax.hamiltonian.budget import Budget
+from mfjax.hamiltonian.calibration import Example, example
+from mfjax.hamiltonian.frames import Frame, Frames, Matrix
+from mfjax.hamiltonian.labels import padded_label
+from mfjax.hamiltonian.orbitals import Layout
+
+Rows = Int[np.ndarray, " _rows"]
+_LABELLED_EXAMPLES = 64
+_UNLABELLED_EXAMPLES = 8
+_SCF_CYCLES = 5
+_EXAMPLES_SHARE = 0.2  # of the time allowed
+_HELD_OUT = 8
+
+
+class Source(ABC):
+    """Frames in a seeded order. `used` holds the rows that the network has learned from.
+
+    The first `needed` of `rows` show every shape and every element. The shapes come first, so that all
+    compilation happens at the start of a run, where it cannot overrun the time.
+    """
+
+    def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
+        self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
+        self.used: set[int] = set()
+        # A generator of its own, so that drawing ahead for the background thread changes nothing else.
+        self._rng = rng.spawn(1)[0]
+        self._streams: list[Generator] = []
+        order = self._rng.permutation(len(data))
+        shapes = np.sort(np.unique(self.frames.groups[order], return_index=True)[1])
+        elements = np.unique(data.numbers[order], return_index=True)[1] // data.numbers.shape[1]
+        front = list(dict.fromkeys([*shapes, *elements]))
+        self.rows, self.needed = np.concatenate([order[front], np.delete(order, front)]), len(front)
+
+    def examples(self, budget: Budget) -> list[Example]:
+        """What offsets and scales are fitted to: the needed frames, and more while there is time."""
+        examples, start = [], 0.0
+        with closing(self._matrices()) as matrices:
+            for count, (frame, h) in enumerate(matrices, start=1):
+                if np.isfinite(h).all():
+                    (numbers,), (positions,), _ = frame.molecule
+                    parts = example(
+                        self.layout, numbers, positions, h - frame.baseline, frame.padding.neighbours
+                    )
+                    examples.append(jax.device_get(parts))
+                    self.used.add(frame.row)
+                start = budget.seconds if count <= self.needed else start
+                late = (
+                    budget.share(budget.seconds - start) > _EXAMPLES_SHARE or budget.share(budget.seconds) > 1
+                )
+                if count >= self.needed and late:
+                    break
+        return examples
+
+    def close(self) -> None:
+        """Stop the background work."""
+        for stream in self._streams:
+            stream.close()
+
+    @abstractmethod
+    def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
+        """The first frames, each with a Fock matrix at or near its solution."""
+
+    def _passes(self, size: int) -> Iterator[int]:
+        """Endless passes over `rows`, the first in their own order. Each `size` in turn share a shape."""
+        rows = self.rows
+        while True:
+            groups, batches = self.frames.groups[rows], []
+            for group in np.unique(groups):
+                places = np.flatnonzero(groups == group)
+                # The last batch of a shape is filled up from that shape's first rows.
+                batches += np.resize(places, (-(-len(places) // size), size)).tolist()
+            yield from rows[np.array(sorted(batches))].ravel().tolist()
+            rows = self._rng.permutation(rows)
+
+
+class Labelled(Source):
+    """Frames with computed Fock matrices. The first of each shape must be a solution at the level."""
+
+    def __init__(
+        self, data: Dataset, labels: Matrices, level: Level, layout: Layout, rng: np.random.Generator
+    ) -> None:
+        super().__init__(data, level, layout, rng)
+        self.labels = labels
+        for frame, system in self.frames.stream_systems(self.rows[: len(self.frames.shapes)].tolist()):
+            padded_label(self.frames, frame, labels, check=system)
+
+    def draw(self, size: int) -> Iterator[tuple[Frame, Matrix]]:
+        """Endless frames and their labels. Each `size` in turn share a shape."""
+        self._streams.append(stream := self.frames.stream(self._passes(size)))
+        return ((frame, padded_label(self.frames, frame, self.labels)) for frame in stream)
+
+    def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
+        for frame in self.frames.stream(self.rows[: max(self.needed, _LABELLED_EXAMPLES)].tolist()):
+            yield frame, padded_label(self.frames, frame, self.labels)
+
+
+class Unlabelled(Source):
+    """Frames without labels. A tenth of them, at most eight, leave `rows` for `held_out`.
+
+    With too few frames for that, one serves both purposes.
+    """
+
+    def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
+        super().__init__(data, level, layout, rng)
+        held = min(len(data) // 10, _HELD_OUT, len(data) - self.needed)
+        self.held_out: list[int] = self.rows[-max(held, 1) :].tolist()
+        self.rows = self.rows[: len(data) - held]
+
+    def draw(self, *, endless: bool) -> Iterator[tuple[Frame, dft.System]]:
+        """Frames and their systems, in one pass or without end."""
+        self._streams.append(self.frames.stream_systems(self._passes(1) if endless else self.rows.tolist()))
+        return self._streams[-1]
+
+    def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
+        """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""
+        for frame, system in self.frames.stream_systems(
+            self.rows[: max(self.needed, _UNLABELLED_EXAMPLES)].tolist()
+        ):
+            result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES)
+            self.frames.builds["scales"] += int(result.builds)
+            yield frame, np.asarray(result.fock)

@@ -1,0 +1,41 @@
+"""Validation without labels: the self-consistency residual on a few frames, and the best weights by it."""
+
+import numpy as np
+
+from mfjax.hamiltonian.budget import Budget
+from mfjax.hamiltonian.model import Model
+from mfjax.hamiltonian.sources import Unlabelled
+
+_CHECKS = 8
+_STEPS_PER_FRAME = 10  # at least, between checks
+_LARGEST_SHARE = 0.02  # of the time allowed, for one check
+
+
+class Validation:
+    """Checks a model on the held-out frames of `source`, and remembers the best that it has seen."""
+
+    def __init__(self, source: Unlabelled, model: Model) -> None:
+        self.frames, self.rows = source.frames, source.held_out
+        self.best, self.best_step, self.best_residual = model, 0, np.inf
+        self._last_step, self._last_fraction = 0, 0.0
+
+    def is_due(self, budget: Budget) -> bool:
+        spaced = budget.steps - self._last_step >= _STEPS_PER_FRAME * len(self.rows)
+        return spaced and self._last_fraction + 1 / _CHECKS <= budget.fraction < 1 - 0.5 / _CHECKS
+
+    def check(self, model: Model, budget: Budget) -> float:
+        """The mean residual in hartree. The first check drops the frames that the time cannot afford."""
+        residuals, ends, start = [], [], budget.seconds
+        for frame, system in self.frames.stream_systems(self.rows):
+            residuals.append(self.frames.residual(frame, system, frame.predict(model), "validation"))
+            ends.append(budget.seconds)
+            if budget.steps == 0 and budget.share(ends[-1] - ends[0]) > _LARGEST_SHARE:
+                break
+        self.rows = self.rows[: len(residuals)]
+        # The first check compiles at its first frame, whose time is therefore no guide.
+        budget.reserve = 1.5 * (ends[-1] - (ends[0] if budget.steps == 0 else start))
+        self._last_step, self._last_fraction = budget.steps, budget.fraction
+        residual = float(np.mean(residuals))
+        if residual < self.best_residual:
+            self.best, self.best_step, self.best_residual = model, budget.steps, residual
+        return residual
