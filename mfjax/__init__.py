@@ -7,7 +7,7 @@ from mfjax.errors import MfjaxError
 
 if TYPE_CHECKING:
     from mfjax import dft, hamiltonian, multifidelity
-    from mfjax.data import Dataset, Labels, Level, Matrices, read, write
+    from mfjax.data import Dataset, Labels, Level, Matrices, example, read, write
     from mfjax.labelling import label
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Matrices",
     "MfjaxError",
     "dft",
+    "example",
     "hamiltonian",
     "label",
     "multifidelity",
@@ -25,7 +26,7 @@ __all__ = [
 ]
 
 _PARTS = ("dft", "hamiltonian", "multifidelity")
-_HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "read", "write"], "data") | {
+_HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "example", "read", "write"], "data") | {
     "label": "labelling"
 }
 

@@ -11,10 +11,11 @@ class MfjaxError(ValueError):
 @contextmanager
 def about(*sources: object) -> Generator[None, None, None]:
     """Put the names of files in front of any refusal raised in the block."""
+    names = ", ".join(str(source) for source in sources if source is not None)
     try:
         yield
     except MfjaxError as error:
-        raise MfjaxError(f"{', '.join(map(str, sources))}: {error}" if sources else str(error)) from error
+        raise MfjaxError(f"{names}: {error}" if names else str(error)) from error
 
 
 def require_float64(what: str) -> None:

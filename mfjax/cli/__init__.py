@@ -6,7 +6,11 @@ import warnings
 
 import typer
 
+from mfjax.cli import hamiltonian
+from mfjax.cli.demo import demo
+from mfjax.cli.fit import fit
 from mfjax.cli.label import label
+from mfjax.cli.predict import predict
 from mfjax.errors import MfjaxError
 
 __all__ = ["app", "main"]
@@ -18,8 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(label)
-app.command("x")(label)
+for command in (demo, label, fit, predict):
+    app.command()(command)
+app.add_typer(hamiltonian.app, name="hamiltonian")
 
 
 def main() -> None:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output
+from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output, Seed, check_output
+from mfjax.errors import about
 
 
 def label(
@@ -27,7 +28,7 @@ def label(
         bool,
         typer.Option("--shuffle/--in-order", help="Whether a COUNT takes random frames or the first ones."),
     ] = True,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the shuffle.")] = 0,
+    seed: Seed = 0,
     max_cycles: Annotated[int, typer.Option(min=1, help="Give up a job after this many iterations.")] = 100,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Processes to use.  [default: one per core]")
@@ -36,8 +37,8 @@ def label(
     """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
-    from mfjax.errors import about
 
+    check_output(output)  # a stored dataset may be its own output, since labelling only adds to it
     data = mfjax.read(frames)
     with about(frames), progress_bar() as update:
         data = mfjax.label(

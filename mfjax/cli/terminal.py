@@ -1,13 +1,15 @@
 """Progress bars and tables."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
+import rich.table
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
+
+from mfjax.report.table import Table
 
 _SECONDS_BETWEEN_LOG_LINES = 15.0
 
@@ -36,13 +38,13 @@ def progress_bar() -> Generator[Callable[[float, str], None], None, None]:
         yield update
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(table: Table) -> None:
     """Print cells as they are: a user's brackets are not Rich's markup."""
-    table = Table(box=box.SIMPLE_HEAD)
-    for index, name in enumerate(header):
-        table.add_column(name, justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, name in enumerate(table.header):
+        grid.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*row)
     console = Console(markup=False, emoji=False, highlight=False)
-    console.print(title, style="bold", soft_wrap=True)
-    console.print(table)
+    console.print(table.title, style="bold")
+    console.print(grid)

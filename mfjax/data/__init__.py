@@ -1,9 +1,10 @@
 """The data model that both halves share, and its files."""
 
 from mfjax.data.dataset import Batch, Dataset
+from mfjax.data.examples import example
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
 from mfjax.data.reading import read
 from mfjax.data.store import write
 
-__all__ = ["Batch", "Dataset", "Labels", "Level", "Matrices", "read", "write"]
+__all__ = ["Batch", "Dataset", "Labels", "Level", "Matrices", "example", "read", "write"]

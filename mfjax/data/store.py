@@ -21,48 +21,54 @@ _MATRICES_PER_WRITE = 256
 def write(data: Dataset, path: str | Path) -> None:
     """Store `data` at `path`. A file that is already there stays whole until the new one is complete."""
     with create_file(path, "dataset", FORMAT_VERSION) as file:
-        file.attrs["theory"] = json.dumps([asdict(level) for level in data.theory])
-        file.create_dataset("ids", data=data.ids, dtype=h5py.string_dtype())
-        for name in _FRAME_ARRAYS:
-            file[name] = getattr(data, name)
-        # Groups are numbered, because HDF5 would read the slash in a name as a path.
-        properties, hamiltonians = file.create_group("labels"), file.create_group("hamiltonians")
-        for index, (name, labels) in enumerate(data.labels.items()):
-            group = properties.create_group(str(index))
-            group.attrs.update(
-                name=name,
-                levels=json.dumps(labels.levels),
-                unit=labels.unit or "",
-                definition=labels.definition,
-            )
-            group["values"], group["costs"] = labels.values, labels.costs
-        for index, (name, matrices) in enumerate(data.hamiltonians.items()):
-            group = hamiltonians.create_group(str(index))
-            group.attrs["name"] = name
-            _write_matrices(group, matrices)
+        write_dataset(file, data)
 
 
 def read_store(path: str | Path) -> Dataset:
     """Open a stored dataset. Its Fock matrices stay on disk until they are used."""
-    with open_file(path, "dataset", FORMAT_VERSION) as opened:
-        file: Any = opened
-        labels = {
-            group.attrs["name"]: Labels.from_array(
-                group["values"][()],
-                json.loads(group.attrs["levels"]),
-                unit=group.attrs["unit"],
-                costs=group["costs"][()],
-                definition=group.attrs["definition"],
-            )
-            for group in _in_order(file["labels"])
-        }
-        return Dataset(
-            ids=tuple(file["ids"].asstr()[()]),
-            **{name: file[name][()] for name in _FRAME_ARRAYS},
-            labels=labels,
-            hamiltonians={g.attrs["name"]: _map_matrices(path, g) for g in _in_order(file["hamiltonians"])},
-            theory=tuple(Level(**fields) for fields in json.loads(file.attrs["theory"])),
+    with open_file(path, "dataset", FORMAT_VERSION) as file:
+        return read_dataset(file)
+
+
+def write_dataset(root: h5py.Group, data: Dataset) -> None:
+    """Put `data` into a group of any of mfjax's files."""
+    root.attrs["theory"] = json.dumps([asdict(level) for level in data.theory])
+    root.create_dataset("ids", data=data.ids, dtype=h5py.string_dtype())
+    for name in _FRAME_ARRAYS:
+        root[name] = getattr(data, name)
+    # Groups are numbered, because HDF5 would read the slash in a name as a path.
+    properties, hamiltonians = root.create_group("labels"), root.create_group("hamiltonians")
+    for index, (name, labels) in enumerate(data.labels.items()):
+        group = properties.create_group(str(index))
+        group.attrs.update(
+            name=name, levels=json.dumps(labels.levels), unit=labels.unit or "", definition=labels.definition
         )
+        group["values"], group["costs"] = labels.values, labels.costs
+    for index, (name, matrices) in enumerate(data.hamiltonians.items()):
+        group = hamiltonians.create_group(str(index))
+        group.attrs["name"] = name
+        _write_matrices(group, matrices)
+
+
+def read_dataset(root: Any) -> Dataset:
+    """The dataset that `write_dataset` put into the group `root`."""
+    labels = {
+        group.attrs["name"]: Labels.from_array(
+            group["values"][()],
+            json.loads(group.attrs["levels"]),
+            unit=group.attrs["unit"],
+            costs=group["costs"][()],
+            definition=group.attrs["definition"],
+        )
+        for group in _in_order(root["labels"])
+    }
+    return Dataset(
+        ids=tuple(root["ids"].asstr()[()]),
+        **{name: root[name][()] for name in _FRAME_ARRAYS},
+        labels=labels,
+        hamiltonians={group.attrs["name"]: _map_matrices(group) for group in _in_order(root["hamiltonians"])},
+        theory=tuple(Level(**fields) for fields in json.loads(root.attrs["theory"])),
+    )
 
 
 def _in_order(groups: Any) -> list[Any]:
@@ -80,10 +86,10 @@ def _write_matrices(group: h5py.Group, matrices: Matrices) -> None:
         )
 
 
-def _map_matrices(path: str | Path, group: Any) -> Matrices:
+def _map_matrices(group: Any) -> Matrices:
     sizes, stored = group["sizes"][()], group["values"]
     # A mapping is a true NumPy array, holds no HDF5 lock, and outlives the file's replacement.
     # HDF5 gives no offset for an array that is empty, or that another tool has compressed.
-    start = stored.id.get_offset()
+    path, start = group.file.filename, stored.id.get_offset()
     values = stored[()] if start is None else np.memmap(path, stored.dtype, "r", start, stored.shape)
     return Matrices(values, Matrices.packed_offsets(sizes)[:-1], sizes, group["costs"][()])

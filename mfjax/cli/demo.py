@@ -1,0 +1,32 @@
+"""`mfjax demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfjax.cli.options import check_output
+
+
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("demo"),
+    minutes: Annotated[float, typer.Option(min=0, help="Time to spend training the network.")] = 1.5,
+) -> None:
+    """Train both halves on the bundled data, print the results and write a report."""
+    from mfjax.cli.terminal import print_table, progress_bar
+    from mfjax.report.demo import cost_table, kernel_table, write_demo_report
+    from mfjax.report.metrics import metrics_table
+    from mfjax.workflows.demo import compare_methods, train_water_without_labels
+
+    report = output / "report.html"
+    check_output(report)
+    with progress_bar() as update:
+        kernels = compare_methods(progress=update)
+    print_table(kernel_table(kernels))
+    print_table(cost_table(kernels))
+    with progress_bar() as update:
+        water = train_water_without_labels(minutes, progress=update)
+    print(f"Water, with no labels. {water.history.summary()}\n")
+    print_table(metrics_table(water.metrics))
+    write_demo_report(kernels, water, report)
+    print(f"Wrote {report}")

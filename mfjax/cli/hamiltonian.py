@@ -1,0 +1,111 @@
+"""`mfjax hamiltonian train`, `evaluate` and `predict`."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output, Seed, check_output
+from mfjax.errors import about
+
+app = typer.Typer(
+    help="Learn Kohn-Sham Hamiltonians, with labels or without.", no_args_is_help=True, rich_markup_mode=None
+)
+Network = Annotated[Path, typer.Argument(help="A network from `mfjax hamiltonian train`.")]
+
+# Starting Python, saving the network and shutting JAX down.
+_MINUTES_OUTSIDE_TRAINING = 2 / 60
+
+
+@app.command()
+def train(
+    output: Output,
+    labelled: Annotated[
+        Path | None, typer.Option(help="Fock matrices from `mfjax label --hamiltonian`.")
+    ] = None,
+    unlabelled: Annotated[Path | None, typer.Option(help="Frames to learn from by self-consistency.")] = None,
+    level: Annotated[
+        str | None,
+        typer.Option(help="METHOD/BASIS.  [default: that of the labels or --start, or else pbe/def2-svp]"),
+    ] = None,
+    grid_level: GridLevel = None,
+    auxbasis: Auxbasis = None,
+    start: Annotated[Path | None, typer.Option(help="A network to carry on from.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="Bounds the whole command.  [default: 5, without --steps]")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=0, help="Alone, this gives a reproducible run.")] = None,
+    self_consistency_weight: Annotated[
+        float, typer.Option(min=0, help="λ in label + λ · self-consistency.")
+    ] = 1.0,
+    seed: Seed = 0,
+) -> None:
+    """Train a network on labelled frames, unlabelled frames or both."""
+    started = time.monotonic()
+    import mfjax
+    from mfjax import hamiltonian
+    from mfjax.cli.terminal import progress_bar
+
+    check_output(output, labelled, unlabelled, start)
+    sets = [None if path is None else mfjax.read(path) for path in (labelled, unlabelled)]
+    initial = None if start is None else hamiltonian.load(start)
+    if minutes is None and steps is None:
+        minutes = hamiltonian.DEFAULT_MINUTES
+    if minutes is not None:
+        minutes -= (time.monotonic() - started) / 60 + _MINUTES_OUTSIDE_TRAINING
+    with about(labelled, unlabelled, start), progress_bar() as update:
+        network, history = hamiltonian.train(
+            *sets,
+            level=level,
+            grid_level=grid_level,
+            auxbasis=auxbasis,
+            start=initial,
+            minutes=minutes,
+            steps=steps,
+            self_consistency_weight=self_consistency_weight,
+            seed=seed,
+            progress=update,
+        )
+    network.save(output)
+    print(f"{history.summary()}\nWrote {output}")
+
+
+@app.command()
+def evaluate(
+    network: Network,
+    data: Annotated[Path, typer.Argument(help="Fock matrices from `mfjax label --hamiltonian`.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    scf_frames: Annotated[
+        int, typer.Option(min=0, help="Frames for the SCF ratio, which costs two PySCF runs each.")
+    ] = 10,
+) -> None:
+    """Compare a network's Hamiltonians with computed ones."""
+    import mfjax
+    from mfjax import hamiltonian
+    from mfjax.cli.terminal import print_table, progress_bar
+    from mfjax.report.metrics import metrics_table
+
+    trained, frames = hamiltonian.load(network), mfjax.read(data)
+    with about(data), progress_bar() as update:
+        result = hamiltonian.evaluate(trained, frames, scf_frames=scf_frames, progress=update)
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        print_table(metrics_table({"Network": result}))
+
+
+@app.command()
+def predict(network: Network, frames: Frames, output: Output) -> None:
+    """Store the frames with their predicted Hamiltonians."""
+    import mfjax
+    from mfjax import hamiltonian
+    from mfjax.cli.terminal import progress_bar
+
+    check_output(output, network, frames)
+    trained, data = hamiltonian.load(network), mfjax.read(frames)
+    with about(frames), progress_bar() as update:
+        data = hamiltonian.predict(trained, data, progress=update)
+    mfjax.write(data, output)
+    print(f"{data}\nWrote {output}")

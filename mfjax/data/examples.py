@@ -1,0 +1,17 @@
+"""The small datasets that ship with mfjax. scripts/make_bundled_data.py makes them."""
+
+from pathlib import Path
+
+from mfjax.data.dataset import Dataset
+from mfjax.data.store import read_store
+from mfjax.errors import MfjaxError
+
+_FOLDER = Path(__file__).parent / "bundled"
+
+
+def example(name: str) -> Dataset:
+    """A bundled dataset: `multifidelity_train`, `multifidelity_validation`, `multifidelity_test` or `water`."""
+    names = sorted(path.stem for path in _FOLDER.glob("*.h5"))
+    if name not in names:
+        raise MfjaxError(f"There is no example {name!r}. Choose from {', '.join(names)}.")
+    return read_store(_FOLDER / f"{name}.h5")

@@ -1,0 +1,34 @@
+"""One self-contained HTML page from paragraphs, tables and figures."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from mfjax.data.files import replacing
+from mfjax.report.table import Table
+
+
+@dataclass(frozen=True)
+class Picture:
+    figure: Figure
+    caption: str
+
+    @property
+    def source(self) -> str:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="png", dpi=160, metadata={"Software": None})
+        return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def write_page(path: str | Path, title: str, sections: Mapping[str, Sequence[str | Table | Picture]]) -> None:
+    """Write each section's blocks under its heading. All text is escaped."""
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("mfjax.report", "."), autoescape=True)
+    with replacing(path) as draft:
+        draft.write_text(
+            environment.get_template("page.html").render(title=title, sections=sections), "utf-8"
+        )

@@ -1,0 +1,33 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mfjax
+from mfjax.dft.meanfield import molecule
+
+
+def test_label_train_evaluate_predict(run):
+    Path("frames.xyz").write_text("".join(f"2\n\nH 0 0 0\nF 0 0 {r}\n" for r in np.linspace(0.8, 1.1, 8)))
+    printed = run("label frames.xyz --level pbe/sto-3g:4 --hamiltonian --grid-level 0 --workers 1 -o data.h5")
+    assert "Fock matrices: pbe/sto-3g 4" in printed
+
+    run("hamiltonian train --labelled data.h5 --unlabelled frames.xyz --steps 3 -o net.h5")
+    network = mfjax.hamiltonian.load("net.h5")
+    assert network.level == mfjax.Level.parse("pbe/sto-3g", grid_level=0)
+
+    run("hamiltonian predict net.h5 frames.xyz -o out.h5")
+    data, (predicted,) = mfjax.read("data.h5"), mfjax.read("out.h5").hamiltonians.values()
+    np.testing.assert_allclose(predicted[7], network.predict(molecule(data, 7, "sto-3g")), atol=1e-6)
+
+    labels = data.hamiltonians["pbe/sto-3g"]
+    error = np.mean([np.abs(predicted[row] - labels[row]) for row in np.flatnonzero(labels.mask)])
+    result = json.loads(run("hamiltonian evaluate net.h5 data.h5 --scf-frames 1 --json"))
+    assert result["metrics"]["hamiltonian"] == pytest.approx(1e6 * error, rel=1e-3)
+    assert "on 4 frames" in run("hamiltonian evaluate net.h5 data.h5 --scf-frames 0")
+
+    with pytest.raises(SystemExit, match=r"data\.h5.*grid level 0"):
+        run("hamiltonian train --labelled data.h5 --grid-level 2 --steps 1 -o other.h5")
+    with pytest.raises(SystemExit, match=r"out\.h5"):
+        run("hamiltonian evaluate net.h5 out.h5")

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mfjax
+
+
+def cheap(r):
+    return 4.0 * (1 - np.exp(-1.9 * (r - 0.72))) ** 2 + 0.05 * np.sin(25 * r)
+
+
+def dear(r):
+    return cheap(r) + 0.3 * r - 30.0
+
+
+def write_frames(path, lengths, comments):
+    Path(path).write_text(
+        "".join(f"2\n{c}\nH 0 0 0\nH 0 0 {r}\n" for r, c in zip(lengths, comments, strict=True))
+    )
+
+
+QUERIES = np.array([1.13, 0.71, 0.94])
+
+
+@pytest.fixture
+def files(run):
+    lengths = np.random.default_rng(0).permutation(np.linspace(0.6, 1.3, 64))
+    write_frames("train.xyz", lengths, [f"id=m{row}" for row in range(64)])
+    targets = np.where(np.arange(64) < 20, dear(lengths), np.nan)
+    table = pd.DataFrame({"id": [f"m{row}" for row in range(64)], "cheap": cheap(lengths), "dear": targets})
+    table[::-1].to_csv("train.csv", index=False)
+    write_frames("new.xyz", QUERIES, ['id="=1+1"', "id=007", "id=-3"])
+    pd.DataFrame({"cheap": cheap(QUERIES)}).to_csv("new.csv", index=False)
+
+
+FIT = "fit train.xyz --labels train.csv --levels cheap,dear --unit eV"
+
+
+@pytest.mark.parametrize("method", ["mfml", "o-mfml", "delta"])
+def test_fit_then_predict(run, files, method):
+    assert method in run(f"{FIT} --method {method} -o model.h5")
+    assert "eV" in run("predict model.h5 new.xyz --labels new.csv -o out.csv")
+    table = pd.read_csv("out.csv", dtype={"id": str})
+    assert list(table) == ["id", "prediction"]
+    assert list(table["id"]) == ["'=1+1", "007", "-3"]
+    np.testing.assert_allclose(table["prediction"], dear(QUERIES), atol=0.01)
+
+
+def test_a_validation_file_needs_only_the_levels_that_are_read(run, files):
+    lengths = np.linspace(0.615, 1.275, 12)
+    write_frames("validation.xyz", lengths, [f"dear={dear(r)}" for r in lengths])
+    run(f"{FIT} --method o-mfml --validation validation.xyz -o model.h5")
+    assert mfjax.multifidelity.load("model.h5").counts["dear"] == 32
+    with pytest.raises(SystemExit, match=r"validation\.xyz.*'cheap'"):
+        run(f"{FIT} --method o-mf-delta --validation validation.xyz -o model.h5")
+
+
+def test_a_delta_model_asks_for_its_baseline(run, files):
+    run(f"{FIT} --method delta -o model.h5")
+    with pytest.raises(SystemExit, match=r"new\.xyz.*needs each frame's cheap baseline"):
+        run("predict model.h5 new.xyz -o out.csv")
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"{FIT} -o ./train.csv", "is also an input"),
+        (f"{FIT} -o .", "is a folder"),
+        (f"{FIT} -o train.xyz/model.h5", "cannot be written"),
+        (f"{FIT} --method mfl -o model.h5", "mfl"),
+        ("fit train.xyz -o model.h5", r"train\.xyz: The data holds no labels"),
+        ("predict train.xyz new.xyz -o out.csv", r"train\.xyz is .* not an mfjax"),
+    ],
+)
+def test_refusals(run, files, line, cause):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    with pytest.raises(SystemExit, match=f"^error: .*{cause}"):
+        run(line)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_new_process_turns_float64_on_and_loads_neither_pyscf_nor_flax(run, files, monkeypatch):
+    run(f"{FIT} -o model.h5")
+    monkeypatch.delenv("JAX_ENABLE_X64")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "mfjax",
+        "predict",
+        "model.h5",
+        "new.xyz",
+        "-o",
+        "out.csv",
+    ]
+    imports = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert "equinox" in imports and "pyscf" not in imports and "flax" not in imports
+    expected = mfjax.multifidelity.load("model.h5").predict(mfjax.read("new.xyz"))
+    np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], expected, atol=1e-8, rtol=0)
