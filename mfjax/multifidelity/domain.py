@@ -14,7 +14,7 @@ from mfjax.multifidelity.tiles import pad_rows
 
 # A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
 _FEWEST_FORMULAS = 8
-# Fewer frames of one formula do not show how far that molecule moves, or which of its bonds stay.
+# Fewer frames of one formula do not show how far that molecule moves.
 _FEWEST_FRAMES = 16
 _REMEDY = "Add such frames to the training data, or remove this one."
 
@@ -83,14 +83,15 @@ class Domain(eqx.Module):
         odd = (shortest < 0.6 * low) | (shortest > 1.4 * high)
         if odd.any():
             raise MfjaxError(
-                f"The closest atoms of frame {queries.ids[odd.argmax()]} are {shortest[odd.argmax()]:.2f} apart, "
-                f"against {low:.2f} to {high:.2f} Å in training. Give positions in Å, not bohr, or mend the frame."
+                f"The closest atoms of frame {queries.ids[odd.argmax()]} are {shortest[odd.argmax()]:.2f} "
+                f"apart, against {low:.2f} to {high:.2f} Å in training. Give positions in Å, not bohr."
             )
         formulas, known = formulas_of(queries), np.array(self.formulas)
+        few_molecules = len(set(self.formulas)) < _FEWEST_FORMULAS
         for formula in np.unique(formulas):
             rows, peers = np.flatnonzero(formulas == formula), np.flatnonzero(known == formula)
-            if self.descriptor.reads_atom_order and len(peers):
-                check_atom_order(queries[rows], self.frames[peers])
+            if self.descriptor.reads_atom_order and len(peers) and few_molecules:
+                _check_atom_order(queries[rows], self.frames[peers])
             if len(peers) >= _FEWEST_FRAMES:
                 cloud = np.asarray(self.features)[peers]
                 centre = cloud.mean(axis=0, keepdims=True)
@@ -100,23 +101,22 @@ class Domain(eqx.Module):
                 )
                 if ratios.max() > 4:
                     raise MfjaxError(
-                        f"Frame {queries.ids[rows[ratios.argmax()]]} lies {ratios.max():.0f} times as far from the "
-                        f"mean {formula} as any training frame, perhaps as another isomer. {_REMEDY}"
+                        f"Frame {queries.ids[rows[ratios.argmax()]]} lies {ratios.max():.0f} times as far "
+                        f"from the mean {formula} as any training frame: perhaps another isomer. {_REMEDY}"
                     )
 
 
-def check_atom_order(queries: Dataset, peers: Dataset) -> None:
+def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
     """Where `peers` are one molecule in one atom order, refuse `queries` of that formula in any other."""
     numbers = peers.frame(0)[0]
     size, radii = len(numbers), covalent_radii[numbers]
     bond_lengths = (radii[:, None] + radii[None, :])[None]
     if (peers.numbers[:, :size] != numbers[None]).any():
         return
-    # One frame may be any isomer, in which case nothing says how another should be numbered.
-    sample = peers[:256]
-    bonds = (_distances(sample.positions[:, :size]) < 1.35 * bond_lengths).all(axis=0, keepdims=True)
-    if len(peers) < _FEWEST_FRAMES or connected_components(bonds[0])[0] > 1:
-        return
+    sample = peers.positions[:: max(len(peers) // 256, 1), :size]
+    bonds = (_distances(sample) < 1.35 * bond_lengths).all(axis=0, keepdims=True)
+    # Bonds that do not join all the atoms are what several isomers happen to share.
+    bonds &= connected_components(bonds[0])[0] == 1
     broken = bonds & (_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)
     wrong = (queries.numbers[:, :size] != numbers[None]).any(axis=1) | broken.any(axis=(1, 2))
     if wrong.any():

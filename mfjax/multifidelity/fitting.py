@@ -1,5 +1,6 @@
 """`fit`: from a dataset to a model, with offsets and hyperparameters taken from the training labels."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,24 +8,24 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from mfjax.data import Dataset, Labels
+from mfjax.data import Dataset
 from mfjax.data.reading import split_levels
 from mfjax.errors import MfjaxError, about, require_float64
-from mfjax.multifidelity import screening
 from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky
+from mfjax.multifidelity.coefficients import fit_coefficients, shrink_coefficients
 from mfjax.multifidelity.composition import elements_of
-from mfjax.multifidelity.descriptors import DESCRIPTORS, Descriptor
+from mfjax.multifidelity.descriptors import DESCRIPTORS
 from mfjax.multifidelity.domain import Domain
-from mfjax.multifidelity.kernels import KERNELS, Kernel
+from mfjax.multifidelity.gaps import fill_gaps
+from mfjax.multifidelity.kernels import KERNELS
 from mfjax.multifidelity.methods import METHODS, Method
 from mfjax.multifidelity.model import Model
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.record import Record
-from mfjax.multifidelity.submodels import fit_coefficients
-from mfjax.multifidelity.tiles import kernel_product, pad_rows
-from mfjax.multifidelity.training import Table, hold_out, labels_at, select
-from mfjax.multifidelity.tuning import solve_padded, tune
+from mfjax.multifidelity.regression import BLOCK, evaluate, regress
+from mfjax.multifidelity.training import Table, select, validation_table
+from mfjax.multifidelity.tuning import Setting, tune
 
 
 def fit(
@@ -34,7 +35,7 @@ def fit(
     property: str | None = None,
     levels: Sequence[str] | str | None = None,
     descriptor: str | None = None,
-    kernel: str = "matern",
+    kernel: str | None = None,
     length_scale: float | None = None,
     ridge: float | None = None,
     validation: Dataset | None = None,
@@ -47,147 +48,106 @@ def fit(
         levels: Cheapest first and the target last; by default the data's own. `krr` reads the last alone,
             and `delta` the first and the last.
         descriptor: One of `DESCRIPTORS`. The default ignores the order of the atoms.
-        kernel: One of `KERNELS`.
+        kernel: One of `KERNELS`. None means Matérn if a length scale is given, and else the better of
+            Matérn and Laplacian.
         length_scale: Chosen by leave-one-out error when None, as is `ridge`.
-        validation: Frames on which the o- methods fit their coefficients. Without it they hold out some of
-            the frames that have the target level. Other methods do not read it.
+        validation: Frames on which the o- methods fit their coefficients. Without it they use leave-one-out
+            predictions at the frames that have the target level. Other methods do not read it.
         sizes: Use only a nested draw of this many labels at each level.
-        seed: Decides that draw, the held-out frames and the rows on which the hyperparameters are tuned.
+        seed: Decides that draw, and the rows on which the hyperparameters are tuned.
     """
     require_float64("A kernel model")
-    chosen, kernel = METHODS[choose("method", method, METHODS)], choose("kernel", kernel, KERNELS)
+    chosen = METHODS[choose("method", method, METHODS)]
+    kernel = kernel and choose("kernel", kernel, KERNELS)
     descriptor = choose("descriptor", descriptor or "bag-of-bonds", DESCRIPTORS)
     if not (length_scale is None or 0 < length_scale < np.inf) or not (ridge is None or 0 <= ridge < np.inf):
         raise MfjaxError(
-            "The length scale must be positive and the ridge not negative. Omit them to have them tuned."
+            "The length scale must be positive and the ridge not negative. Omit them to tune them."
         )
     name = data.property_name(property)
     labels = data.labels[name]
     if levels is not None:
         labels = labels.at(split_levels(levels) if isinstance(levels, str) else levels)
-    frames = replace(data, labels={}, hamiltonians={})
+    frames, elements = replace(data, labels={}, hamiltonians={}), elements_of(data)
     validation = validation if chosen.optimised else None
     layout = DESCRIPTORS[descriptor].covering(frames, *([validation] if validation else []))
-    table = select(frames, labels, chosen, layout, sizes, seed)
-    TiledCholesky.require_room(*table.features.shape)
-    n_levels, elements = len(table.sizes), elements_of(data)
+    given = select(frames, labels, chosen, layout, sizes, seed)
+    TiledCholesky.require_room(*given.features.shape)
+    held = None if validation is None else validation_table(validation, name, given, chosen, layout)
+    table = fill_gaps(given)
 
-    # Each learned level is the one below it plus a term, and each term has its own offset.
-    steps = _terms(table.labels, chosen)
+    # The target is the cheapest learned level plus a step to each next one. Each term has its own offset.
+    values = table.labels.values
+    steps = np.diff(values, axis=1) if chosen.delta else np.diff(values, axis=1, prepend=0)
     offsets = tuple(Offset.fit(table.frames, step, elements) for step in steps.T)
-    baseline = Offset.fit(table.frames, table.labels.values[:, 0], elements) if chosen.delta else None
+    terms = steps - np.column_stack([offset(table.frames) for offset in offsets])
+    setting = tune(table.features, terms, kernel, length_scale, ridge)
+    weights, error, used_ridge = _combine(table, terms, offsets, chosen, setting, ridge is None, held)
 
-    def centred(part: Table) -> Float[np.ndarray, "frames terms"]:
-        return _terms(part.labels, chosen) - np.column_stack([offset(part.frames) for offset in offsets])
-
-    tuned = tuple(
-        key for key, value in {"length_scale": length_scale, "ridge": ridge}.items() if value is None
-    )
-    width, damping = length_scale, ridge
-    if width is None or damping is None:
-        width, damping = tune(KERNELS[kernel], table.features, centred(table), width, damping)
-
-    counts, costs, held = table.sizes, [table.labels.costs[table.labels.mask]], None
-    if validation is not None:
-        with about("The validation set"):
-            held = _validation_table(validation, name, table, chosen, layout)
-        counts[[0, -1]] += len(validation) * np.array([chosen.delta or n_levels == 1, True])
-        costs.append(held.labels.costs.ravel())
-    elif chosen.optimised:
-        table, held = hold_out(table, len(chosen.signs(n_levels)))
-    wanted = None
-    if held is not None:
-        chosen.require_validation_points(len(held.frames), n_levels)
-        values = held.labels.values
-        wanted = (
-            held.features,
-            values[:, -1] - chosen.delta * values[:, 0] - sum(o(held.frames) for o in offsets),
-        )
-
-    terms = centred(table)
-    weights, error, damping = _solve(
-        KERNELS[kernel](width), table, terms, chosen, damping, ridge is None, wanted
-    )
-    spread, cost = float(np.nanmean(np.abs(terms.sum(axis=1)))), float(np.concatenate(costs).sum())
-    if not tuned[1:] and error > 10 * spread + 1e-9 * np.nanmax(np.abs(steps)):
+    spread = float(np.nanmean(np.abs(terms.sum(axis=1))))
+    if ridge is not None and error > 10 * spread + 1e-9 * np.nanmax(np.abs(steps)):
         raise MfjaxError(
-            f"With the length scale {width:g} and the ridge {damping:g}, the leave-one-out error ({error:.3g}) is far "
-            f"above that of the offsets alone ({spread:.3g}). Raise the ridge, or omit both to have them tuned."
+            f"With the ridge {ridge:g}, the leave-one-out error ({error:.3g}) is far above that of the "
+            f"offsets alone ({spread:.3g}). Raise the ridge, or omit it to have it tuned."
         )
+    used = [part.labels for part in (given, held) if part is not None]
+    counts = Counter[str]()
+    for part in used:
+        counts.update(dict(zip(part.levels, part.mask.sum(axis=0).tolist(), strict=True)))
+    cost = float(sum(part.costs[part.mask].sum() for part in used))
+    omitted = {"kernel": kernel or length_scale, "length_scale": length_scale, "ridge": ridge}
     record = Record(
         method=chosen.name,
         property_name=name,
         unit=labels.unit,
         definition=labels.definition,
-        levels=table.labels.levels,
-        counts=tuple(counts.tolist()),
+        levels=tuple(counts),
+        counts=tuple(counts.values()),
         n_validation=0 if held is None else len(held.frames),
+        n_estimated=int(table.labels.mask.sum() - given.labels.mask.sum()),
         cost=None if np.isnan(cost) else cost,
         descriptor=descriptor,
-        kernel=kernel,
-        length_scale=float(width),
-        ridge=float(damping),
-        tuned=tuned,
+        kernel=setting.kernel,
+        length_scale=float(setting.length_scale),
+        ridge=float(used_ridge),
+        tuned=tuple(key for key, value in omitted.items() if value is None),
         error=error,
         spread=spread,
     )
-    model = Model(
-        record, Domain.of(table.frames, elements, layout.covering(table.frames)), weights, offsets, baseline
-    )
-    if validation is not None and held is not None:
+    domain = Domain.of(table.frames, elements, layout.covering(table.frames))
+    baseline = Offset.fit(table.frames, values[:, 0], elements) if chosen.delta else None
+    model = Model(record, domain, weights, offsets, baseline)
+    if validation is not None:
+        # A frame that the model would refuse as a query must not have shaped its coefficients.
         with about("The validation set"):
             model.predict(validation)
     return model
 
 
-def _terms(labels: Labels, method: Method) -> Float[np.ndarray, "frames terms"]:
-    """The cheapest learned level, less any baseline, and then each level less the one below."""
-    return np.diff(labels.values, axis=1) if method.delta else np.diff(labels.values, axis=1, prepend=0)
-
-
-def _validation_table(data: Dataset, name: str, training: Table, method: Method, layout: Descriptor) -> Table:
-    levels = training.labels.levels[:1] * method.delta + training.labels.levels[-1:]
-    labels = labels_at(data, name, levels, training.labels.unit, training.frames)
-    frames = replace(data, labels={}, hamiltonians={})
-    screening.check_values(frames, labels)
-    table, seen = Table(frames, layout.describe(frames), labels), set(training.keys())
-    for frame, key in zip(frames.ids, table.keys(), strict=True):
-        if key in seen:
-            raise MfjaxError(f"Frame {frame} is also a training frame. Remove it from one of the two sets.")
-    return table
-
-
-def _solve(
-    kernel: Kernel,
+def _combine(
     table: Table,
     terms: Float[np.ndarray, "frames terms"],
+    offsets: tuple[Offset, ...],
     method: Method,
-    ridge: float,
+    setting: Setting,
     may_raise_ridge: bool,
-    validation: tuple[Float[np.ndarray, "points d"], Float[np.ndarray, " points"]] | None,
+    held: Table | None,
 ) -> tuple[Float[np.ndarray, " frames"], float, float]:
-    """The weights, their leave-one-out MAE at the target level, and the ridge that was used."""
+    """The one weight vector, its leave-one-out MAE at the target level, and the ridge that was used."""
     level, subset = method.sub_models(len(table.sizes))
     targets, sizes = terms.cumsum(axis=1)[:, level - level[0]], table.sizes[subset]
-    while True:
-        weights, errors, ok = solve_padded(kernel, table.features, targets, sizes, ridge)
-        if ok:
-            break
-        # A ridge that served the tuning block can be too small for all the rows.
-        if not may_raise_ridge or ridge > 1:
-            raise MfjaxError(
-                f"The kernel matrix cannot be factored with the ridge {ridge:g} and the length scale "
-                f"{float(kernel.length_scale):g}. Raise the ridge, or omit it to have it tuned."
-            )
-        ridge *= 100
-    coefficients = method.signs(len(table.sizes))
-    if validation is not None:
-        points, wanted = validation
-        predicted = kernel_product(
-            kernel, pad_rows(points, "edge"), pad_rows(table.features, "edge"), pad_rows(weights)
-        )
-        arguments = np.asarray(predicted)[: len(points)], wanted, coefficients, sizes
-        coefficients = np.asarray(fit_coefficients(*jax.device_put(arguments)))
-    rows = min(len(errors), sizes.min())
-    left_out = (targets[:rows] + errors[:rows]) @ coefficients - terms[:rows].sum(axis=1)
-    return weights @ coefficients, float(np.abs(left_out).mean()), ridge
+    kernel, signs = KERNELS[setting.kernel](setting.length_scale), method.signs(len(table.sizes))
+    solved = regress(kernel, table.features, targets, sizes, setting.ridge, may_raise_ridge=may_raise_ridge)
+    rows = slice(min(BLOCK, sizes.min()))
+    left_out, truth = targets[rows] + solved.left_out_errors[rows], terms[rows].sum(axis=1)
+
+    coefficients, errors = signs, left_out @ signs - truth
+    if held is not None:
+        values = held.labels.values
+        wanted = values[:, -1] - method.delta * values[:, 0] - sum(offset(held.frames) for offset in offsets)
+        predicted = evaluate(kernel, held.features, table.features, solved.weights)
+        coefficients = np.asarray(fit_coefficients(*jax.device_put((predicted, wanted, signs, sizes))))
+        errors = left_out @ coefficients - truth
+    elif method.optimised:
+        coefficients, errors = shrink_coefficients(left_out, truth, signs)
+    return solved.weights @ coefficients, float(np.abs(errors).mean()), solved.ridge

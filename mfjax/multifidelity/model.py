@@ -54,9 +54,9 @@ class Model(eqx.Module):
         chunks = [slice(start, start + LARGEST_TILE) for start in range(0, len(data), LARGEST_TILE)]
         if not extrapolate:
             for chunk in chunks:
-                self.check_composition(frames[chunk])
+                self._check_composition(frames[chunk])
         domain = self.domain.covering(frames)
-        kernel, weights = KERNELS[self.record.kernel](self.length_scale), pad_rows(self.weights[:, None])
+        kernel, weights = KERNELS[self.kernel](self.length_scale), pad_rows(self.weights[:, None])
         for chunk in chunks:
             part = frames[chunk]
             features = domain.descriptor.describe(part)
@@ -68,7 +68,7 @@ class Model(eqx.Module):
             )
         return values
 
-    def check_composition(self, frames: Dataset) -> None:
+    def _check_composition(self, frames: Dataset) -> None:
         """Refuse frames whose atoms, charge or spin the training labels do not cover."""
         self.domain.check_composition(frames)
         for level, offset in zip(self.record.levels[-len(self.offsets) :], self.offsets, strict=True):
@@ -76,7 +76,7 @@ class Model(eqx.Module):
             if doubtful.any():
                 raise MfjaxError(
                     f"The labels at {level} do not determine the offset for the composition of frame "
-                    f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level and the others."
+                    f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level."
                 )
 
     def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:
@@ -145,6 +145,10 @@ class Model(eqx.Module):
         return self.record.cost
 
     @property
+    def kernel(self) -> str:
+        return self.record.kernel
+
+    @property
     def length_scale(self) -> float:
         return self.record.length_scale
 
@@ -162,14 +166,15 @@ class Model(eqx.Module):
         formulas = sorted(set(self.domain.formulas))
         symbols = ", ".join(chemical_symbols[number] for number in self.domain.descriptor.elements)
         molecules = ", ".join(formulas) if len(formulas) < 6 else f"{len(formulas)} formulas with {symbols}"
-        marks = {name: " (tuned)" * (name in record.tuned) for name in ("length_scale", "ridge")}
+        tuned = ", ".join(record.tuned).replace("_", " ")
         rows = {
             "frames": f"{len(self.weights)} of {molecules}"
             + f", and {record.n_validation} for validation" * bool(record.n_validation),
-            "labels": ", ".join(f"{level} {count}" for level, count in self.counts.items()),
+            "labels": ", ".join(f"{level} {count}" for level, count in self.counts.items())
+            + f"; {record.n_estimated} gaps were filled by estimates" * bool(record.n_estimated),
             "label cost": "not recorded" if self.cost is None else f"{self.cost:,.1f} CPU seconds",
-            "kernel": f"{record.kernel} on {record.descriptor}, length scale {self.length_scale:.4g}"
-            f"{marks['length_scale']}, ridge {self.ridge:.0e}{marks['ridge']}",
+            "kernel": f"{self.kernel} on {record.descriptor}, length scale {self.length_scale:.4g}, "
+            f"ridge {self.ridge:.3g}" + f" (tuned: {tuned})" * bool(tuned),
             "error": f"{self.error:.3g}{unit} (leave-one-out MAE; offsets alone give {record.spread:.3g})",
             "needs": f"each frame's value at {self.baseline}" if self.baseline else "geometries alone",
         }

@@ -14,9 +14,9 @@ _FEWEST_FORMULAS = 4
 class Offset(eqx.Module):
     """A constant plus a share per atom of each element, fitted by least squares.
 
-    `unknown` projects a composition onto what the fitted frames left undetermined, and `scale` is the size
-    of the determined shares. `spread` is the standard deviation of what the offset leaves of the fitted
-    values, and NaN when they were too few to tell.
+    `unknown` projects a composition onto what the fitted frames left undetermined, and `scale` is the median
+    size of the determined shares. `spread` is the standard deviation of what the offset leaves of the
+    fitted values, and NaN when they were too few to tell.
     """
 
     elements: Int[np.ndarray, " elements"]
@@ -34,7 +34,8 @@ class Offset(eqx.Module):
         design, values = _design(frames, elements)[known], values[known]
         count, mean = len(values), design.mean(axis=0)
         shares, _, rank, _ = np.linalg.lstsq(design - mean, values - values.mean(), rcond=1e-10)
-        scale = np.abs(shares).max() if len(np.unique(design, axis=0)) >= _FEWEST_FORMULAS else np.inf
+        varied = len(np.unique(design, axis=0)) >= _FEWEST_FORMULAS
+        scale = np.median(np.abs(shares[np.ptp(design, axis=0) > 0])) if varied else np.inf
         squares, freedom = np.sum((values - values.mean() - (design - mean) @ shares) ** 2), count - 1 - rank
         # Generalised cross-validation: an intensive property gains nothing from the shares but their noise.
         if freedom > 0 and values.var() * count / (count - 1) ** 2 <= squares / freedom**2:
@@ -53,7 +54,7 @@ class Offset(eqx.Module):
         return _design(frames, self.elements) @ self.shares
 
     def doubt(self, frames: Dataset) -> Float[np.ndarray, " frames"]:
-        """How far each frame's offset could be wrong for lack of such compositions among the fitted frames."""
+        """How far each frame's offset could be wrong, for lack of such compositions in the fit."""
         reach = np.linalg.norm(_design(frames, self.elements) @ self.unknown, axis=1)
         return np.where(reach > 1e-6, self.scale, 0) * reach
 

@@ -9,7 +9,7 @@ class Record:
 
     `counts` are the labels used at each of `levels`, `n_validation` frames included, and `cost` is their
     CPU seconds. `error` is the leave-one-out MAE at the target level, and `spread` the MAE of offsets alone.
-    `tuned` names the hyperparameters that were chosen from the training labels.
+    `n_estimated` counts the gaps that were filled. `tuned` names the hyperparameters that were chosen.
     """
 
     method: str
@@ -19,6 +19,7 @@ class Record:
     levels: tuple[str, ...]
     counts: tuple[int, ...]
     n_validation: int
+    n_estimated: int
     cost: float | None
     descriptor: str
     kernel: str

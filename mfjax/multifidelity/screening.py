@@ -29,16 +29,14 @@ def check_order(labels: Labels) -> None:
         )
 
 
-def check_nesting(frames: Dataset, labels: Labels) -> None:
-    """Refuse a frame that has a level but lacks the next cheaper one."""
-    for cheap, dear in pairwise(range(len(labels.levels))):
-        gaps = labels.mask[:, dear] & ~labels.mask[:, cheap]
-        if gaps.any():
-            raise MfjaxError(
-                f"The labels are not nested: frame {frames.ids[gaps.argmax()]} has {labels.levels[dear]} but not "
-                f"{labels.levels[cheap]} ({gaps.sum()} such in all). Compute the missing labels or leave "
-                f"{labels.levels[cheap]} out of the levels, and list the levels cheapest first."
-            )
+def check_baseline(frames: Dataset, labels: Labels) -> None:
+    """Refuse a frame from which a Δ method has nothing to subtract."""
+    gaps = ~labels.mask[:, 0]
+    if gaps.any():
+        raise MfjaxError(
+            f"Frame {frames.ids[gaps.argmax()]} lacks the baseline level {labels.levels[0]} "
+            f"({gaps.sum()} such in all). Compute the missing labels, or use mfml, which estimates them."
+        )
 
 
 def check_states(frames: Dataset) -> None:
@@ -69,11 +67,12 @@ def check_values(frames: Dataset, labels: Labels) -> None:
                     "empty. If the label is right, write it as 1e-12."
                 )
     for cheap, dear in pairwise(range(len(labels.levels))):
-        shared = np.where(labels.mask[:, dear, None], labels.values[:, [cheap, dear]], np.nan)
+        pair, both = labels.values[:, [cheap, dear]], labels.mask[:, [cheap, dear]].all(axis=1)
+        shared = np.where(both[:, None], pair, np.nan) if both.sum() >= 8 else pair
         low, high = np.sort([Offset.fit(frames, column, elements).spread for column in shared.T])
         # The closest common pair of units, eV and kcal/mol, differ by 23. Less than 1e-9 is rounding.
         if high > 12 * low and low > 1e-9 * np.nanmax(np.abs(shared)):
             raise MfjaxError(
-                f"On the same frames, {labels.levels[cheap]} and {labels.levels[dear]} differ {high / low:.0f}-fold "
-                "in spread. Give every level in one unit and remove failed jobs, or leave one of the two out."
+                f"The spreads of {labels.levels[cheap]} and {labels.levels[dear]} differ {high / low:.0f}-"
+                "fold. Give every level in one unit and remove failed jobs, or leave one of the two out."
             )

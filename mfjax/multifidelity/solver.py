@@ -12,9 +12,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from mfjax.errors import MfjaxError, require_float64
 from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky
+from mfjax.multifidelity.coefficients import fit_coefficients
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.methods import METHODS, Method
-from mfjax.multifidelity.submodels import fit_coefficients, solve_columns
+from mfjax.multifidelity.submodels import solve_columns
 from mfjax.multifidelity.tiles import kernel_product, padded_length
 
 

@@ -55,18 +55,3 @@ def solve_columns(
         diagonals = (factor.forward(jnp.eye(len(features), n_left_out)) ** 2).T @ member.astype(float)
         errors = -errors / jnp.where(member[:n_left_out], diagonals, 1)
     return SubModels(weights, errors, factor.ok & jnp.isfinite(weights).all())
-
-
-@jax.jit
-def fit_coefficients(
-    predicted: Float[Array, "points models"],
-    wanted: Float[Array, " points"],
-    signs: Float[Array, " models"],
-    sizes: Int[Array, " models"],
-) -> Float[Array, " models"]:
-    """Least squares with no intercept. Whatever the data leave open keeps its sign as the coefficient."""
-    # Where two levels have the same rows, a sub-model appears twice, and the copy with the sign -1 stays.
-    # Rounding would otherwise tell the two apart. `Method.sub_models` puts such twins half the list apart.
-    twins = (signs < 0) & (sizes == jnp.roll(sizes, len(sizes) // 2 + 1))
-    # Unlike `lstsq`, `pinv` has a derivative that stays finite when columns vanish.
-    return signs + jnp.linalg.pinv(jnp.where(twins[None, :], 0, predicted)) @ (wanted - predicted @ signs)

@@ -1,13 +1,13 @@
-"""From a user's dataset to the nested rows that a fit reads."""
+"""From a user's dataset to the ordered rows that a fit reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.errors import MfjaxError
+from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import screening
 from mfjax.multifidelity.composition import elements_of, formulas_of
 from mfjax.multifidelity.descriptors import Descriptor
@@ -28,7 +28,13 @@ class Table:
 
     @property
     def sizes(self) -> Int[np.ndarray, " levels"]:
-        return self.labels.mask.sum(axis=0)
+        """The frames that have each level or a dearer one."""
+        return (self.depths[:, None] > np.arange(len(self.labels.levels))[None]).sum(axis=0)
+
+    @property
+    def depths(self) -> Int[np.ndarray, " frames"]:
+        """Each frame's dearest level, counted from 1."""
+        return (self.labels.mask * np.arange(1, len(self.labels.levels) + 1)[None]).max(axis=1)
 
     def keys(self) -> list[bytes]:
         """Equal for frames that the descriptor cannot tell apart."""
@@ -75,16 +81,33 @@ def select(
     frames, labels = frames[rows], labels.take(rows)
     screening.check_states(frames)
     table = _merge_duplicates(Table(frames, descriptor.describe(frames), labels))
-    screening.check_nesting(table.frames, table.labels)
+    if method.delta:
+        screening.check_baseline(table.frames, table.labels)
     screening.check_values(table.frames, table.labels)
     counts = table.sizes if sizes is None else np.array(sizes)[used]
-    table = _draw(_nest(table, seed), counts)
+    table = _draw(_order(table, seed), counts)
     # A baseline label serves only on a frame that has a dearer one.
     table = table.take(np.arange(counts[int(method.delta)]))
-    if counts[-1] < 2:
-        raise MfjaxError(
-            f"One frame has a label at the target level {labels.levels[-1]}. Label several more."
-        )
+    scarce = table.labels.mask.sum(axis=0) < 2
+    if scarce.any():
+        raise MfjaxError(f"Fewer than two frames have {labels.levels[scarce.argmax()]}. Label several more.")
+    return table
+
+
+def validation_table(
+    data: Dataset, name: str, training: Table, method: Method, descriptor: Descriptor
+) -> Table:
+    """The target and any baseline labels of enough frames, none of which is a training frame."""
+    levels = training.labels.levels[:1] * method.delta + training.labels.levels[-1:]
+    method.require_validation_points(len(data), len(training.sizes))
+    with about("The validation set"):
+        labels = replace(labels_at(data, name, levels, training.labels.unit, training.frames), levels=levels)
+        frames = replace(data, labels={}, hamiltonians={})
+        screening.check_values(frames, labels)
+        table, seen = Table(frames, descriptor.describe(frames), labels), set(training.keys())
+        for frame, key in zip(frames.ids, table.keys(), strict=True):
+            if key in seen:
+                raise MfjaxError(f"Frame {frame} is also a training frame. Remove it from one of the two.")
     return table
 
 
@@ -116,9 +139,9 @@ def _merge_duplicates(table: Table) -> Table:
     return Table(frames, table.features, merged).take(np.array(list(first.values())))
 
 
-def _nest(table: Table, seed: int) -> Table:
+def _order(table: Table, seed: int) -> Table:
     """Order the rows so that each level's come first, and else at random with the formulas evenly spread."""
-    random, depths = np.random.default_rng(seed), table.labels.mask.sum(axis=1)
+    random, depths = np.random.default_rng(seed), table.depths
     groups = np.char.add(formulas_of(table.frames), np.char.mod(" %d", depths))
     places = np.zeros(len(groups))
     for group in np.unique(groups):
@@ -128,10 +151,10 @@ def _nest(table: Table, seed: int) -> Table:
 
 
 def _draw(table: Table, sizes: Int[np.ndarray, " levels"]) -> Table:
-    """Keep the first sizes[f] labels of each level of a nested table."""
+    """Keep the first sizes[f] labels of each level of an ordered table."""
     if (np.diff(sizes, append=1) > 0).any() or (sizes > table.sizes).any():
         raise MfjaxError(
-            f"The sizes {tuple(sizes.tolist())} must be positive, never grow, and stay within the labels at hand, "
+            f"The sizes {tuple(sizes.tolist())} must be positive, never grow, and stay within "
             f"{tuple(table.sizes.tolist())}."
         )
     labels = table.labels
@@ -140,11 +163,3 @@ def _draw(table: Table, sizes: Int[np.ndarray, " levels"]) -> Table:
         values, labels.levels, unit=labels.unit, costs=labels.costs, definition=labels.definition
     )
     return Table(table.frames, table.features, kept)
-
-
-def hold_out(table: Table, n_models: int) -> tuple[Table, Table]:
-    """Split a validation set off the rows of a nested table that have the target level."""
-    available = int(table.sizes[-1])
-    count = min(max(available // 4, 3 * n_models), available // 2)
-    rows = np.arange(available - count, available)
-    return table.take(np.setdiff1d(np.arange(len(table.frames)), rows)), table.take(rows)
