@@ -6,16 +6,19 @@ from operator import add, mul
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 from pyscf import gto
 
+# x, y and z are separate arrays: XLA does not vectorise a loop that reads them from one.
+Points = tuple[Float[Array, " _"], ...]
 Polynomial = dict[tuple[int, ...], float]
 
 
 class Shells(eqx.Module):
     """All shells of one angular momentum. Padding has zero coefficients."""
 
-    centres: Float[Array, "3 shells"]
+    centres: Points
     primitives: Int[Array, "depth shells"]
     coefficients: Float[Array, "depth shells"]
     first_orbital: Int[Array, " shells"]
@@ -24,7 +27,7 @@ class Shells(eqx.Module):
 class Basis(eqx.Module):
     """Primitive Gaussians, and the shells that contract them, listed by angular momentum."""
 
-    centres: Float[Array, "3 primitives"]
+    centres: Points
     exponents: Float[Array, " primitives"]
     shells: tuple[Shells, ...]
 
@@ -34,33 +37,22 @@ class Basis(eqx.Module):
             [group.first_orbital + m for ell, group in enumerate(self.shells) for m in range(2 * ell + 1)]
         )
 
-    def around(self, origin: Float[Array, " 3"], dtype: type) -> "Basis":
-        """The basis seen from `origin`, so that rounding it to `dtype` costs no digits near there."""
-
-        def moved(centres: Array) -> Array:
-            return (centres - origin[:, None]).astype(dtype)
-
-        shells = (
-            Shells(moved(g.centres), g.primitives, g.coefficients.astype(dtype), g.first_orbital)
-            for g in self.shells
+    def gaussians(self, points: Points, dtype: DTypeLike = float) -> Float[Array, "primitives points"]:
+        return jnp.exp(
+            -self.exponents.astype(dtype)[:, None] * squared_distances(points, self.centres, dtype)
         )
-        return Basis(moved(self.centres), self.exponents.astype(dtype), tuple(shells))
 
-    def gaussians(self, points: Float[Array, "3 points"]) -> Float[Array, "primitives points"]:
-        squared = _total([d * d for d in _offsets(points, self.centres)])
-        return jnp.exp(-self.exponents[:, None] * squared)
-
-    def values(self, points: Float[Array, "3 points"]) -> list[Float[Array, "rows points"]]:
+    def values(self, points: Points, dtype: DTypeLike = float) -> list[Float[Array, "rows points"]]:
         """φ, ∂φ/∂x, ∂φ/∂y and ∂φ/∂z. With φ = R(r²) Y(r), ∇φ = 2 R' Y r + R ∇Y."""
-        gaussians = self.gaussians(points)
+        gaussians, rates = self.gaussians(points, dtype), -2 * self.exponents.astype(dtype)
         blocks = []
         for ell, group in enumerate(self.shells):
             terms = [
-                (c[:, None] * gaussians.at[k].get(mode="promise_in_bounds"), -2 * self.exponents[k][:, None])
-                for c, k in zip(group.coefficients, group.primitives, strict=True)
+                (c[:, None] * gaussians.at[k].get(mode="promise_in_bounds"), rates[k][:, None])
+                for c, k in zip(group.coefficients.astype(dtype), group.primitives, strict=True)
             ]
             radial, slope = _total([t for t, _ in terms]), _total([t * a for t, a in terms])
-            offsets = _offsets(points, group.centres)
+            offsets = _offsets(points, group.centres, dtype)
             for harmonic in _solid_harmonics(ell):
                 outward = _times(slope, harmonic, offsets)
                 gradient = [
@@ -77,8 +69,14 @@ def _total(terms: list[Array]) -> Array:
     return reduce(add, terms)
 
 
-def _offsets(points: Array, centres: Array) -> list[Array]:
-    return [p[None, :] - c[:, None] for p, c in zip(points, centres, strict=True)]
+def _offsets(points: Points, centres: Points, dtype: DTypeLike) -> list[Array]:
+    # Rounding after the subtraction keeps the digits that core orbitals need far from the origin.
+    return [(p[None, :] - c[:, None]).astype(dtype) for p, c in zip(points, centres, strict=True)]
+
+
+def squared_distances(points: Points, centres: Points, dtype: DTypeLike = float) -> Float[Array, "_ _"]:
+    """One row for each centre."""
+    return _total([d * d for d in _offsets(points, centres, dtype)])
 
 
 def _times(factor: Array, polynomial: Polynomial, offsets: list[Array]) -> Array:

@@ -39,11 +39,10 @@ def build_basis(mol: gto.Mole, shape: Shape) -> Basis:
                 ell, exponents[shell]
             )
             first[slot] = first_orbitals[shell] + column * (2 * ell + 1)
-        groups.append(Shells(*jax.device_put((where, primitives, coefficients, first))))
+        groups.append(Shells(*jax.device_put((tuple(where), primitives, coefficients, first))))
+    rates = np.pad(np.concatenate(exponents), (0, shape.n_primitives - starts[-1]), constant_values=1)
     table = padded(np.repeat(centres, counts, axis=1), 3, shape.n_primitives)
-    return Basis(
-        *jax.device_put((table, padded(np.concatenate(exponents), shape.n_primitives))), tuple(groups)
-    )
+    return Basis(*jax.device_put((tuple(table), rates)), tuple(groups))
 
 
 def _zeros(rows: int, columns: int) -> np.ndarray:

@@ -34,12 +34,9 @@ def energy_and_fock(
             if integrals is None:
                 raise MfjaxError("This system has no long-range integrals. Build it with functional=...")
             field -= fraction / 2 * integrals.exchange(density, occupied)
-    total = system.nuclear_repulsion + jnp.vdot(density, system.core + field / 2)
-    if system.basis is not None and system.grid is not None:
-        dtype = jnp.float32 if system.mixed_precision else jnp.float64
-        xc, potential = exchange_correlation(functional, system.basis, system.grid, density, occupied, dtype)
-        total, field = total + xc, field + potential
-    return total, system.core + field
+    xc, potential = exchange_correlation(system, density, occupied)
+    total = system.nuclear_repulsion + jnp.vdot(density, system.core + field / 2) + xc
+    return total, system.core + field + potential
 
 
 def from_orbitals(

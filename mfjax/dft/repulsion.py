@@ -3,15 +3,14 @@
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
-from mfjax.dft.streams import accumulate, keep, on_cpu
+from mfjax.dft.blocks import accumulate, keep, on_cpu
 
 
 def auxiliary_block() -> int:
     """How many auxiliary functions are unpacked at a time. Their number is padded to a multiple of it."""
-    return 8 if on_cpu() else 128
+    return 16 if on_cpu() else 128
 
 
 def pair_index(n: int) -> np.ndarray:
@@ -49,15 +48,16 @@ class Fitted(eqx.Module):
         n, size = len(density), auxiliary_block()
         pairs = pair_index(n)
 
-        def add_block(total: Array, index: Array) -> Array:
-            packed = lax.dynamic_slice_in_dim(self.three_centre, index * size, size)
+        def add_block(total: Array, packed: Array) -> Array:
             block = packed[np.arange(size)[None, :, None], pairs[:, None, :]].reshape(n, size * n)
             if occupied is None:
                 return total + (density @ block).reshape(-1, n).T @ block.reshape(-1, n)
             half = keep((occupied.T @ block).reshape(-1, n))
             return total + 2 * (half.T @ half)
 
-        return accumulate(add_block, jnp.zeros_like(density), len(self.three_centre) // size)
+        return accumulate(
+            add_block, jnp.zeros_like(density), self.three_centre.reshape(-1, size, n * (n + 1) // 2)
+        )
 
 
 class Exact(eqx.Module):

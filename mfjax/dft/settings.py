@@ -1,6 +1,5 @@
 """What a PySCF mean-field object asks for, and the refusal of what cannot be honoured."""
 
-import copy
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,6 +10,7 @@ from pyscf.dft import libxc, numint
 from pyscf.lib.exceptions import BasisNotFoundError
 
 from mfjax.dft.functional import Functional
+from mfjax.dft.grid import private_grids
 from mfjax.errors import MfjaxError, require_float64
 
 # An object that takes one of these methods from anywhere else is not plain Kohn-Sham theory.
@@ -47,10 +47,7 @@ class Settings:
             functional = _functional(solver) if kohn_sham else Functional.named("hf")
         if functional.family != "hf" and not kohn_sham:
             raise MfjaxError("Hartree-Fock has no grid to integrate this functional on. Start from RKS.")
-        grids = None
-        if functional.family != "hf":
-            grids = copy.copy(getattr(solver, "grids"))  # noqa: B009
-            grids.mol = solver.mol
+        grids = None if functional.family == "hf" else private_grids(vars(solver)["grids"], solver.mol)
         return cls(solver.mol, functional, grids, _auxiliary(solver, functional))
 
 

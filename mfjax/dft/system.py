@@ -12,7 +12,7 @@ from mfjax.data import Level
 from mfjax.dft import integrals
 from mfjax.dft.basis import Basis
 from mfjax.dft.functional import Functional
-from mfjax.dft.grid import Grid, build_grid, chunk_size
+from mfjax.dft.grid import Grid, build_grid
 from mfjax.dft.guess import minao_density
 from mfjax.dft.meanfield import mean_field
 from mfjax.dft.repulsion import Exact, Fitted
@@ -86,7 +86,7 @@ class System(eqx.Module):
         if settings.grids is not None:
             # JAX works on the weights while PySCF computes the integrals.
             basis = integrals.build_basis(mol, shape)
-            grid = build_grid(settings.grids, shape.n_points, n_atoms, chunk_size(n))
+            grid = build_grid(settings.grids, basis, shape.n_points, n_atoms)
 
         def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
             if settings.auxiliary is None:

@@ -1,59 +1,87 @@
 """The exchange-correlation energy and matrix, integrated chunk by chunk."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from mfjax.dft.basis import Basis
+from mfjax.dft.blocks import accumulate, computed_once, keep, recomputed
 from mfjax.dft.functional import FAMILIES, Functional
-from mfjax.dft.grid import Grid
-from mfjax.dft.streams import accumulate, keep
+from mfjax.dft.screening import select, tiers
+from mfjax.dft.system import System
+
+Total = tuple[Array, Array]
 
 
 def exchange_correlation(
-    functional: Functional,
-    basis: Basis,
-    grid: Grid,
-    density: Float[Array, "n n"],
-    occupied: Float[Array, "n k"] | None,
-    dtype: type,
+    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
 ) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
-    """E_xc and dE_xc/dD. Pass `occupied` where the density is 2 occupied occupiedᵀ.
+    """E_xc and dE_xc/dD. Pass `occupied` where the density is 2 occupied occupiedᵀ."""
+    basis, grid = system.basis, system.grid
+    if basis is None or grid is None:
+        return jnp.zeros(()), jnp.zeros_like(density)
+    dtype = jnp.float32 if system.mixed_precision else jnp.float64
 
-    Orbital values and their products are in `dtype`; the functional and all sums across chunks are in float64.
-    """
-    rows = basis.rows()
-    thin = occupied is not None and 2 * occupied.shape[1] < rows.size
-    state = (occupied[rows] if occupied is not None and thin else density[rows][:, rows]).astype(dtype)
+    def state_on(rows: Array) -> tuple[Array, bool]:
+        """The density on these orbitals, or its factor where that takes fewer operations to apply."""
+        if occupied is not None and 2 * occupied.shape[1] < len(rows):
+            return occupied[rows].astype(dtype), True
+        return density[rows[:, None], rows[None, :]].astype(dtype), False
 
-    def add_chunk(total: tuple[Array, Array], index: Array) -> tuple[Array, Array]:
-        points, weights = grid.points[index], grid.weights[index]
-        if dtype == jnp.float64:
-            values = basis.values(points)
-        else:
-            values = basis.around(points[:, 0], dtype).values((points - points[:, :1]).astype(dtype))
-        energy, half = _integrate(functional, values, weights, state, thin)
-        return total[0] + energy, total[1] + half
+    def add_selected(capacities: tuple[int, ...], total: Total, chunk: tuple) -> Total:
+        points, weights, ranking = chunk
+        local = select(basis, ranking.orders, capacities)
+        rows = local.rows()
+        energy, half = _integrate(system.functional, local, points, weights, *state_on(rows))
+        return total[0] + energy, total[1].at[rows[:, None], rows[None, :]].add(half.astype(float))
 
-    zero = jnp.zeros(()), jnp.zeros((rows.size, rows.size))
-    energy, half = accumulate(add_chunk, zero, len(grid.weights))
-    half = jnp.zeros_like(density).at[rows[:, None], rows[None, :]].add(half)
+    if grid.ranking is None:
+        rows = basis.rows()
+        state = state_on(rows)
+
+        def add(total: Total, chunk: tuple) -> Total:
+            energy, half = _integrate(system.functional, basis, *chunk, *state)
+            return total[0] + energy, total[1] + half
+
+        energy, half = accumulate(
+            add, (jnp.zeros(()), jnp.zeros((len(rows),) * 2)), (grid.points, grid.weights)
+        )
+        half = jnp.zeros_like(density).at[rows[:, None], rows[None, :]].add(half)
+    else:
+        branches = [recomputed(partial(add_selected, tier)) for tier in tiers(basis, system.shape.n_atoms)]
+        energy, half = accumulate(
+            lambda total, chunk: lax.switch(chunk[2].tier, branches, total, chunk),
+            (jnp.zeros(()), jnp.zeros_like(density)),
+            (grid.points, grid.weights, grid.ranking),
+        )
     return energy, half + half.T
 
 
 def _integrate(
-    functional: Functional, values: list[Array], weights: Array, state: Array, thin: bool
-) -> tuple[Array, Array]:
-    """One chunk's energy, and a matrix that gives its potential when added to its transpose."""
+    functional: Functional,
+    basis: Basis,
+    points: tuple[Array, ...],
+    weights: Array,
+    state: Array,
+    factored: bool,
+) -> Total:
+    """One chunk's energy, and a matrix that gives its potential when added to its transpose.
+
+    Orbital values and their products have the precision of `state`. The functional is always in float64.
+    """
     n_ingredients, dtype = FAMILIES[functional.family], state.dtype
-    phi, gradients = values[0], values[1:] if n_ingredients > 1 else []
+    values = basis.values(points, dtype)[: 4 if n_ingredients > 1 else 1]
+    phi, *gradients = values
 
     def applied(x: Array) -> Array:
-        return state @ (2 * (state.T @ x)) if thin else state @ x
+        return state @ ((2 * state.T) @ x) if factored else state @ x
 
     # ρ = φᵀDφ, ∇ρ/2 = ∇φᵀDφ and 2τ = ∇φᵀD∇φ, so the potential is Σ dE/dfield · dfield/dD.
     mixed = applied(phi)
-    fields = [(mixed * x).sum(axis=0) for x in [phi, *gradients]]
+    fields = [(mixed * x).sum(axis=0) for x in values]
     if n_ingredients == 3:
         fields.append(sum((applied(x) * x).sum(axis=0) for x in gradients))
 
@@ -61,9 +89,9 @@ def _integrate(
         ingredients = fields[0], 4 * sum(x * x for x in fields[1:4]), fields[-1] / 2
         return weights @ functional(*ingredients[:n_ingredients])
 
-    energy, slopes = jax.value_and_grad(energy_of)([keep(x).astype(float) for x in fields])
-    slopes = [(slope / 2).astype(dtype)[None, :] for slope in slopes]
-    half = sum(slope * x for slope, x in zip(slopes, [phi, *gradients], strict=False)) @ phi.T
+    energy, slopes = jax.value_and_grad(energy_of)([keep(computed_once(x)).astype(float) for x in fields])
+    slopes = [computed_once((slope / 2).astype(dtype))[None, :] for slope in slopes]
+    half = sum(slope * x for slope, x in zip(slopes, values, strict=False)) @ phi.T
     if n_ingredients == 3:
         half += sum((slopes[4] * x) @ x.T for x in gradients)
     return energy, half
