@@ -1,11 +1,13 @@
 """Kohn-Sham density-functional theory in JAX."""
 
-from mfjax.dft.background import prefetch
+from mfjax.dft.background import prefetch, serial_blas
 from mfjax.dft.eigen import eigh
 from mfjax.dft.functional import Functional
 from mfjax.dft.guess import minao_density
 from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
+from mfjax.dft.meanfield import mean_field
 from mfjax.dft.occupied import density_matrix
+from mfjax.dft.properties import dipole, forces, in_field, populations
 from mfjax.dft.self_consistent import Solution, scf
 from mfjax.dft.shapes import Shape, few_shapes
 from mfjax.dft.system import System
@@ -16,13 +18,19 @@ __all__ = [
     "Solution",
     "System",
     "density_matrix",
+    "dipole",
     "eigh",
     "energy",
     "few_shapes",
     "fock",
     "fock_from_hamiltonian",
     "fock_from_orbitals",
+    "forces",
+    "in_field",
+    "mean_field",
     "minao_density",
+    "populations",
     "prefetch",
     "scf",
+    "serial_blas",
 ]

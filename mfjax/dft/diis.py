@@ -39,7 +39,7 @@ def extrapolate(history: History, value: Array, error: Array) -> tuple[History, 
 
 
 def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolerance: float) -> Array:
-    """x with operator(x) = right, or NaN if none is found: a derivative has no other way to report failure."""
+    """x with operator(x) = right, or NaN if none is found: a derivative has no status to report."""
     target = tolerance * jnp.linalg.norm(right)
 
     def step(state: tuple[History, Array, Array]) -> tuple[History, Array, Array]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float
 
 from mfjax.errors import MfjaxError
@@ -35,6 +36,7 @@ def orthogonaliser(s: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return vectors * jnp.where(dropped, 0, jax.lax.rsqrt(jnp.where(dropped, 1, -norms)))[None, :]
 
 
+@jax.default_matmul_precision("highest")
 def diagonalise(
     h: Float[Array, "n n"], x: Float[Array, "n n"]
 ) -> tuple[Float[Array, " n"], Float[Array, "n n"]]:
@@ -47,10 +49,15 @@ def diagonalise(
     return jnp.where(dropped, DROPPED_ENERGY, energies), jnp.where(dropped[None, :], 0, x @ vectors)
 
 
+def degeneracy(dtype: DTypeLike) -> float:
+    """The gap below which two levels count as one: half the working digits."""
+    return float(jnp.finfo(dtype).eps) ** 0.5
+
+
 def inverse_gaps(energies: Float[Array, " n"]) -> Float[Array, "n n"]:
-    """1 / (ε_j - ε_i) at [i, j], and zero for pairs that are degenerate to half the working digits."""
+    """1 / (ε_j - ε_i) at [i, j], and zero for degenerate pairs."""
     gaps = energies[None, :] - energies[:, None]
-    degenerate = jnp.abs(gaps) < jnp.finfo(gaps.dtype).eps ** 0.5
+    degenerate = jnp.abs(gaps) < degeneracy(gaps.dtype)
     return jnp.where(degenerate, 0, 1 / jnp.where(degenerate, 1, gaps))
 
 
@@ -64,6 +71,7 @@ def _forward(h: Array, s: Array, truncation: float | None) -> tuple[tuple[Array,
     return solution, solution
 
 
+@jax.default_matmul_precision("highest")
 def _backward(
     truncation: float | None, solution: tuple[Array, Array], cotangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:

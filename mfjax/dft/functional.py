@@ -92,7 +92,9 @@ class Functional(eqx.Module):
         if long_range_exchange is not None and not omega > 0:
             raise MfjaxError("Long-range exchange needs a range parameter. Give a positive omega.")
         # Functions inside a module, such as an activation, must stay out of the leaves for plain jax.jit.
-        self.arrays, self.skeleton = eqx.partition(energy_density, eqx.is_array_like)
+        self.arrays, self.skeleton = eqx.partition(
+            energy_density, lambda leaf: eqx.is_array(leaf) or isinstance(leaf, float)
+        )
         self.family, self.omega = family, omega
         self.exact_exchange, self.long_range_exchange = (
             None if fraction is None else jnp.asarray(fraction, float)
@@ -116,7 +118,12 @@ class Functional(eqx.Module):
             corrected = parse_dft(name)[1:]
         except (KeyError, ValueError, NotImplementedError, IndexError) as error:
             raise refusal from error
-        if any(corrected) or any(number not in _TERMS for number, _ in parts):
+        # PySCF fits purely short-range exchange in a metric of its own.
+        if (
+            any(corrected)
+            or (own_omega and not long_range)
+            or any(number not in _TERMS for number, _ in parts)
+        ):
             raise refusal
         omega = own_omega if omega is None else float(omega)
         if omega < 0 or bool(omega) != bool(own_omega):

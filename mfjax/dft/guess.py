@@ -8,6 +8,7 @@ from pyscf.scf import atom_hf
 
 from mfjax.errors import MfjaxError
 
+_SINGULAR = 1e-11  # combinations of basis functions with so small a norm are rounding noise
 _HEAVIEST = 96  # the last element of the ANO basis
 
 
@@ -42,5 +43,5 @@ def minao_density(mol: gto.Mole) -> np.ndarray:
         [],
     )
     overlap, cross = mol.intor_symmetric("int1e_ovlp"), gto.intor_cross("int1e_ovlp", mol, free)
-    orbitals = np.linalg.solve(overlap, cross)
+    orbitals = np.linalg.pinv(overlap, rtol=_SINGULAR, hermitian=True) @ cross
     return (orbitals * np.concatenate([_free_atom(z)[1] for z, _ in atoms])) @ orbitals.T

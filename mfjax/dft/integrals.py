@@ -6,13 +6,15 @@ import jax
 import numpy as np
 import scipy.linalg
 from jaxtyping import Array
-from pyscf import gto, lib
+from pyscf import ao2mo, gto, lib
 from pyscf.df.incore import LINEAR_DEP_THR
 
 from mfjax.dft.basis import Basis, Shells
 from mfjax.dft.repulsion import Exact, Fitted, auxiliary_block, pair_index
 from mfjax.dft.shapes import Shape, contractions
 
+_BLAS: Any = scipy.linalg.blas
+_LAPACK: Any = scipy.linalg.lapack
 _SCRATCH = 2**23  # elements of a temporary block
 
 
@@ -35,9 +37,8 @@ def build_basis(mol: gto.Mole, shape: Shape) -> Basis:
             size = counts[shell]
             where[:, slot] = centres[:, shell]
             primitives[:, slot] = starts[shell] + np.minimum(np.arange(depth), size - 1)
-            coefficients[:size, slot] = mol.bas_ctr_coeff(shell)[:, column] * gto.gto_norm(
-                ell, exponents[shell]
-            )
+            # libcint's own coefficients, which include each primitive's norm.
+            coefficients[:size, slot] = mol._env[mol._bas[shell, gto.PTR_COEFF] + column * size :][:size]
             first[slot] = first_orbitals[shell] + column * (2 * ell + 1)
         groups.append(Shells(*jax.device_put((tuple(where), primitives, coefficients, first))))
     rates = np.pad(np.concatenate(exponents), (0, shape.n_primitives - starts[-1]), constant_values=1)
@@ -57,15 +58,14 @@ def _adopt(matrix: np.ndarray) -> Array:
 
 
 def _whitening(metric: np.ndarray) -> np.ndarray:
-    """W with WᵀW = metric⁻¹. Like PySCF, drop the null space only where Cholesky fails."""
+    """Lower-triangular W with WᵀW = metric⁻¹. Like PySCF, drop the null space only where Cholesky fails."""
     try:
         lower = scipy.linalg.cholesky(metric, lower=True, check_finite=False)
     except scipy.linalg.LinAlgError:
         values, vectors = scipy.linalg.eigh(metric)
-        kept = values > LINEAR_DEP_THR
-        return (vectors[:, kept] / np.sqrt(values[kept])).T
-    lapack: Any = scipy.linalg.lapack
-    return lapack.dtrtri(lower, lower=True)[0]
+        root = vectors / np.sqrt(np.where(values > LINEAR_DEP_THR, values, np.inf))
+        return np.linalg.qr(root.T[:, ::-1], mode="r")[::-1, ::-1]
+    return _LAPACK.dtrtri(lower, lower=True)[0]
 
 
 def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Fitted:
@@ -90,18 +90,18 @@ def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, 
     whitening = padded(_whitening(metric), n_rows, n_rows)
     if not exchange:
         return Fitted(_adopt(integrals), _adopt(whitening))
-    for start, stop in lib.prange(0, n_pairs, _SCRATCH // n_rows):
-        integrals[:, start:stop] = whitening @ integrals[:, start:stop]
-    return Fitted(_adopt(integrals), None)
+    whitened = _BLAS.dtrmm(1.0, whitening, integrals.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+    return Fitted(_adopt(whitened), None)
 
 
-def exact(mol: gto.Mole, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Exact:
-    """Four-centre integrals of 1/r or, for exchange alone, of erf(ωr)/r."""
+def exact(mol: gto.Mole, stored: Any, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Exact:
+    """Four-centre integrals of 1/r or, for exchange alone, of erf(ωr)/r. `stored` may hold the former."""
     mol = mol.copy()
     mol.omega = omega
     n_pairs, pairs = mol.nao * (mol.nao + 1) // 2, pair_index(mol.nao)
     direct = _zeros(shape.n_pairs, shape.n_pairs)
-    direct[:n_pairs, :n_pairs] = lib.unpack_tril(mol.intor("int2e", aosym="s8"))
+    packed = mol.intor("int2e", aosym="s8") if omega or stored is None else stored
+    direct[:n_pairs, :n_pairs] = ao2mo.restore(4, packed, mol.nao)
     if not exchange:
         return Exact(_adopt(direct), None)
     crossed = _zeros(shape.n_pairs, shape.n_pairs)

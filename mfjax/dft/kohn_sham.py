@@ -31,8 +31,8 @@ def energy_and_fock(
         (functional.long_range_exchange, system.long_range),
     ):
         if fraction is not None:
-            if integrals is None:
-                raise MfjaxError("This system has no long-range integrals. Build it with functional=...")
+            if integrals is None or not integrals.has_exchange:
+                raise MfjaxError("This system has no exchange integrals. Build it again with functional=...")
             field -= fraction / 2 * integrals.exchange(density, occupied)
     xc, potential = exchange_correlation(system, density, occupied)
     total = system.nuclear_repulsion + jnp.vdot(density, system.core + field / 2) + xc
@@ -69,7 +69,7 @@ def fock(system: System, density: ArrayLike) -> Float[Array, "n n"]:
 
 @jax.jit
 def fock_from_orbitals(system: System, occupied: ArrayLike) -> Float[Array, "n n"]:
-    """The Fock matrix of the density 2 occupied occupiedᵀ. It is faster than `fock`, most of all for hybrids."""
+    """The Fock matrix of the density 2 occupied occupiedᵀ. For hybrids it is faster than `fock`."""
     require_float64("mfjax.dft")
     occupied, n = jnp.asarray(occupied), system.shape.n_orbitals
     if occupied.ndim != 2 or len(occupied) != n or jnp.iscomplexobj(occupied):

@@ -19,6 +19,7 @@ def _orthonormal(vectors: Array, metric: Array) -> Array:
     return solve_triangular(lower, vectors.T, lower=True).T
 
 
+@jax.default_matmul_precision("highest")
 def occupied_orbitals(
     h: Float[Array, "n n"], s: Float[Array, "n n"], n_occupied: ArrayLike, width: int
 ) -> Float[Array, "n width"]:
@@ -55,6 +56,7 @@ def occupied_orbitals(
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _density_matrix(h: Array, s: Array, n_occupied: ArrayLike) -> Array:
     occupied = occupied_orbitals(h, s, n_occupied, len(h))
     return 2 * occupied @ occupied.T
@@ -63,7 +65,7 @@ def _density_matrix(h: Array, s: Array, n_occupied: ArrayLike) -> Array:
 def density_matrix(h: ArrayLike, s: ArrayLike, n_occupied: ArrayLike) -> Float[Array, "n n"]:
     """D = 2 C_occ C_occᵀ from the lowest `n_occupied` solutions of HC = SCε. `n_occupied` may be traced.
 
-    Derivatives in `h` and `s` are exact whatever is degenerate among the occupied or among the virtual orbitals.
+    Derivatives in `h` and `s` are exact whatever is degenerate among the occupied, or the virtual, orbitals.
     """
     h, s = symmetric_pair(h, s)
     if isinstance(n_occupied, int | np.integer) and not 0 <= n_occupied <= len(h):

@@ -35,6 +35,10 @@ class Fitted(eqx.Module):
     three_centre: Float[Array, "auxiliary pairs"]
     whitening: Float[Array, "auxiliary auxiliary"] | None
 
+    @property
+    def has_exchange(self) -> bool:
+        return self.whitening is None
+
     def coulomb(self, density: Float[Array, "n n"]) -> Float[Array, "n n"]:
         fit = self.three_centre @ _pack(density)
         if self.whitening is not None:
@@ -65,6 +69,10 @@ class Exact(eqx.Module):
 
     direct: Float[Array, "pairs pairs"] | None
     crossed: Float[Array, "pairs pairs"] | None
+
+    @property
+    def has_exchange(self) -> bool:
+        return self.crossed is not None
 
     def coulomb(self, density: Float[Array, "n n"]) -> Float[Array, "n n"]:
         assert self.direct is not None

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from mfjax.dft.background import serial_blas
 from mfjax.dft.diis import History, extrapolate, solve_near_identity
-from mfjax.dft.eigen import DROPPED_ENERGY, diagonalise, orthogonaliser
+from mfjax.dft.eigen import DROPPED_ENERGY, degeneracy, diagonalise, orthogonaliser
 from mfjax.dft.kohn_sham import energy_and_fock, filled, from_orbitals, matrix_of, occupied_of
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
@@ -101,12 +102,27 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     return solution, (energy_dot, fock_dot, density_dot, None, None)
 
 
-def _gap(system: System, fock: Array) -> Array:
-    levels = diagonalise(lax.stop_gradient(fock), orthogonaliser(lax.stop_gradient(system.overlap)))[0]
-    return jnp.diff(jnp.append(levels, DROPPED_ENERGY))[system.n_occupied - 1]
+def _gap(system: System, fock: Array, density: Array) -> Array:
+    """The lowest empty level less the highest filled one: negative if the filling is out of order."""
+    levels, orbitals = diagonalise(fock, orthogonaliser(system.overlap))
+    covariant = system.overlap @ orbitals
+    full = ((density @ covariant) * covariant).sum(axis=0) > 1
+    return jnp.where(full, DROPPED_ENERGY, levels).min() - jnp.where(full, levels, -DROPPED_ENERGY).max()
 
 
 @jax.jit
+def _scf(system: System, hamiltonian: ArrayLike | None, density: ArrayLike | None, limits: tuple) -> Solution:
+    if hamiltonian is None:
+        guess = matrix_of(system, system.guess if density is None else density)
+        start_energy, start = energy_and_fock(*lax.stop_gradient((system, guess)))
+    else:
+        start_energy, start = jnp.array(jnp.inf, float), lax.stop_gradient(matrix_of(system, hamiltonian))
+    energy, fock, final, cycles, stationary = _solve(system, (start, start_energy, limits))
+    gap = _gap(*lax.stop_gradient((system, fock, final)))
+    converged = stationary & (gap > degeneracy(gap.dtype))
+    return Solution(energy, fock, final, gap, cycles, cycles + (hamiltonian is None), converged)
+
+
 def scf(
     system: System,
     hamiltonian: ArrayLike | None = None,
@@ -118,23 +134,17 @@ def scf(
 ) -> Solution:
     """Iterate to self-consistency from a Hamiltonian, a density or, by default, the MINAO density.
 
-    The tolerances are PySCF's `conv_tol` and `conv_tol_grad`: by default 1e-10 and 1e-7 Eh, and 1e-5 for both
-    in mixed precision. Always read `converged`. Derivatives with respect to the system are those of the
-    exact solution, in either mode and to any order.
+    The tolerances are PySCF's `conv_tol` and `conv_tol_grad`: by default 1e-10 and 1e-7 Eh, and 1e-5 for
+    both in mixed precision. Always read `converged`, which also demands a positive gap. Derivatives with
+    respect to the system are those of the solution, in either mode and to any order.
     """
     if hamiltonian is not None and density is not None:
         raise MfjaxError("An SCF has one starting point. Give a Hamiltonian or a density, not both.")
-    if hamiltonian is None:
-        start_density = matrix_of(system, system.guess if density is None else density)
-        start_energy, start = energy_and_fock(*lax.stop_gradient((system, start_density)))
-    else:
-        start_energy, start = jnp.array(jnp.inf, float), lax.stop_gradient(matrix_of(system, hamiltonian))
     defaults = _TOLERANCES[system.mixed_precision]
     limits = (
-        jnp.asarray(defaults[0] if energy_tolerance is None else energy_tolerance),
-        jnp.asarray(defaults[1] if gradient_tolerance is None else gradient_tolerance),
-        jnp.asarray(max_cycles),
+        jnp.asarray(defaults[0] if energy_tolerance is None else energy_tolerance, float),
+        jnp.asarray(defaults[1] if gradient_tolerance is None else gradient_tolerance, float),
+        jnp.asarray(max_cycles, int),
     )
-    energy, fock, final, cycles, converged = _solve(system, (start, start_energy, limits))
-    gap = _gap(system, fock)
-    return Solution(energy, fock, final, gap, cycles, cycles + (hamiltonian is None), converged)
+    with serial_blas():
+        return jax.block_until_ready(_scf(system, hamiltonian, density, limits))

@@ -1,5 +1,6 @@
 """One geometry at one level of theory, as the arrays that a Fock build reads."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import equinox as eqx
@@ -10,6 +11,7 @@ from pyscf import gto
 
 from mfjax.data import Level
 from mfjax.dft import integrals
+from mfjax.dft.background import serial_blas
 from mfjax.dft.basis import Basis
 from mfjax.dft.functional import Functional
 from mfjax.dft.grid import Grid, build_grid
@@ -25,7 +27,8 @@ class System(eqx.Module):
     """A closed-shell molecule, ready for `fock` and `scf`. Atomic units; orbitals in PySCF's order.
 
     Padded orbitals and atoms come last and are zero everywhere, even in the overlap. `guess` is the
-    MINAO density. `position_integrals` is ⟨i|r|j⟩ about the origin of the coordinates.
+    MINAO density. `position_integrals` is ⟨i|r|j⟩ about the origin of the coordinates. The integrals
+    are data, not functions of `positions`: forces come from `forces`, not from `jax.grad`.
     """
 
     overlap: Float[Array, "n n"]
@@ -75,51 +78,56 @@ class System(eqx.Module):
         orbitals on the grid in float32.
         """
         settings = Settings.read(solver, functional)
-        mol, functional, own = settings.mol, settings.functional, Shape.of_settings(settings)
+        own = Shape.of_settings(settings)
         shape = shape or own
         if Shape.covering([shape, own]) != shape:
             raise MfjaxError(
                 f"This molecule needs {own} and does not fit {shape}. Pad to Shape.covering(...)."
             )
         _require_memory(settings, shape)
-        n, n_atoms, grid, basis = shape.n_orbitals, shape.n_atoms, None, None
-        if settings.grids is not None:
-            # JAX works on the weights while PySCF computes the integrals.
-            basis = integrals.build_basis(mol, shape)
-            grid = build_grid(settings.grids, basis, shape.n_points, n_atoms)
+        # BLAS threads repay their spinning only on the products of a large molecule.
+        with serial_blas() if shape.n_orbitals < 200 else nullcontext():
+            return _build(solver, settings, shape, mixed_precision)
 
-        def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
-            if settings.auxiliary is None:
-                return integrals.exact(mol, shape, exchange=exchange, omega=omega)
-            return integrals.fitted(mol, settings.auxiliary, shape, exchange=exchange, omega=omega)
 
-        with mol.with_common_origin((0, 0, 0)):
-            position_integrals = mol.intor_symmetric("int1e_r")
-        orbital_atoms = np.repeat(np.arange(mol.natm), np.diff(mol.aoslice_by_atom()[:, 2:])[:, 0])
-        arrays = {
-            "overlap": integrals.padded(_real(solver.get_ovlp(mol), "get_ovlp", mol.nao), n, n),
-            "core": integrals.padded(_real(solver.get_hcore(mol), "get_hcore", mol.nao), n, n),
-            "guess": integrals.padded(minao_density(mol), n, n),
-            "position_integrals": integrals.padded(position_integrals, 3, n, n),
-            "orbital_mask": np.arange(n) < mol.nao,
-            "orbital_atoms": integrals.padded(orbital_atoms, n),
-            "n_occupied": np.array(own.n_occupied),
-            "charges": integrals.padded(mol.atom_charges().astype(float), n_atoms),
-            "positions": integrals.padded(mol.atom_coords(), n_atoms, 3),
-            "nuclear_repulsion": np.array(solver.energy_nuc(), float),
-        }
-        return cls(
-            **jax.device_put(arrays),
-            functional=functional,
-            repulsion=two_electron(functional.exact_exchange is not None),
-            long_range=None
-            if functional.long_range_exchange is None
-            else two_electron(True, functional.omega),
-            basis=basis,
-            grid=grid,
-            shape=shape,
-            mixed_precision=mixed_precision,
-        )
+def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool) -> System:
+    mol, functional = settings.mol, settings.functional
+    n, n_atoms, grid, basis = shape.n_orbitals, shape.n_atoms, None, None
+    if settings.grids is not None:
+        # JAX works on the weights while PySCF computes the integrals.
+        basis = integrals.build_basis(mol, shape)
+        grid = build_grid(settings.grids, basis, shape.n_points, n_atoms)
+
+    def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
+        if settings.auxiliary is None:
+            return integrals.exact(mol, solver._eri, shape, exchange=exchange, omega=omega)
+        return integrals.fitted(mol, settings.auxiliary, shape, exchange=exchange, omega=omega)
+
+    with mol.with_common_origin((0, 0, 0)):
+        position_integrals = mol.intor_symmetric("int1e_r")
+    orbital_atoms = np.repeat(np.arange(mol.natm), np.diff(mol.aoslice_by_atom()[:, 2:])[:, 0])
+    arrays = {
+        "overlap": integrals.padded(_real(solver.get_ovlp(mol), "get_ovlp", mol.nao), n, n),
+        "core": integrals.padded(_real(solver.get_hcore(mol), "get_hcore", mol.nao), n, n),
+        "guess": integrals.padded(minao_density(mol), n, n),
+        "position_integrals": integrals.padded(position_integrals, 3, n, n),
+        "orbital_mask": np.arange(n) < mol.nao,
+        "orbital_atoms": integrals.padded(orbital_atoms, n),
+        "n_occupied": np.array(mol.nelectron // 2),
+        "charges": integrals.padded(mol.atom_charges().astype(float), n_atoms),
+        "positions": integrals.padded(mol.atom_coords(), n_atoms, 3),
+        "nuclear_repulsion": np.array(solver.energy_nuc(), float),
+    }
+    return System(
+        **jax.device_put(arrays),
+        functional=functional,
+        repulsion=two_electron(functional.exact_exchange is not None),
+        long_range=None if functional.long_range_exchange is None else two_electron(True, functional.omega),
+        basis=basis,
+        grid=grid,
+        shape=shape,
+        mixed_precision=mixed_precision,
+    )
 
 
 def _real(matrix: Any, source: str, n: int) -> np.ndarray:

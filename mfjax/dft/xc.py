@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from mfjax.dft.basis import Basis
@@ -12,8 +13,11 @@ from mfjax.dft.blocks import accumulate, computed_once, keep, recomputed
 from mfjax.dft.functional import FAMILIES, Functional
 from mfjax.dft.screening import select, tiers
 from mfjax.dft.system import System
+from mfjax.errors import MfjaxError
 
 Total = tuple[Array, Array]
+# By default a GPU would round the factors of a float32 product to three digits.
+_product = partial(jnp.matmul, precision="highest")
 
 
 def exchange_correlation(
@@ -21,15 +25,18 @@ def exchange_correlation(
 ) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
     """E_xc and dE_xc/dD. Pass `occupied` where the density is 2 occupied occupiedᵀ."""
     basis, grid = system.basis, system.grid
-    if basis is None or grid is None:
+    if system.functional.family == "hf":
         return jnp.zeros(()), jnp.zeros_like(density)
+    if basis is None or grid is None:
+        raise MfjaxError("This system has no grid for its functional. Build it again with functional=...")
     dtype = jnp.float32 if system.mixed_precision else jnp.float64
 
-    def state_on(rows: Array) -> tuple[Array, bool]:
-        """The density on these orbitals, or its factor where that takes fewer operations to apply."""
-        if occupied is not None and 2 * occupied.shape[1] < len(rows):
-            return occupied[rows].astype(dtype), True
-        return density[rows[:, None], rows[None, :]].astype(dtype), False
+    def state_on(rows: Array) -> tuple[Array, Array | None]:
+        """The density on these orbitals, and its factor where that takes fewer operations to apply."""
+        block = density[rows[:, None], rows[None, :]].astype(dtype)
+        if occupied is None or 2 * occupied.shape[1] >= len(rows):
+            return block, None
+        return block, lax.stop_gradient(occupied)[rows].astype(dtype)
 
     def add_selected(capacities: tuple[int, ...], total: Total, chunk: tuple) -> Total:
         points, weights, ranking = chunk
@@ -60,25 +67,41 @@ def exchange_correlation(
     return energy, half + half.T
 
 
+@jax.custom_jvp
+def _apply(density: Array, factor: Array | None, values: Array) -> Array:
+    """density @ values, through the factor C of density = 2CCᵀ where there is one."""
+    if factor is None:
+        return _product(density, values)
+    return _product(factor, _product(2 * factor.T, values))
+
+
+@partial(_apply.defjvp, symbolic_zeros=True)
+def _apply_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # Through the density a gradient takes one matrix product, and through its factor four.
+    (density, _, values), (density_dot, _, values_dot) = primals, tangents
+    result = _apply(*primals)
+    moving = (density_dot, values), (density, values_dot)
+    products = (_product(a, b) for a, b in moving if SymbolicZero not in (type(a), type(b)))
+    return result, sum(products, jnp.zeros_like(result))
+
+
 def _integrate(
     functional: Functional,
     basis: Basis,
     points: tuple[Array, ...],
     weights: Array,
-    state: Array,
-    factored: bool,
+    density: Array,
+    factor: Array | None,
 ) -> Total:
     """One chunk's energy, and a matrix that gives its potential when added to its transpose.
 
-    Orbital values and their products have the precision of `state`. The functional is always in float64.
+    Orbital values and their products have the precision of `density`. The functional is always in float64.
     """
-    n_ingredients, dtype = FAMILIES[functional.family], state.dtype
+    n_ingredients, dtype = FAMILIES[functional.family], density.dtype
     values = basis.values(points, dtype)[: 4 if n_ingredients > 1 else 1]
     phi, *gradients = values
 
-    def applied(x: Array) -> Array:
-        return state @ ((2 * state.T) @ x) if factored else state @ x
-
+    applied = partial(_apply, density, factor)
     # ρ = φᵀDφ, ∇ρ/2 = ∇φᵀDφ and 2τ = ∇φᵀD∇φ, so the potential is Σ dE/dfield · dfield/dD.
     mixed = applied(phi)
     fields = [(mixed * x).sum(axis=0) for x in values]
@@ -91,7 +114,7 @@ def _integrate(
 
     energy, slopes = jax.value_and_grad(energy_of)([keep(computed_once(x)).astype(float) for x in fields])
     slopes = [computed_once((slope / 2).astype(dtype))[None, :] for slope in slopes]
-    half = sum(slope * x for slope, x in zip(slopes, values, strict=False)) @ phi.T
+    half = _product(sum(slope * x for slope, x in zip(slopes, values, strict=False)), phi.T)
     if n_ingredients == 3:
-        half += sum((slopes[4] * x) @ x.T for x in gradients)
+        half += sum(_product(slopes[4] * x, x.T) for x in gradients)
     return energy, half
