@@ -32,26 +32,29 @@ class TiledCholesky(eqx.Module):
         count, tile = blocks.shape[:2]
         real = jnp.arange(count * tile).reshape(count, tile) < size
 
-        def remainder(tiles: Array, i: Array, j: Array) -> Array:
-            """Kᵢⱼ less the sum over k < j of Lᵢₖ Lⱼₖᵀ."""
-            block = jnp.where(real[i][:, None] & real[j][None, :], kernel.matrix(blocks[i], blocks[j]), 0)
-            return fori_loop(0, j, lambda k, rest: rest - tiles[_at(i, k)] @ tiles[_at(j, k)].T, block)
+        def add_column(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            def subtract(i: Array, tiles: Array) -> Array:
+                """Store Kᵢⱼ less the sum over k < j of Lᵢₖ Lⱼₖᵀ."""
+                block = jnp.where(real[i][:, None] & real[j][None, :], kernel.matrix(blocks[i], blocks[j]), 0)
+                block = fori_loop(0, j, lambda k, rest: rest - tiles[_at(i, k)] @ tiles[_at(j, k)].T, block)
+                return tiles.at[_at(i, j)].set(block)
 
-        def add_row(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            def add_tile(j: Array, tiles: Array) -> Array:
+            def divide(i: Array, tiles: Array) -> Array:
                 # LAPACK works by columns, so solving for the transpose spares it a reordering.
-                block = triangular_solve(
-                    tiles[_at(j, j)].T, remainder(tiles, i, j).T, left_side=True, transpose_a=True
-                )
+                block = triangular_solve(corner.T, tiles[_at(i, j)].T, left_side=True, transpose_a=True)
                 return tiles.at[_at(i, j)].set(block.T)
 
-            tiles = fori_loop(0, i, add_tile, state[0])
-            block = remainder(tiles, i, i) + jnp.diag(jnp.where(real[i], ridge, 1))
-            block = cholesky(block, symmetrize_input=False)
-            return tiles.at[_at(i, i)].set(block), jnp.minimum(state[1], jnp.diag(block).min())
+            # All products come before all solves: on a CPU the two run in different thread pools, and
+            # each pool's idle threads keep spinning for a while after a switch.
+            tiles = fori_loop(j, count, subtract, state[0])
+            corner = cholesky(
+                tiles[_at(j, j)] + jnp.diag(jnp.where(real[j], ridge, 1)), symmetrize_input=False
+            )
+            tiles = fori_loop(j + 1, count, divide, tiles.at[_at(j, j)].set(corner))
+            return tiles, jnp.minimum(state[1], jnp.diag(corner).min())
 
         empty = jnp.zeros((count * (count + 1) // 2, tile, tile), features.dtype)
-        tiles, pivot = fori_loop(0, count, add_row, (empty, jnp.ones((), features.dtype)))
+        tiles, pivot = fori_loop(0, count, add_column, (empty, jnp.ones((), features.dtype)))
         # A squared pivot is 1 less a sum of up to `size` terms. NaN, from a negative one, fails too.
         return cls(tiles, pivot**2 > 4 * jnp.sqrt(size.astype(pivot.dtype)) * jnp.finfo(pivot.dtype).eps)
 

@@ -16,7 +16,7 @@ from mfjax.multifidelity.tiles import pad_rows
 _FEWEST_FORMULAS = 8
 # Fewer frames of one formula do not show how far that molecule moves.
 _FEWEST_FRAMES = 16
-_REMEDY = "Add such frames to the training data, or remove this one."
+_REMEDY = "Train on such frames too, remove this one, or ask to extrapolate."
 
 
 class Domain(eqx.Module):
@@ -80,11 +80,12 @@ class Domain(eqx.Module):
     def check_geometry(self, queries: Dataset, features: Float[np.ndarray, "frames d"]) -> None:
         """Refuse other units of length, other atom orders where they matter, and remote geometries."""
         shortest, (low, high) = _shortest_distances(queries), self.shortest
-        odd = (shortest < 0.6 * low) | (shortest > 1.4 * high)
+        odd = (shortest < 0.6 * low) | (shortest > 1.5 * high)
         if odd.any():
             raise MfjaxError(
                 f"The closest atoms of frame {queries.ids[odd.argmax()]} are {shortest[odd.argmax()]:.2f} "
-                f"apart, against {low:.2f} to {high:.2f} Å in training. Give positions in Å, not bohr."
+                f"apart, against {low:.2f} to {high:.2f} Å in training. Positions are in Å, not bohr. "
+                f"If they are right: {_REMEDY}"
             )
         formulas, known = formulas_of(queries), np.array(self.formulas)
         few_molecules = len(set(self.formulas)) < _FEWEST_FORMULAS

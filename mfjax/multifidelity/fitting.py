@@ -85,11 +85,8 @@ def fit(
     weights, error, used_ridge = _combine(table, terms, offsets, chosen, setting, ridge is None, held)
 
     spread = float(np.nanmean(np.abs(terms.sum(axis=1))))
-    if ridge is not None and error > 10 * spread + 1e-9 * np.nanmax(np.abs(steps)):
-        raise MfjaxError(
-            f"With the ridge {ridge:g}, the leave-one-out error ({error:.3g}) is far above that of the "
-            f"offsets alone ({spread:.3g}). Raise the ridge, or omit it to have it tuned."
-        )
+    # The offsets saw the rows that were left out, which shrinks each error by about one less their leverage.
+    optimism = 1 - offsets[-1].leverage or np.nan
     used = [part.labels for part in (given, held) if part is not None]
     counts = Counter[str]()
     for part in used:
@@ -111,8 +108,8 @@ def fit(
         length_scale=float(setting.length_scale),
         ridge=float(used_ridge),
         tuned=tuple(key for key, value in omitted.items() if value is None),
-        error=error,
-        spread=spread,
+        error=error / optimism,
+        spread=spread / optimism,
     )
     domain = Domain.of(table.frames, elements, layout.covering(table.frames))
     baseline = Offset.fit(table.frames, values[:, 0], elements) if chosen.delta else None
@@ -121,6 +118,11 @@ def fit(
         # A frame that the model would refuse as a query must not have shaped its coefficients.
         with about("The validation set"):
             model.predict(validation)
+    if ridge is not None and error > 10 * spread + 1e-9 * np.nanmax(np.abs(steps)):
+        raise MfjaxError(
+            f"With the ridge {ridge:g}, the leave-one-out error ({error:.3g}) is far above that of the "
+            f"offsets alone ({spread:.3g}). Raise the ridge, or omit it to have it tuned."
+        )
     return model
 
 

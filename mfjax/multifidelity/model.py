@@ -1,20 +1,18 @@
 """A fitted model: it predicts from frames, describes itself, and lives in one file."""
 
-import json
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import h5py
 import numpy as np
 from ase.data import chemical_symbols
 from jaxtyping import Float
 
-from mfjax.data import Dataset, Level
+from mfjax.data import Dataset
 from mfjax.data.files import create_file, open_file
+from mfjax.data.store import read_dataset, write_dataset
 from mfjax.errors import MfjaxError, about, require_float64
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.descriptors import DESCRIPTORS
 from mfjax.multifidelity.domain import Domain
 from mfjax.multifidelity.kernels import KERNELS
@@ -25,7 +23,6 @@ from mfjax.multifidelity.training import labels_at
 
 FORMAT_VERSION = 1
 _KIND = "kernel model"
-_FRAME_ARRAYS = ("numbers", "positions", "charges", "spins")
 
 
 class Model(eqx.Module):
@@ -72,7 +69,7 @@ class Model(eqx.Module):
         """Refuse frames whose atoms, charge or spin the training labels do not cover."""
         self.domain.check_composition(frames)
         for level, offset in zip(self.record.levels[-len(self.offsets) :], self.offsets, strict=True):
-            doubtful = offset.doubt(frames) > 3 * self.error
+            doubtful = offset.doubt(frames) > 3 * np.nan_to_num(self.error)
             if doubtful.any():
                 raise MfjaxError(
                     f"The labels at {level} do not determine the offset for the composition of frame "
@@ -99,12 +96,9 @@ class Model(eqx.Module):
 
     def save(self, path: str | Path) -> None:
         """Write one self-contained HDF5 file, which docs/multifidelity.md describes."""
-        frames = self.domain.frames
         with create_file(path, _KIND, FORMAT_VERSION) as file:
-            file.attrs["record"] = json.dumps(asdict(self.record))
-            file.attrs["theory"] = json.dumps([asdict(level) for level in frames.theory])
-            file.create_dataset("ids", data=frames.ids, dtype=h5py.string_dtype())
-            file.update({name: getattr(frames, name) for name in _FRAME_ARRAYS})
+            file.attrs["record"] = self.record.to_json()
+            write_dataset(file.create_group("frames"), self.domain.frames)
             file.update(weights=self.weights, elements=self.domain.elements)
             named = {f"offsets/{index}": offset for index, offset in enumerate(self.offsets)}
             for name, offset in (named | {"baseline_offset": self.baseline_offset}).items():
@@ -158,7 +152,7 @@ class Model(eqx.Module):
 
     @property
     def error(self) -> float:
-        """The leave-one-out MAE at the target level."""
+        """The leave-one-out MAE at the target level. It is NaN when the offsets use up every target label."""
         return self.record.error
 
     def __repr__(self) -> str:
@@ -175,7 +169,9 @@ class Model(eqx.Module):
             "label cost": "not recorded" if self.cost is None else f"{self.cost:,.1f} CPU seconds",
             "kernel": f"{self.kernel} on {record.descriptor}, length scale {self.length_scale:.4g}, "
             f"ridge {self.ridge:.3g}" + f" (tuned: {tuned})" * bool(tuned),
-            "error": f"{self.error:.3g}{unit} (leave-one-out MAE; offsets alone give {record.spread:.3g})",
+            "error": "unknown, for lack of target labels"
+            if np.isnan(self.error)
+            else f"{self.error:.3g}{unit} (leave-one-out MAE; offsets alone give {record.spread:.3g})",
             "needs": f"each frame's value at {self.baseline}" if self.baseline else "geometries alone",
         }
         title = (
@@ -187,23 +183,15 @@ class Model(eqx.Module):
 def load(path: str | Path) -> Model:
     """Open a model that `Model.save` wrote."""
     require_float64("A kernel model")
-    with open_file(path, _KIND, FORMAT_VERSION) as opened, about(path):
+    with open_file(path, _KIND, FORMAT_VERSION) as opened:
         file: Any = opened
-        stored = json.loads(file.attrs["record"])
-        record = Record(**{key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()})  # pyright: ignore[reportArgumentType]
-        frames = Dataset(
-            ids=tuple(file["ids"].asstr()[()]),
-            **{name: file[name][()] for name in _FRAME_ARRAYS},
-            labels={},
-            hamiltonians={},
-            theory=tuple(Level(**level) for level in json.loads(file.attrs["theory"])),
-        )
+        record = Record.from_json(file.attrs["record"])
+        frames = read_dataset(file["frames"])
 
         def offset(name: str) -> Offset:
             return Offset(**{field.name: file[name][field.name][()] for field in fields(Offset)})
 
-        choose("kernel", record.kernel, KERNELS)
-        descriptor = DESCRIPTORS[choose("descriptor", record.descriptor, DESCRIPTORS)].covering(frames)
+        descriptor = DESCRIPTORS[record.descriptor].covering(frames)
         return Model(
             record,
             Domain.of(frames, file["elements"][()], descriptor),

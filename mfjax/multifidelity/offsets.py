@@ -14,9 +14,9 @@ _FEWEST_FORMULAS = 4
 class Offset(eqx.Module):
     """A constant plus a share per atom of each element, fitted by least squares.
 
-    `unknown` projects a composition onto what the fitted frames left undetermined, and `scale` is the median
-    size of the determined shares. `spread` is the standard deviation of what the offset leaves of the
-    fitted values, and NaN when they were too few to tell.
+    `unknown` projects a composition onto what the fitted frames left undetermined, and `scale` is the
+    median size of the determined shares. `spread` is the standard deviation of what the offset leaves of
+    the fitted values, and NaN when they were too few to tell. `leverage` is its parameters per value.
     """
 
     elements: Int[np.ndarray, " elements"]
@@ -24,6 +24,7 @@ class Offset(eqx.Module):
     unknown: Float[np.ndarray, "elements+1 elements+1"]
     scale: float
     spread: float
+    leverage: float
 
     @classmethod
     def fit(
@@ -42,13 +43,8 @@ class Offset(eqx.Module):
             shares, squares, freedom = np.zeros_like(shares), values.var() * count, count - 1
         shares[0] = values.mean() - mean[1:] @ shares[1:]
         unknown = np.eye(len(mean)) - np.linalg.pinv(design, rcond=1e-10) @ design
-        return cls(
-            elements,
-            shares,
-            unknown,
-            float(scale),
-            float(np.sqrt(squares / freedom)) if freedom > 4 else np.nan,
-        )
+        spread = float(np.sqrt(squares / freedom)) if freedom > 4 else np.nan
+        return cls(elements, shares, unknown, float(scale), spread, float(1 - freedom / count))
 
     def __call__(self, frames: Dataset) -> Float[np.ndarray, " frames"]:
         return _design(frames, self.elements) @ self.shares

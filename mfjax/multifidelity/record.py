@@ -1,6 +1,7 @@
 """What a fitted model says about itself."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
@@ -28,3 +29,11 @@ class Record:
     tuned: tuple[str, ...]
     error: float
     spread: float
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Record":
+        stored = json.loads(text)
+        return cls(**stored | {name: tuple(stored[name]) for name in ("levels", "counts", "tuned")})

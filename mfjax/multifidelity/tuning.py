@@ -14,6 +14,8 @@ from mfjax.multifidelity.regression import BLOCK, try_regression
 # The search runs over log₂ of the length scale in median distances, and log₁₀ of the ridge.
 _GRID = ((-3, 0, 3, 6), (-11, -8, -5, -2))
 _LOWER, _UPPER = (-9, -12), (9, 1)
+# Leaving out one of fewer rows than this only measures extrapolation, so they get a plain interpolant.
+_FEWEST_ROWS, _PLAIN = 8, (1, -8)
 _MOVES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
 
 
@@ -38,7 +40,13 @@ def tune(
     """
     if length_scale is not None and ridge is not None:
         return Setting(kernel or "matern", length_scale, ridge)
-    names = [kernel] if kernel else ["matern"] if length_scale else ["matern", "laplacian"]
+    names = (
+        [kernel]
+        if kernel
+        else ["matern"]
+        if length_scale or len(terms) < _FEWEST_ROWS
+        else ["matern", "laplacian"]
+    )
     return min(_search(features[:BLOCK], terms[:BLOCK], name, length_scale, ridge) for name in names)[1]
 
 
@@ -66,6 +74,8 @@ def _search(
         result = try_regression(kind(trial.length_scale), features, terms, sizes, trial.ridge)
         return float(np.linalg.norm(np.abs(result.left_out_errors).sum(axis=0) / sizes)) if result else np.inf
 
+    if len(terms) < _FEWEST_ROWS:
+        return np.inf, setting(_PLAIN)
     best = min(product(*_GRID), key=lambda point: score(setting(point)))
     for step in (2, 1):
         while True:

@@ -1,0 +1,57 @@
+"""Peak memory of the whole process, for the paper's largest fit or for a gradient through a fit.
+
+python benchmarks/kernel_memory.py largest     # 32,768 points; about five minutes
+python benchmarks/kernel_memory.py gradient    # 8,192 points
+"""
+
+import argparse
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from kernel_problem import LENGTH_SCALE, RIDGE, sample, sizes
+from measure import median_seconds, peak_gib, print_table, timed
+
+from mfjax import multifidelity as mf
+
+
+def largest(n_rows: int = 32768) -> None:
+    (features, labels), (queries, truth) = sample(n_rows, seed=0), sample(1000, seed=1)
+    fit = jax.jit(lambda x, y: mf.solve(mf.Matern(LENGTH_SCALE), x, y, sizes(n_rows), RIDGE))
+    compilation, compiled = timed(lambda: fit.lower(features, labels).compile())
+    seconds, f = timed(lambda: compiled(features, labels))
+    peak, error = peak_gib(), float(np.abs(f(queries) - truth[:, -1]).mean() / truth[:, -1].std())
+    square, product = jnp.ones((4096, 4096)), jax.jit(jnp.matmul)
+    product(square, square).block_until_ready()
+    rate = 2 * len(square) ** 3 / median_seconds(lambda: product(square, square), repeats=3)
+    print_table(
+        ["Points", "Peak (GiB)", "Compilation (s)", "Fit (s)", "n³/3 as matrix products (s)", "MAE / spread"],
+        [(n_rows, peak, compilation, seconds, n_rows**3 / 3 / rate, error)],
+    )
+
+
+def gradient(n_rows: int = 8192) -> None:
+    (features, labels), (queries, truth) = sample(n_rows, seed=0), sample(1000, seed=1)
+
+    def loss(length_scale: jax.Array, ridge: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+        f = mf.solve(mf.Matern(length_scale), x, y, sizes(n_rows), ridge)
+        return jnp.mean((f(queries) - truth[:, -1]) ** 2)
+
+    arguments = (LENGTH_SCALE, RIDGE, features, labels)
+    slope = jax.jit(jax.grad(loss, argnums=(0, 1, 2, 3)))
+    compilation, compiled = timed(lambda: slope.lower(*arguments).compile())
+    seconds, slopes = timed(lambda: compiled(*arguments))
+    peak, value = peak_gib(), jax.jit(loss)
+    difference = (value(LENGTH_SCALE + 1, *arguments[1:]) - value(LENGTH_SCALE - 1, *arguments[1:])) / 2
+    assert all(np.isfinite(part).all() for part in slopes)
+    print_table(
+        ["Points", "Peak (GiB)", "Compilation (s)", "Gradient (s)", "dL/dσ", "Finite difference"],
+        [(n_rows, peak, compilation, seconds, float(slopes[0]), float(difference))],
+    )
+
+
+if __name__ == "__main__":
+    cases = {"largest": largest, "gradient": gradient}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=cases)
+    cases[parser.parse_args().case]()

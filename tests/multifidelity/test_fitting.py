@@ -1,0 +1,262 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import psutil
+import pytest
+
+import mfjax
+from mfjax import Dataset, Labels, MfjaxError
+from mfjax import multifidelity as mf
+from mfjax.multifidelity.coefficients import shrink_coefficients
+from mfjax.multifidelity.composition import formulas_of
+from mfjax.multifidelity.regression import regress
+from mfjax.multifidelity.submodels import solve_columns
+
+FIXED = {"length_scale": 50.0, "ridge": 1e-9}
+
+
+@pytest.fixture(scope="module")
+def validation(sample):
+    return sample(["H2O", "NH3", "H2CO"], (30, 30, 30), seed=2)
+
+
+@pytest.mark.parametrize("method", mf.METHODS)
+def test_equals_the_core_on_labels_less_their_offsets(method, train, validation, queries):
+    delta, values = "delta" in method, train.labels["energy"].values
+    columns = {"krr": [2], "delta": [0, 2]}.get(method, [0, 1, 2])
+    # The three molecules take turns, and each one's offset is the mean of each step between levels.
+    steps = np.diff(values[:, columns], axis=1, prepend=0).reshape(-1, 3, len(columns))
+    means = np.nanmean(steps, axis=0).cumsum(axis=1)
+
+    def prepare(data):
+        features = mf.DESCRIPTORS["coulomb"].covering(train).describe(data)
+        return features, data.labels["energy"].values[:, columns] - np.tile(means, (len(data) // 3, 1))
+
+    sizes, (x, y) = np.array([126, 48, 18])[columns], prepare(queries)
+    f = mf.solve(mf.Matern(50.0), *prepare(train), sizes, 1e-9, method=method, validation=prepare(validation))
+    expected = (f(x, y[:, 0]) if delta else f(x)) + np.tile(means[:, -1], 20)
+    model = mf.fit(train, method, descriptor="coulomb", validation=validation, **FIXED)
+    np.testing.assert_allclose(model.predict(queries), expected, atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize("method", list(mf.METHODS)[1:])
+def test_cheap_labels_help_with_total_energies_by_default(method, train, queries, mae):
+    model = mf.fit(train, method)
+    assert mae(model, queries) < 0.6 * mae(mf.fit(train, "krr"), queries)
+    assert 0.3 < model.error / mae(model, queries) < 3
+
+
+def test_an_intensive_property(train, queries, relabel, mae):
+    def gap(data):
+        bond = np.linalg.norm(data.positions[:, 0] - data.positions[:, 1], axis=1)
+        value = 4 + 3 * (data.n_atoms == 3) + np.sin(3 * bond)
+        return relabel(data, np.where(data.labels["energy"].mask, value[:, None] * [[1.2, 1.05, 1]], np.nan))
+
+    model = mf.fit(gap(train))
+    assert mae(model, gap(queries)) < 0.5 * model.record.spread < 0.1
+
+
+def test_tuning_beats_poor_choices_and_keeps_what_is_given(train, queries, model, mae):
+    assert mae(model, queries) < 0.5 * mae(mf.fit(train, length_scale=0.3, ridge=1e-9), queries)
+    assert mae(model, queries) < 0.5 * mae(mf.fit(train, length_scale=50.0, ridge=1.0), queries)
+    half = mf.fit(train, length_scale=20.0)
+    assert (half.kernel, half.length_scale, half.record.tuned) == ("matern", 20.0, ("ridge",))
+    assert mf.fit(train, kernel="gaussian", ridge=1e-7).ridge == 1e-7
+
+
+def test_noisy_labels_get_a_larger_ridge(train, model, relabel):
+    noise = np.random.default_rng(0).normal(0, 1e-3, (len(train), 1))
+    assert (
+        mf.fit(relabel(train, train.labels["energy"].values + noise), kernel="matern").ridge
+        > 100 * model.ridge
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "counts"),
+    [
+        ("krr", {"high": 18}),
+        ("delta", {"low": 18, "high": 18}),
+        ("mfml", {"low": 126, "mid": 48, "high": 18}),
+        ("o-mfml", {"low": 126, "mid": 48, "high": 48}),
+        ("mf-delta", {"low": 48, "mid": 48, "high": 18}),
+        ("o-mf-delta", {"low": 78, "mid": 48, "high": 48}),
+    ],
+)
+def test_every_label_used_is_charged(method, counts, train, validation):
+    model = mf.fit(train, method, validation=validation, **FIXED)
+    assert model.counts == counts
+    assert model.cost == sum({"low": 1, "mid": 10, "high": 100}[level] * n for level, n in counts.items())
+
+
+def test_draws_cover_the_molecules_and_follow_the_seed(train, queries):
+    draws = [mf.fit(train, sizes=(12, 6, 3), seed=seed, **FIXED) for seed in (0, 0, 1)]
+    assert draws[0].counts == {"low": 12, "mid": 6, "high": 3}
+    assert all(len(set(formulas_of(model.domain.frames[:3]))) == 3 for model in draws)
+    np.testing.assert_array_equal(draws[0].predict(queries), draws[1].predict(queries))
+    assert draws[0].domain.frames.ids != draws[2].domain.frames.ids
+
+
+def test_the_error_estimate_allows_for_the_offsets(train):
+    # A huge ridge leaves the offsets alone, whose true leave-one-out error is known.
+    energies = train.labels["energy"].values[:18, -1].reshape(6, 3)
+    errors = energies - (energies.sum(axis=0, keepdims=True) - energies) / 5
+    assert mf.fit(train, "krr", length_scale=1.0, ridge=1e9).error == pytest.approx(np.abs(errors).mean())
+    assert "unknown, for lack" in repr(mf.fit(train, sizes=(12, 6, 3), **FIXED))
+
+
+def test_methods_and_hyperparameters_share_one_compilation(train, model):
+    before = solve_columns._cache_size()
+    for width, method in enumerate(mf.METHODS, start=10):
+        mf.fit(train, method, kernel=model.kernel, length_scale=width, ridge=1e-7 / width)
+    assert solve_columns._cache_size() == before
+
+
+def test_the_order_of_the_frames_does_not_matter(train, queries):
+    shuffled = train[np.random.default_rng(0).permutation(len(train))]
+    np.testing.assert_allclose(
+        mf.fit(shuffled, **FIXED).predict(queries), mf.fit(train, **FIXED).predict(queries), atol=1e-9, rtol=0
+    )
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_gaps_in_a_cheap_level_waste_no_expensive_label(level, train, queries, relabel, mae):
+    values = train.labels["energy"].values.copy()
+    values[:48:2, level] = np.nan
+    model = mf.fit(relabel(train, values), **FIXED)
+    assert model.counts == dict(zip(["low", "mid", "high"], np.isfinite(values).sum(axis=0), strict=True))
+    assert mae(model, train[:18]) < 1e-5
+    assert mae(model, queries) < 0.7 * mae(mf.fit(train, "krr", **FIXED), queries)
+
+
+def test_a_frame_listed_once_per_level_is_merged(train, queries):
+    rows, levels = np.nonzero(train.labels["energy"].mask)
+    values = np.where(levels[:, None] == [[0, 1, 2]], train.labels["energy"].values[rows], np.nan)
+    split = Dataset.from_frames(train.numbers[rows], train.positions[rows] + levels[:, None, None])
+    model = mf.fit(split.with_labels("energy", Labels.from_array(values, ["low", "mid", "high"])), **FIXED)
+    assert model.counts == {"low": 126, "mid": 48, "high": 18}
+    assert model.cost is None
+    np.testing.assert_allclose(
+        model.predict(queries), mf.fit(train, **FIXED).predict(queries), atol=1e-9, rtol=0
+    )
+
+
+def test_duplicates_with_different_labels_are_refused(train, relabel):
+    twice = train[[*range(125), 0]]
+    values = twice.labels["energy"].values.copy()
+    values[-1] += 0.1
+    with pytest.raises(MfjaxError, match="one geometry, but the labels"):
+        mf.fit(relabel(twice, values))
+
+
+@pytest.mark.parametrize(
+    ("rows", "level", "factor", "method", "message"),
+    [
+        (4, 2, 0, "mfml", "Frame 4 has the label 0 at high"),
+        (slice(None), 1, 27.2114, "mfml", "one unit"),
+        (slice(None), 1, np.nan, "mfml", "mid has no labels"),
+        (slice(1, None), 2, np.nan, "krr", "Fewer than two"),
+        (3, 0, np.nan, "delta", "Frame 3 lacks the baseline"),
+    ],
+)
+def test_faulty_labels_are_refused(rows, level, factor, method, message, train, relabel):
+    values = train.labels["energy"].values.copy()
+    values[rows, level] *= factor
+    with pytest.raises(MfjaxError, match=message):
+        mf.fit(relabel(train, values), method)
+
+
+@pytest.mark.parametrize("method", ["krr", "mfml"])
+def test_levels_given_dearest_first_are_refused(method, train):
+    with pytest.raises(MfjaxError, match="probably as low,mid,high"):
+        mf.fit(train, method, levels="high,mid,low")
+    with pytest.raises(MfjaxError, match="cost 100"):
+        mf.fit(train[:18], method, levels="high,mid,low")
+
+
+def test_one_formula_in_two_charge_states_is_refused(train):
+    with pytest.raises(MfjaxError, match="Frame 6 is H2O with charge 1"):
+        mf.fit(replace(train, charges=(np.arange(len(train)) == 6).astype(int)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"length_scale": 1e6, "ridge": 0.0}, "Raise the ridge"),
+        ({"length_scale": -1.0}, "must be positive"),
+        ({"kernel": "cubic"}, "Choose from matern"),
+        ({"descriptor": "soap"}, "Choose from bag-of-bonds"),
+        ({"sizes": (200, 10, 5)}, "stay within"),
+        ({"sizes": (10, 5)}, "one for each"),
+    ],
+)
+def test_refused_options(options, message, train):
+    with pytest.raises(MfjaxError, match=message):
+        mf.fit(train, **options)
+
+
+def test_a_ridge_that_overfits_wildly_is_refused():
+    lengths = np.array([1, 1.00002, 1.3, 1.6, 2])
+    data = Dataset.from_frames([1, 1], lengths[:, None, None] * np.eye(2, 3)[None])
+    data = data.with_labels("energy", Labels.from_array([[1], [2], [1.5], [1], [2]], ["only"]))
+    with pytest.raises(MfjaxError, match="far above that of the offsets"):
+        mf.fit(data, length_scale=0.3, ridge=1e-13)
+
+
+def test_a_tuned_ridge_is_raised_until_the_factorisation_succeeds():
+    arguments = mf.Matern(1.0), np.zeros((4, 11)), np.ones((4, 1)), np.array([4]), 1e-20
+    assert 1e-16 < regress(*arguments, may_raise_ridge=True).ridge < 1e-11
+
+
+def test_unfit_validation_sets_are_refused(train, validation, sample):
+    for held, message in [
+        (validation[:9], "at least 10"),
+        (train[:18], "also a training frame"),
+        (validation.without_labels(), "no labels"),
+        (sample(["CH4"], (12, 12, 12)), "not among the model's molecules"),
+    ]:
+        with pytest.raises(MfjaxError, match=message):
+            mf.fit(train, "o-mfml", validation=held, **FIXED)
+
+
+def test_coefficients_leave_their_signs_only_on_evidence():
+    random, signs = np.random.default_rng(0), np.array([1.0, 1.0, -1.0])
+    predicted, noise = random.normal(size=(40, 3)), random.normal(0, 0.01, 40)
+    np.testing.assert_array_equal(shrink_coefficients(predicted, predicted @ signs + noise, signs)[0], signs)
+    found, errors = shrink_coefficients(predicted, predicted @ [2, 0, 1] + noise, signs)
+    np.testing.assert_allclose(found, [2, 0, 1], atol=0.02)
+    assert 0.005 < errors.std() < 0.02
+
+
+@pytest.mark.parametrize("method", mf.METHODS)
+def test_three_frames_of_a_diatomic(method):
+    def curve(lengths):
+        energies = (1 - np.exp(0.74 - np.array(lengths))) ** 2
+        data = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, length]] for length in lengths])
+        return data.with_labels(
+            "energy", Labels.from_array(np.c_[0.9 * energies - 1, energies - 2], ["a", "b"])
+        )
+
+    predicted = mf.fit(curve([0.6, 0.74, 0.9]), method).predict(curve([0.7, 1.3]))
+    assert predicted[0] == pytest.approx(-2 + 0.0017, abs=0.003)
+    assert np.isfinite(predicted).all()
+
+
+def test_float32_mode_and_too_little_memory_are_refused(train, model, monkeypatch):
+    for work in (lambda: mf.fit(train), lambda: model.predict(train)):
+        with jax.enable_x64(False), pytest.raises(MfjaxError, match="jax_enable_x64"):
+            work()
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    with pytest.raises(MfjaxError, match="GiB are free"):
+        mf.fit(train)
+
+
+def test_qm7b_with_chlorine_at_the_cheap_levels_only(shared_data, mae):
+    levels = ["mp2_ccpvdz", "ccsdt_ccpvdz"]
+    train, test = (
+        mfjax.read(shared_data / "qm7b" / f"{part}.extxyz", levels=levels) for part in ("train", "test")
+    )
+    errors = [mae(mf.fit(train, method, kernel="matern"), test) for method in ("krr", "mfml")]
+    assert errors[1] < 0.7 * errors[0]
