@@ -16,7 +16,8 @@ from mfjax.hamiltonian.orbitals import ORDERS, Layout
 
 _TYPICAL_CORRECTION = 3e-3  # Eh: the scale of a block that no example shows, before its decay with distance
 _SMALLEST_SCALE = 1e-6  # Eh
-_SMOOTHING = 1e-2
+_OFFSET_KNOTS, _SCALE_KNOTS = 5.0, 3.0  # the distances over which the fits are smooth
+_NOISE = 0.1  # the variance of an example about the offset, relative to that of the offset itself
 
 
 class Example(NamedTuple):
@@ -123,27 +124,37 @@ def _fit_onsite(layout: Layout, data: Example) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _fit_pairs(layout: Layout, data: Example) -> tuple[np.ndarray, np.ndarray]:
+    """Both fits are very smooth, since the network would have to learn any wiggle in order to undo it.
+
+    They are made relative to the pair's slowest decay, so that near and far edges weigh alike.
+    """
     count, irreps = len(layout.elements), len(layout.irreps)
-    offsets, log_scales = (
-        np.zeros((count, count, N_KNOTS, irreps)),
-        np.zeros((count, count, N_KNOTS, ORDERS, irreps)),
-    )
-    steps = np.diff(np.eye(N_KNOTS), axis=0)
+    offsets = np.zeros((count, count, N_KNOTS, irreps))
+    log_scales = np.zeros((count, count, N_KNOTS, ORDERS, irreps))
+    apart = np.subtract.outer(np.arange(N_KNOTS), np.arange(N_KNOTS))
+    covariance, window = (np.exp(-((apart / knots) ** 2) / 2) for knots in (_OFFSET_KNOTS, _SCALE_KNOTS))
     components = np.abs(layout.expansion).any(axis=(3, 4)).sum(axis=1).clip(1)
     for a, b in np.ndindex(count, count):
-        chosen = (data.ends == (a, b)).all(axis=1) & data.weights.any(axis=1)
-        design = np.zeros((chosen.sum(), N_KNOTS))
-        np.put_along_axis(design, np.asarray(data.knots[chosen]), data.weights[chosen], axis=1)
-        left = np.array(data.pairs[chosen], np.float64)
-        seen = design.sum(axis=0)
-        # Neighbouring knots are tied together, and those without examples are pulled to zero.
-        penalty = _SMOOTHING * (steps.T @ steps * (1 + len(design) / N_KNOTS) + np.diag(1 / (1e-2 + seen)))
-        offsets[a, b] = np.linalg.solve(design.T @ design + penalty, design.T @ left[:, 0, 0])
-        left[:, 0, 0] -= design @ offsets[a, b]
-        squares = np.tensordot(design.T, (left**2).sum(axis=2) / components, axes=1)
-        seen = seen[:, None, None]
-        prior = _prior_scales(layout, a, b)[:, None, :] ** 2 / (1 + seen) ** 2
-        log_scales[a, b] = np.log((squares + prior) / (1 + seen) + _SMALLEST_SCALE**2) / 2
+        chosen = (data.ends == (a, b)).all(axis=1) & (data.weights.sum(axis=1) > 0.5)
+        splines = np.zeros((chosen.sum(), N_KNOTS))
+        np.put_along_axis(splines, data.knots[chosen], data.weights[chosen], axis=1)
+        prior = _prior_scales(layout, a, b) + _SMALLEST_SCALE
+        decay = prior.max(axis=1)
+        sizes = splines @ decay
+        design, left = splines * decay / sizes[:, None], data.pairs[chosen] / sizes[:, None, None, None]
+        # The mean of a Gaussian process, which returns to zero away from the examples.
+        normal = covariance @ design.T @ design + _NOISE * np.eye(N_KNOTS)
+        fitted = np.linalg.solve(normal, covariance @ design.T @ left[:, 0, 0])
+        left[:, 0, 0] -= design @ fitted
+        offsets[a, b] = decay[:, None] * fitted
+
+        weights = window @ splines.T
+        seen = weights.sum(axis=1)[:, None, None]
+        squares = (
+            np.tensordot(weights, (left**2).sum(axis=2) / components, axes=1) * decay[:, None, None] ** 2
+        )
+        variances = (squares + prior[:, None] ** 2 / (1 + seen) ** 2) / (1 + seen)
+        log_scales[a, b] = np.log(variances + _SMALLEST_SCALE**2) / 2
     return offsets, log_scales
 
 

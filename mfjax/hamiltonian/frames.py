@@ -34,9 +34,9 @@ class Frame(NamedTuple):
         return self.baseline + np.asarray(correction(model, self.molecule, self.padding))[0]
 
 
-def stack(frames: Sequence[Frame]) -> Molecules:
-    """Frames of one shape as a batch."""
-    return Molecules(*map(np.concatenate, zip(*(frame.molecule for frame in frames), strict=True)))
+def stack(batches: Sequence[Molecules]) -> Molecules:
+    """Batches of one shape as one."""
+    return Molecules(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 class Frames:
@@ -80,6 +80,11 @@ class Frames:
                 self._systems.offer(row, system)
                 yield self._frame(row, system), system
 
+    def inputs(self, row: int) -> tuple[Molecules, Padding]:
+        """What the network needs of a frame."""
+        group = self.groups[row]
+        return padded_frame(self.data, row, max(self.shapes[group].n_atoms, 2)), self._paddings[group]
+
     def residual(self, frame: Frame, system: dft.System, h: Matrix, purpose: str) -> float:
         """The mean of |H - F(D(H))| in hartree, by the Fock build that the baseline has compiled."""
         if not np.isfinite(h).all():
@@ -101,9 +106,7 @@ class Frames:
             baseline = np.asarray(dft.fock(system, system.guess))
             self.builds["baseline"] += 1
             self._baselines.offer(row, baseline)
-        group = self.groups[row]
-        molecules = padded_frame(self.data, row, max(self.shapes[group].n_atoms, 2))
-        return Frame(row, molecules, self._paddings[group], int(self.n_orbitals[row]), baseline)
+        return Frame(row, *self.inputs(row), int(self.n_orbitals[row]), baseline)
 
 
 def padded_frame(data: Dataset, row: int, n_atoms: int) -> Molecules:

@@ -19,6 +19,7 @@ from mfjax.hamiltonian.orbitals import ORDERS, Layout
 
 _DEGREES = np.repeat(np.arange(DEGREE + 1), 2 * np.arange(DEGREE + 1) + 1)
 _RADIAL_CENTRES = np.arange(1, N_KNOTS, 1.5, dtype=np.float32)
+_RADIAL_WIDTH = 2.0  # knots
 Edges = Float[Array, "orders 2 edges _channels"]
 
 
@@ -71,7 +72,7 @@ class Backbone(nnx.Module):
 
     def __call__(self, graph: Graph) -> Outputs:
         elements = jax.nn.one_hot(graph.species, len(self.atom_embedding[...]), dtype=jnp.float32)
-        radial = jnp.exp(-(((graph.knot[:, None] - _RADIAL_CENTRES[None, :]) / 2) ** 2))
+        radial = jnp.exp(-(((graph.knot[:, None] - _RADIAL_CENTRES[None, :]) / _RADIAL_WIDTH) ** 2))
         charge = jnp.full((len(radial), 1), graph.charge_per_atom)
         inputs = jnp.hstack([elements[graph.receivers], elements[graph.senders], radial, charge])
         context = jax.nn.silu(inputs @ self.edge_embedding[...])

@@ -1,7 +1,9 @@
 """The training loop: steps down a sum of terms until the budget ends, with records on the way."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import jax
@@ -9,7 +11,8 @@ import numpy as np
 
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
-from mfjax.hamiltonian.model import Model
+from mfjax.hamiltonian.frames import stack
+from mfjax.hamiltonian.model import Model, linearise, pull_back
 from mfjax.hamiltonian.optimiser import initial_state, update
 from mfjax.hamiltonian.terms import Term
 from mfjax.hamiltonian.validation import Validation
@@ -25,6 +28,25 @@ class Outcome(NamedTuple):
     best_step: int
     skipped: int
     records: list[dict[str, float]]
+
+
+@contextmanager
+def compiling(model: Model, terms: Sequence[Term]) -> Generator[None, None, None]:
+    """Compile the network's part of a step on another thread, while the block compiles the physics."""
+
+    def rehearse(term: Term, row: int) -> None:
+        molecule, padding = term.source.frames.inputs(row)
+        learned, linearisation = linearise(model, stack([molecule] * term.size), padding)
+        update(initial_state(model.weights), [pull_back(linearisation, learned)] * len(terms), np.float32(0))
+
+    pool = ThreadPoolExecutor(1, "mfjax-compile")
+    try:
+        for term in terms:
+            for row in term.source.firsts:
+                pool.submit(rehearse, term, row)
+        yield
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def descend(

@@ -35,7 +35,7 @@ class Padding(NamedTuple):
 class Model(eqx.Module):
     """The backbone's weights, and the fixed calibration that turns its outputs into hartree."""
 
-    weights: nnx.State
+    weights: PyTree
     calibration: Calibration
     structure: nnx.GraphDef = eqx.field(static=True)
     layout: Layout = eqx.field(static=True)
@@ -47,7 +47,7 @@ class Model(eqx.Module):
         structure, weights = nnx.split(Backbone(layout, sizes, seed))
         return cls(weights, calibration, structure, layout, sizes)
 
-    def with_weights(self, weights: nnx.State) -> "Model":
+    def with_weights(self, weights: PyTree) -> "Model":
         return replace(self, weights=weights)
 
 

@@ -25,7 +25,14 @@ def _matrices(weights: PyTree) -> PyTree:
     return jax.tree.map_with_path(dimensions, weights)
 
 
-_MUON = muon(1.0, adam_learning_rate=0.3, adam_b2=0.99, muon_weight_dimension_numbers=_matrices)
+_MUON = muon(
+    1.0,
+    beta=0.97,
+    adam_learning_rate=1.5,
+    adam_b1=0.97,
+    adam_b2=0.99,
+    muon_weight_dimension_numbers=_matrices,
+)
 
 
 class State(NamedTuple):

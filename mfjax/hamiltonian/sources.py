@@ -18,7 +18,7 @@ from mfjax.hamiltonian.orbitals import Layout
 
 Rows = Int[np.ndarray, " _rows"]
 _LABELLED_EXAMPLES = 64
-_UNLABELLED_EXAMPLES = 8
+UNLABELLED_EXAMPLES = 8
 _SCF_CYCLES = 5
 _EXAMPLES_SHARE = 0.2  # of the time allowed
 _HELD_OUT = 8
@@ -27,8 +27,8 @@ _HELD_OUT = 8
 class Source(ABC):
     """Frames in a seeded order. `used` holds the rows that the network has learned from.
 
-    The first `needed` of `rows` show every shape and every element. The shapes come first, so that all
-    compilation happens at the start of a run, where it cannot overrun the time.
+    The first `needed` of `rows` show every shape and every element. The `firsts` of the shapes lead, so
+    that all compilation happens at the start of a run, where it cannot overrun the time.
     """
 
     def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
@@ -40,6 +40,7 @@ class Source(ABC):
         order = self._rng.permutation(len(data))
         shapes = np.sort(np.unique(self.frames.groups[order], return_index=True)[1])
         elements = np.unique(data.numbers[order], return_index=True)[1] // data.numbers.shape[1]
+        self.firsts: list[int] = order[shapes].tolist()
         front = list(dict.fromkeys([*shapes, *elements]))
         self.rows, self.needed = np.concatenate([order[front], np.delete(order, front)]), len(front)
 
@@ -93,7 +94,7 @@ class Labelled(Source):
     ) -> None:
         super().__init__(data, level, layout, rng)
         self.labels = labels
-        for frame, system in self.frames.stream_systems(self.rows[: len(self.frames.shapes)].tolist()):
+        for frame, system in self.frames.stream_systems(self.firsts):
             padded_label(self.frames, frame, labels, check=system)
 
     def draw(self, size: int) -> Iterator[tuple[Frame, Matrix]]:
@@ -126,7 +127,7 @@ class Unlabelled(Source):
     def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
         """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""
         for frame, system in self.frames.stream_systems(
-            self.rows[: max(self.needed, _UNLABELLED_EXAMPLES)].tolist()
+            self.rows[: max(self.needed, UNLABELLED_EXAMPLES)].tolist()
         ):
             result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES)
             self.frames.builds["scales"] += int(result.builds)

@@ -22,6 +22,11 @@ _REPLAY_TOLERANCE = 1e-4  # of the SCF's orbital gradient; it leaves the Fock ma
 
 
 class Term(ABC):
+    """Gives the network batches of `size` frames from `source`."""
+
+    source: Labelled | Unlabelled
+    size: int
+
     @abstractmethod
     def gradient(self, model: Model) -> tuple[PyTree, dict[str, float]]:
         """The gradient on the next frames, and their mean absolute error in hartree, by its name."""
@@ -43,6 +48,8 @@ class LabelTerm(Term):
 class SelfConsistencyTerm(Term):
     """The distance from a prediction to its own Fock matrix, differentiated through both."""
 
+    size = 1
+
     def __init__(self, source: Unlabelled, weight: float) -> None:
         self.source, self.weight, self.stream = source, weight, source.draw(endless=True)
 
@@ -61,6 +68,8 @@ class ReplayTerm(Term):
     No gradient passes through the eigenproblem or the Fock build: this is labelling from a good guess.
     `labels` are drawn as often as if they lay in the pool.
     """
+
+    size = 2
 
     def __init__(
         self, source: Unlabelled, weight: float, labels: LabelTerm | None, rng: np.random.Generator
@@ -104,7 +113,7 @@ class ReplayTerm(Term):
 def _supervised(model: Model, batch: Sequence[tuple[Frame, Matrix]], weight: float) -> tuple[PyTree, float]:
     frames = [frame for frame, _ in batch]
     targets = np.array([label - frame.baseline for frame, label in batch], np.float32)
-    learned, linearisation = linearise(model, stack(frames), frames[0].padding)
+    learned, linearisation = linearise(model, stack([f.molecule for f in frames]), frames[0].padding)
     gradient, error = _label_gradient(learned, targets, np.array([f.n_orbitals for f in frames]), weight)
     return pull_back(linearisation, gradient), float(error)
 

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.checks import check_domain
 from mfjax.hamiltonian.history import History
 from mfjax.hamiltonian.layers import Sizes
-from mfjax.hamiltonian.loop import Progress, descend
+from mfjax.hamiltonian.loop import Progress, compiling, descend
 from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.orbitals import Layout
-from mfjax.hamiltonian.sources import Labelled, Unlabelled
+from mfjax.hamiltonian.sources import UNLABELLED_EXAMPLES, Labelled, Unlabelled
 from mfjax.hamiltonian.terms import LabelTerm, ReplayTerm, SelfConsistencyTerm, Term
 from mfjax.hamiltonian.theory import choose_level, labels_at
 from mfjax.hamiltonian.validation import Validation
@@ -76,15 +76,18 @@ def train(
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
-    model = start.model if start else _untrained(layout, known, unknown, budget, seed)
-    validation = unknown and Validation(unknown, model)
     sources = [source for source in (known, unknown) if source]
-
-    progress(budget.fraction_of_call, "compiling")
-    with ExitStack() as streams:
-        terms = _terms(known, unknown, method, self_consistency_weight, rng)
+    terms = _terms(known, unknown, method, float(self_consistency_weight), rng)
+    model = start.model if start else Model.untrained(layout, Calibration.fit(layout, []), Sizes(), seed)
+    with ExitStack() as background:
         for source in sources:
-            streams.enter_context(closing(source))
+            background.enter_context(closing(source))
+        if budget.allows_step():
+            background.enter_context(compiling(model, terms))
+        if not start:
+            model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
+        progress(budget.fraction_of_call, "compiling")
+        validation = unknown and Validation(unknown, model)
         outcome = descend(
             model,
             terms,
@@ -130,14 +133,15 @@ def _check_options(
         raise MfjaxError(f"The seed is {seed}. Give 0 or more.")
 
 
-def _untrained(
-    layout: Layout, known: Labelled | None, unknown: Unlabelled | None, budget: Budget, seed: int
-) -> Model:
-    """SCF cycles are spent on offsets and scales only if the labels leave an element out."""
+def _calibrate(
+    layout: Layout, known: Labelled | None, unknown: Unlabelled | None, budget: Budget
+) -> Calibration:
+    """SCF cycles are spent on offsets and scales only if the labels are few or leave an element out."""
     examples = known.examples(budget) if known else []
-    if unknown and not (known and np.isin(layout.elements, known.frames.data.numbers).all()):
+    covered = known is not None and np.isin(layout.elements, known.frames.data.numbers).all()
+    if unknown and not (covered and len(examples) >= UNLABELLED_EXAMPLES):
         examples += unknown.examples(budget)
-    return Model.untrained(layout, Calibration.fit(layout, examples), Sizes(), seed)
+    return Calibration.fit(layout, examples)
 
 
 def _terms(
