@@ -62,8 +62,8 @@ class TiledCholesky(eqx.Module):
     def require_room(n_rows: int, n_features: int) -> None:
         """Refuse a factor that the host cannot hold. An accelerator reports that for itself."""
         count, tile = tiling(n_rows)
-        # Beside the factor, a fit holds a few working tiles and a few copies of the features.
-        n_bytes = 8 * (tile**2 * (count * (count + 1) // 2 + 16) + 4 * n_rows * n_features)
+        # Beside the factor, a fit holds some working tiles and copies of the features and right-hand sides.
+        n_bytes = 8 * (tile**2 * (count * (count + 1) // 2 + 16) + n_rows * (4 * n_features + tile))
         if jax.default_backend() == "cpu":
             require_memory(n_bytes, f"A kernel fit on {n_rows} points", "Use fewer at the cheapest level.")
 

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.composition import formulas_of, states_of
+from mfjax.multifidelity.composition import element_counts, formulas_of, states_of
 from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.tiles import pad_rows
 
@@ -55,7 +55,7 @@ class Domain(eqx.Module):
                 )
 
         symbols = ", ".join(chemical_symbols[element] for element in self.elements)
-        foreign = ~np.isin(queries.numbers, [0, *self.elements]).all(axis=1)
+        foreign = element_counts(queries, self.elements).sum(axis=1) < queries.n_atoms
         refuse(foreign, f"has an element that the model has not seen; it knows {symbols}")
         known = sorted(set(self.formulas))
         seen = np.isin(formulas, known)
@@ -96,10 +96,8 @@ class Domain(eqx.Module):
             if len(peers) >= _FEWEST_FRAMES:
                 cloud = np.asarray(self.features)[peers]
                 centre = cloud.mean(axis=0, keepdims=True)
-                ratios = (
-                    np.linalg.norm(features[rows] - centre, axis=1)
-                    / np.linalg.norm(cloud - centre, axis=1).max()
-                )
+                radius = np.linalg.norm(cloud - centre, axis=1).max()
+                ratios = np.linalg.norm(features[rows] - centre, axis=1) / radius
                 if ratios.max() > 4:
                     raise MfjaxError(
                         f"Frame {queries.ids[rows[ratios.argmax()]]} lies {ratios.max():.0f} times as far "
@@ -115,7 +113,7 @@ def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
     if (peers.numbers[:, :size] != numbers[None]).any():
         return
     sample = peers.positions[:: max(len(peers) // 256, 1), :size]
-    bonds = (_distances(sample) < 1.35 * bond_lengths).all(axis=0, keepdims=True)
+    bonds = _distances(sample).max(axis=0, keepdims=True) < 1.35 * bond_lengths
     # Bonds that do not join all the atoms are what several isomers happen to share.
     bonds &= connected_components(bonds[0])[0] == 1
     broken = bonds & (_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)
@@ -136,8 +134,7 @@ def _shortest_distances(data: Dataset) -> Float[np.ndarray, " frames"]:
     """NaN for a lone atom."""
     shortest = np.full(len(data), np.nan)
     for atom in range(1, data.numbers.shape[1]):
-        nearest = np.linalg.norm(data.positions[:, :atom] - data.positions[:, atom, None], axis=-1).min(
-            axis=1
-        )
+        vectors = data.positions[:, :atom] - data.positions[:, atom, None]
+        nearest = np.linalg.norm(vectors, axis=-1).min(axis=1)
         shortest = np.fmin(shortest, np.where(data.numbers[:, atom] > 0, nearest, np.nan))
     return shortest

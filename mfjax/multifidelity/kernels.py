@@ -12,16 +12,17 @@ from jaxtyping import Array, ArrayLike, Float
 _FEATURE_GROUP = 16
 
 
+def _as_float(value: ArrayLike) -> Array:
+    return jnp.asarray(value, dtype=float)
+
+
 class Kernel(eqx.Module):
     """A positive definite kernel with k(x, x) = 1. A subclass supplies `matrix`."""
 
-    length_scale: Float[Array, ""]
+    length_scale: Float[Array, ""] = eqx.field(converter=_as_float)
 
     # SciPy's name for the distance that the length scale divides.
     metric: ClassVar[Literal["euclidean", "cityblock"]] = "euclidean"
-
-    def __init__(self, length_scale: ArrayLike) -> None:
-        self.length_scale = jnp.asarray(length_scale, dtype=float)
 
     @abc.abstractmethod
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:

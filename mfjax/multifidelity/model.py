@@ -60,9 +60,8 @@ class Model(eqx.Module):
             if not extrapolate:
                 domain.check_geometry(part, features)
             learned = kernel_product(kernel, pad_rows(features, "edge"), domain.features, weights)
-            values[chunk] += np.asarray(learned)[: len(part), 0] + sum(
-                offset(part) for offset in self.offsets
-            )
+            offsets = sum(offset(part) for offset in self.offsets)
+            values[chunk] += np.asarray(learned)[: len(part), 0] + offsets
         return values
 
     def _check_composition(self, frames: Dataset) -> None:
@@ -83,9 +82,8 @@ class Model(eqx.Module):
         with about(f"{self.method} adds each frame's value at {level}"):
             values = labels_at(data, self.property_name, [level], self.unit, self.domain.frames).values[:, 0]
             expected = offset(data)
-            odd = np.abs(values - expected) > 20 * offset.spread + 100 * offset.doubt(data) + 1e-9 * np.abs(
-                values
-            )
+            allowed = 20 * offset.spread + 100 * offset.doubt(data) + 1e-9 * np.abs(values)
+            odd = np.abs(values - expected) > allowed
             odd &= np.isin(data.numbers, [0, *offset.elements]).all(axis=1)
             if odd.any() and not extrapolate:
                 raise MfjaxError(

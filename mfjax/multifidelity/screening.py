@@ -67,7 +67,7 @@ def check_values(frames: Dataset, labels: Labels) -> None:
                     "empty. If the label is right, write it as 1e-12."
                 )
     for cheap, dear in pairwise(range(len(labels.levels))):
-        pair, both = labels.values[:, [cheap, dear]], labels.mask[:, [cheap, dear]].all(axis=1)
+        pair, both = labels.values[:, [cheap, dear]], labels.mask[:, cheap] & labels.mask[:, dear]
         shared = np.where(both[:, None], pair, np.nan) if both.sum() >= 8 else pair
         low, high = np.sort([Offset.fit(frames, column, elements).spread for column in shared.T])
         # The closest common pair of units, eV and kcal/mol, differ by 23. Less than 1e-9 is rounding.

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mfjax.errors import MfjaxError, require_float64
@@ -88,7 +89,7 @@ def solve(
             "must be (rows, features), (rows, levels, ...) and one size per level."
         )
     largest = chosen.learned_levels(len(counts))[0]
-    if not any(isinstance(size, jax.core.Tracer) for size in jax.tree.leaves(sizes)):
+    if not any(isinstance(size, Tracer) for size in jax.tree.leaves(sizes)):
         known = np.asarray(sizes).tolist()
         if any(a < b for a, b in pairwise([len(features), *known, 1])):
             raise MfjaxError(
@@ -100,7 +101,7 @@ def solve(
     held_out = _validation_set(chosen, validation, features, labels) if chosen.optimised else None
     TiledCholesky.require_room(*features.shape)
     f = _solve(kernel, features, labels, counts, jnp.asarray(ridge, float), chosen, held_out)
-    if not isinstance(f.ok, jax.core.Tracer) and not f.ok:
+    if not isinstance(f.ok, Tracer) and not f.ok:
         raise MfjaxError(
             "The fit failed. Raise the ridge or shorten the length scale, which must be positive, and check "
             "that the features and the labels within `sizes` are finite."

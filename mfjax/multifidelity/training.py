@@ -118,15 +118,19 @@ def _merge_duplicates(table: Table) -> Table:
     if len(first) == len(owners):
         return table
     labels, frames = table.labels, table.frames
-    counts, totals, costs = sums = np.zeros((3, *labels.values.shape))
-    for total, part in zip(sums, (labels.mask, labels.values, labels.costs), strict=True):
+
+    def add_up(part: np.ndarray) -> np.ndarray:
+        total = np.zeros(part.shape)
         np.add.at(total, owners, np.where(labels.mask, part, 0))
+        return total
+
+    counts, totals, costs = map(add_up, (labels.mask, labels.values, labels.costs))
     means = totals / np.where(counts > 0, counts, np.nan)
     for level, values in enumerate(labels.values.T):
         conflicts = np.abs(values - means[owners, level])
-        if np.nanmax(conflicts) > Offset.fit(
-            frames, values, elements_of(frames)
-        ).spread / 4 + 1e-12 * np.nanmax(np.abs(values)):
+        spread = np.nan_to_num(Offset.fit(frames, values, elements_of(frames)).spread)
+        # Two runs of one job may differ by their convergence thresholds.
+        if np.nanmax(conflicts) > spread / 4 + 1e-7 * np.nanmax(np.abs(values)):
             twins = np.flatnonzero((owners == owners[np.nanargmax(conflicts)]) & labels.mask[:, level])
             low, high = twins[values[twins].argmin()], twins[values[twins].argmax()]
             raise MfjaxError(

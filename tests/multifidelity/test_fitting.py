@@ -258,5 +258,5 @@ def test_qm7b_with_chlorine_at_the_cheap_levels_only(shared_data, mae):
     train, test = (
         mfjax.read(shared_data / "qm7b" / f"{part}.extxyz", levels=levels) for part in ("train", "test")
     )
-    errors = [mae(mf.fit(train, method, kernel="matern"), test) for method in ("krr", "mfml")]
+    errors = [mae(mf.fit(train, method, length_scale=300.0, ridge=1e-4), test) for method in ("krr", "mfml")]
     assert errors[1] < 0.7 * errors[0]
