@@ -30,6 +30,8 @@ app.add_typer(hamiltonian.app, name="hamiltonian")
 def main() -> None:
     """Run the command line in float64. A refusal becomes one message and exit status 1."""
     os.environ["JAX_ENABLE_X64"] = "1"
+    # Idle OpenBLAS threads would spin on the cores that JAX and OpenMP need next.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app()

@@ -12,6 +12,7 @@ from mfjax.data import Dataset, write
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.data.store import read_store
 from mfjax.errors import MfjaxError
+from mfjax.labelling.compiled import start_worker, worth_compiling
 from mfjax.labelling.job import Job, run_job
 from mfjax.labelling.ledger import Ledger
 from mfjax.labelling.properties import parse_properties
@@ -63,18 +64,20 @@ def label(
 
     ledger = Ledger(data, list(counts), wanted)
     bare = Dataset(data.ids, data.numbers, data.positions, data.charges, data.spins, {}, {}, ())
-    # Frame by frame, so that an interrupted campaign is still nested, and the time left is easier to foresee.
-    todo = [
-        (rank / count, row, level)
-        for level, count in counts.items()
-        for rank, row in enumerate(order[:count].tolist())
-        if ledger.lacks(row, level, keeps_fock[level])
-    ]
+    workers, rank, todo = workers or joblib.cpu_count(), np.argsort(order), []
+    for level, count in counts.items():
+        rows = [row for row in order[:count].tolist() if ledger.lacks(row, level, keeps_fock[level])]
+        compiled = worth_compiling(bare[rows], level, wanted, workers).tolist()
+        todo += [(rank[row] / count, row, level, fast) for row, fast in zip(rows, compiled, strict=True)]
+    # The levels advance together, so that an interrupted campaign is still nested and its time left is steady.
     todo.sort(key=lambda entry: entry[0])
-    jobs = (Job(bare[row], row, level, wanted, keeps_fock[level], tda, max_cycles) for _, row, level in todo)
+    jobs = (
+        Job(bare[row], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled)
+        for _, row, level, compiled in todo
+    )
     # Joblib shares the cores among its workers' BLAS and OpenMP threads.
     pool = joblib.Parallel(
-        max(1, min(workers or joblib.cpu_count(), len(todo))), return_as="generator_unordered"
+        max(1, min(workers, len(todo))), return_as="generator_unordered", initializer=start_worker
     )
 
     failures, gained, saved_at = [], False, time.monotonic()

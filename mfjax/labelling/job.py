@@ -2,14 +2,18 @@
 
 import time
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
+import jax
 import numpy as np
 from pyscf import cc, gto, mp, tdscf
 from pyscf.data import nist
 
+from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.labelling.compiled import compile_scf
 from mfjax.labelling.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
 
 ENERGY_TOLERANCE = 1e-10
@@ -23,7 +27,7 @@ SPARE_STATES = 2
 
 @dataclass(frozen=True)
 class Job:
-    """`frame` is a dataset of one frame, and `row` its place among all frames."""
+    """`frame` is a dataset of one frame, and `row` its place among all frames. `compiled` asks for `dft.scf`."""
 
     frame: Dataset
     row: int
@@ -32,6 +36,7 @@ class Job:
     hamiltonian: bool
     tda: bool
     max_cycles: int
+    compiled: bool
 
 
 @dataclass
@@ -61,7 +66,10 @@ def run_job(job: Job) -> Outcome:
 
     try:
         mol = molecule(job.frame, 0, job.level.basis)
-        solver = _converge(mol, job)
+        if job.compiled:
+            compile_scf(mol, job.level)
+            start = time.process_time()
+        solver = (_converge_compiled(mol, job) if job.compiled else None) or _converge(mol, job)
         keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
         if DIPOLE in job.properties:
             keep(DIPOLE.name, _electronic_dipole(mol, solver.make_rdm1()))
@@ -74,6 +82,24 @@ def run_job(job: Job) -> Outcome:
     except Exception as error:  # one bad geometry must not end a campaign
         outcome.failure = str(error) if isinstance(error, NotConvergedError) else repr(error)
     return outcome
+
+
+def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
+    """What a job reads of a converged PySCF object, or None if PySCF should try instead."""
+    with jax.enable_x64(True):
+        solution = jax.device_get(
+            dft.scf(
+                dft.System.from_molecule(mol, job.level),
+                energy_tolerance=ENERGY_TOLERANCE,
+                gradient_tolerance=GRADIENT_TOLERANCE,
+                max_cycles=job.max_cycles,
+            )
+        )
+    if not solution.converged:
+        return None
+    return SimpleNamespace(
+        e_tot=float(solution.energy), make_rdm1=lambda: solution.density, get_fock=lambda: solution.fock
+    )
 
 
 def _converge(mol: gto.Mole, job: Job) -> Any:

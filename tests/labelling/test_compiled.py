@@ -1,0 +1,39 @@
+import jax
+import numpy as np
+
+import mfjax
+from mfjax import Dataset, Level
+from mfjax.labelling import compiled, job
+from mfjax.labelling.properties import parse_properties
+
+WATER = [[0.0, 0.0, 0.0], [0.0, 0.76, 0.59], [0.1, -0.76, 0.55]]
+
+
+def test_both_routes_give_the_same_labels_even_without_float64(monkeypatch):
+    frames = Dataset.from_frames([8, 1, 1], [WATER])
+    options = {"properties": "electronic_dipole", "hamiltonian": True, "grid_level": 1, "workers": 1}
+    expected = mfjax.label(frames, "b3lyp/6-31g", **options)
+    monkeypatch.setattr(compiled, "WORK_PER_COMPILATION", 0)
+    monkeypatch.setattr(job, "_converge", None)
+    with jax.enable_x64(False):
+        data = mfjax.label(frames, "b3lyp/6-31g", **options)
+    for name, tolerance in {"energy": 1e-9, "electronic_dipole": 1e-5}.items():
+        np.testing.assert_allclose(
+            data.labels[name].values, expected.labels[name].values, atol=tolerance, rtol=0
+        )
+    np.testing.assert_allclose(
+        *(d.hamiltonians["b3lyp/6-31g"][0] for d in (data, expected)), atol=2e-6, rtol=0
+    )
+
+
+def test_only_many_frames_of_one_formula_at_a_supported_level_are_compiled():
+    frames = Dataset.from_frames([[8, 1, 1]] * 200 + [[7, 1, 9]], [WATER] * 201)
+
+    def count(level, workers=1, properties=()):
+        wanted = parse_properties(properties, True)
+        return compiled.worth_compiling(frames, Level.parse(level), wanted, workers).sum()
+
+    assert count("pbe/def2-svp") == 200
+    assert count("pbe/def2-svp", workers=64) == 0
+    assert count("pbe/def2-svp", properties=["excitation_1"]) == 0
+    assert count("m06-2x/def2-svp") == count("mp2/def2-svp") == 0
