@@ -57,7 +57,7 @@ def fock_row(name: str, level: Level) -> dict[str, Any]:
         "fock": fock,
         "gradient": gradient,
     }
-    # For a hybrid, PySCF stores the integrals anyway. Otherwise its default is to compute them twice per build.
+    # For a hybrid, PySCF stores the integrals anyway. Otherwise it computes them twice per build.
     if system.functional.exact_exchange is None:
         jobs["direct"] = lambda: direct.get_veff(mol, density)
     seconds = medians(jobs, REPEATS.get(name, 1))
@@ -94,7 +94,7 @@ def scf_row(name: str, level: Level) -> dict[str, Any]:
     system = dft.System.from_molecule(load(name), level)
     first, second = (timed(lambda: dft.scf(system, max_cycles=1))[0] for _ in range(2))
     system = None
-    seconds = medians({"mfjax": ours, "pyscf": theirs}, min(3, REPEATS.get(name, 1)))
+    seconds = medians({"mfjax": ours, "pyscf": theirs}, 3 if name == "ethanol" else 1)
     solution, solver = results["mfjax"], results["pyscf"]
     assert solution.converged and solver.converged
     return {

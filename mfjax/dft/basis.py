@@ -47,13 +47,14 @@ class Basis(eqx.Module):
         gaussians, rates = self.gaussians(points, dtype), -2 * self.exponents.astype(dtype)
         blocks = []
         for ell, group in enumerate(self.shells):
+            norm, harmonics = _solid_harmonics(ell)
             terms = [
                 (c[:, None] * gaussians.at[k].get(mode="promise_in_bounds"), rates[k][:, None])
-                for c, k in zip(group.coefficients.astype(dtype), group.primitives, strict=True)
+                for c, k in zip((norm * group.coefficients).astype(dtype), group.primitives, strict=True)
             ]
             radial, slope = _total([t for t, _ in terms]), _total([t * a for t, a in terms])
             offsets = _offsets(points, group.centres, dtype)
-            for harmonic in _solid_harmonics(ell):
+            for harmonic in harmonics:
                 outward = _times(slope, harmonic, offsets)
                 gradient = [
                     _total(
@@ -97,8 +98,14 @@ def _along(polynomial: Polynomial, axis: int) -> Polynomial:
 
 
 @cache
-def _solid_harmonics(ell: int) -> list[Polynomial]:
-    """PySCF's real solid harmonics, as coefficients of the powers of x, y and z."""
+def _solid_harmonics(ell: int) -> tuple[float, list[Polynomial]]:
+    """PySCF's real solid harmonics: a common factor, and coefficients of the powers of x, y and z.
+
+    Without that factor, s and p need no multiplication and no constant that float32 would round.
+    """
     powers = [(i, j, ell - i - j) for i in range(ell, -1, -1) for j in range(ell - i, -1, -1)]
     columns = np.asarray(gto.cart2sph(ell)).T
-    return [{p: float(c) for p, c in zip(powers, column, strict=True) if c} for column in columns]
+    norm = float(columns.max())
+    return norm, [
+        {p: float(c / norm) for p, c in zip(powers, column, strict=True) if c} for column in columns
+    ]

@@ -43,7 +43,7 @@ def exchange_correlation(
         local = select(basis, ranking.orders, capacities)
         rows = local.rows()
         energy, half = _integrate(system.functional, local, points, weights, *state_on(rows))
-        return total[0] + energy, total[1].at[rows[:, None], rows[None, :]].add(half.astype(float))
+        return total[0] + energy, total[1].at[rows[:, None], rows[None, :]].add(half)
 
     if grid.ranking is None:
         rows = basis.rows()
@@ -114,7 +114,11 @@ def _integrate(
 
     energy, slopes = jax.value_and_grad(energy_of)([keep(computed_once(x)).astype(float) for x in fields])
     slopes = [computed_once((slope / 2).astype(dtype))[None, :] for slope in slopes]
-    half = _product(sum(slope * x for slope, x in zip(slopes, values, strict=False)), phi.T)
-    if n_ingredients == 3:
-        half += sum(_product(slopes[4] * x, x.T) for x in gradients)
+    pairs = [(sum(slope * x for slope, x in zip(slopes, values, strict=False)), phi)]
+    pairs += [(slopes[4] * x, x) for x in gradients] if n_ingredients == 3 else []
+    half = sum(_product(left, right.T) for left, right in pairs).astype(float)
+    if dtype != half.dtype:
+        # A core orbital's diagonal element is several hartree, too large for a sum in float32.
+        diagonal = sum((left * right).astype(float).sum(axis=1) for left, right in pairs)
+        half += jnp.diag(lax.stop_gradient(diagonal - jnp.diag(half)))
     return energy, half

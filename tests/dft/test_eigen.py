@@ -1,0 +1,109 @@
+"""The eigenproblem and the density matrix, at degeneracies and singular overlaps."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.linalg
+
+from mfjax import MfjaxError, dft
+
+DISTINCT, DEGENERATE = [-3.0, -2, -1, 0.5, 1, 2], [-2.0, -1, -1, 1, 1, 1]
+
+
+def pencil(levels):
+    """H and S with these eigenvalues."""
+    inverse = np.eye(6) + 0.2 * np.random.default_rng(1).normal(size=(6, 6))
+    return inverse.T @ np.diag(levels) @ inverse, inverse.T @ inverse
+
+
+def scipy_density(h, s, n_occupied=3):
+    occupied = scipy.linalg.eigh(h, s)[1][:, :n_occupied]
+    return 2 * occupied @ occupied.T
+
+
+def test_eigh_solves_the_generalised_problem():
+    h, s = pencil(DISTINCT)
+    energies, orbitals = dft.eigh(h, s)
+    np.testing.assert_allclose(energies, DISTINCT, atol=1e-12)
+    np.testing.assert_allclose(orbitals.T @ s @ orbitals, np.eye(6), atol=1e-12)
+    np.testing.assert_allclose(h @ orbitals, s @ orbitals @ np.diag(energies), atol=1e-12)
+
+
+@pytest.mark.parametrize("levels", [DISTINCT, DEGENERATE, [-2, -1, -1 + 1e-7, 1, 1 + 1e-9, 1 + 3e-8]])
+def test_eigh_gradient_matches_differences(levels, symmetric, slope):
+    (h, s), dh, ds, weights = pencil(levels), symmetric(6, 1), symmetric(6, 2) / 5, symmetric(6, 3)
+
+    def observable(t, eigh):
+        energies, orbitals = eigh(h + t * dh, s + t * ds)
+        return (energies[:3] ** 2).sum() + (weights * (orbitals[:, :3] @ orbitals[:, :3].T)).sum()
+
+    expected = slope(lambda t: observable(t, scipy.linalg.eigh))
+    np.testing.assert_allclose(jax.grad(observable)(0.0, dft.eigh), expected, rtol=1e-6)
+
+
+def test_truncation_clips_the_inverse_gap():
+    h, coupling = np.diag([0.0, 0.01]), np.array([[0.0, 1], [1, 0]])
+
+    def mixing(t, truncation):
+        return dft.eigh(h + t * coupling, np.eye(2), truncation=truncation)[1][:, 0].prod()
+
+    assert [jax.grad(mixing)(0.0, limit) for limit in (None, 1000, 20)] == pytest.approx([-100, -100, -20])
+
+
+def test_density_has_three_exact_derivatives_at_a_degeneracy(symmetric, slope):
+    (h, s), dh, ds = pencil(DEGENERATE), symmetric(6, 1), symmetric(6, 2) / 5
+
+    def density(t):
+        return dft.density_matrix(h + t * dh, s + t * ds, 3)
+
+    np.testing.assert_allclose(density(0.01), scipy_density(h + 0.01 * dh, s + 0.01 * ds), atol=1e-12)
+    for differentiate in (jax.jacfwd, jax.jacrev, jax.jacfwd):
+        expected, density = slope(density), jax.jit(differentiate(density))
+        np.testing.assert_allclose(density(0.0), expected, atol=1e-7)
+
+
+def test_occupation_may_be_traced():
+    h, s = pencil(DISTINCT)
+    densities = jax.vmap(dft.density_matrix, (None, None, 0))(h, s, jnp.arange(7))
+    np.testing.assert_allclose(densities, [scipy_density(h, s, n) for n in range(7)], atol=1e-12)
+
+
+@pytest.mark.parametrize("shift", [0.0, 1e-5])
+def test_a_repeated_basis_function_is_dropped(shift, symmetric, slope):
+    h, s = pencil(DISTINCT)
+    mixing = np.eye(6)
+    mixing[:, 5] = mixing[:, 0] + shift * mixing[:, 5]
+    energies, orbitals = dft.eigh(mixing.T @ h @ mixing, mixing.T @ s @ mixing)
+    np.testing.assert_allclose(
+        energies[:5], scipy.linalg.eigvalsh(h[:5, :5], s[:5, :5]), atol=1e-10 + 3 * shift
+    )
+    assert energies[5] == 1e6
+    assert not orbitals[:, 5].any()
+
+    def density(t):
+        return dft.density_matrix(mixing.T @ h @ mixing + t * symmetric(6), mixing.T @ s @ mixing, 3)
+
+    np.testing.assert_allclose(jax.jacrev(density)(0.0), slope(density), atol=1e-7)
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(1e-2, -2e2), (1e-7, -2e7), (1e-9, 0), (0, 0)])
+def test_the_response_across_a_closed_gap_is_dropped(gap, expected):
+    def coherence(t):
+        return dft.density_matrix(jnp.array([[0, t], [t, gap]]), np.eye(2), 1)[0, 1]
+
+    assert jax.grad(coherence)(0.0) == pytest.approx(expected)
+
+
+def test_bad_input_is_refused_and_nan_is_not_hidden():
+    h, s = pencil(DISTINCT)
+    for call, message in [
+        (lambda: dft.eigh(h[:5], s), "shape"),
+        (lambda: dft.eigh(h + 0j, s), "Complex"),
+        (lambda: dft.eigh(h, s, truncation=0), "positive"),
+        (lambda: dft.density_matrix(h, s, 7), "pairs"),
+    ]:
+        with pytest.raises(MfjaxError, match=message):
+            call()
+    assert np.isnan(dft.density_matrix(h * np.nan, s, 3)).all()
+    assert np.isnan(dft.eigh(h, s * np.nan)[0]).all()
