@@ -1,6 +1,6 @@
 """Ethanol from 100 labels: the seven metrics on 40 held-out frames, beside the paper's QHNet.
 
-python benchmarks/hamiltonian_ethanol.py [--minutes 5] [--unlabelled] [--method replay]
+python benchmarks/hamiltonian_ethanol.py [--minutes 3] [--unlabelled] [--method replay]
 """
 
 import argparse
@@ -22,7 +22,7 @@ PAPER = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--minutes", type=float, default=3)
     parser.add_argument("--unlabelled", action="store_true", help="add the other MD17 frames, without labels")
     parser.add_argument("--method", choices=hamiltonian.METHODS, default="gradient")
     options = parser.parse_args()

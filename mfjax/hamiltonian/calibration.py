@@ -135,9 +135,9 @@ def _fit_pairs(layout: Layout, data: Example) -> tuple[np.ndarray, np.ndarray]:
     covariance, window = (np.exp(-((apart / knots) ** 2) / 2) for knots in (_OFFSET_KNOTS, _SCALE_KNOTS))
     components = np.abs(layout.expansion).any(axis=(3, 4)).sum(axis=1).clip(1)
     for a, b in np.ndindex(count, count):
-        chosen = (data.ends == (a, b)).all(axis=1) & (data.weights.sum(axis=1) > 0.5)
+        chosen = np.equal(data.ends, (a, b)).all(axis=1) & (data.weights.sum(axis=1) > 0.5)
         splines = np.zeros((chosen.sum(), N_KNOTS))
-        np.put_along_axis(splines, data.knots[chosen], data.weights[chosen], axis=1)
+        np.put_along_axis(splines, np.asarray(data.knots[chosen]), data.weights[chosen], axis=1)
         prior = _prior_scales(layout, a, b) + _SMALLEST_SCALE
         decay = prior.max(axis=1)
         sizes = splines @ decay

@@ -132,12 +132,10 @@ class Graph(eqx.Module):
     def blocks(
         self, matrix: Float[Array, "size size"]
     ) -> tuple[Float[Array, "atoms slots slots"], Float[Array, "edges slots slots"]]:
-        """The inverse of `assemble`, on the edges that join atoms."""
+        """The inverse of `assemble`. Edges that are padding or beyond the cutoff get zeros."""
 
         def take(rows: Array, columns: Array) -> Array:
             return matrix.at[rows[:, :, None], columns[:, None, :]].get(mode="fill", fill_value=0)
 
-        return (
-            take(self.orbitals, self.orbitals),
-            take(self.orbitals[self.receivers], self.orbitals[self.senders]),
-        )
+        pairs = take(self.orbitals[self.receivers], self.orbitals[self.senders])
+        return take(self.orbitals, self.orbitals), pairs * (self.envelope > 0)[:, None, None]

@@ -64,7 +64,7 @@ def correction(model: Model, molecules: Molecules, padding: Padding) -> Float[Ar
 
     # A GPU would otherwise round the factors of a float32 product to ten bits.
     with jax.default_matmul_precision("highest"):
-        return jax.vmap(one)(*molecules)
+        return jax.vmap(one)(*map(jnp.asarray, molecules))
 
 
 @partial(jax.jit, static_argnames="padding")

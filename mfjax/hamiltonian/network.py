@@ -71,7 +71,7 @@ class Network(eqx.Module):
         padding = Padding(baseline.shape[-1], max(min(neighbours or atoms, atoms - 1), 1))
         seen = jnp.isin(molecules.numbers.sum(axis=1) - 2 * molecules.n_occupied, jnp.array(self.charges))
         learned = jnp.where(seen[:, None, None], correction(self.model, molecules, padding), jnp.nan)
-        return baseline + learned.reshape(*frames, *baseline.shape[-2:])
+        return learned.reshape(*frames, *baseline.shape[-2:]) + baseline
 
     def frames(self, data: Dataset) -> Frames:
         """`data` ready for this network, or a refusal."""

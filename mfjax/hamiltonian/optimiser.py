@@ -25,9 +25,11 @@ def _matrices(weights: PyTree) -> PyTree:
     return jax.tree.map_with_path(dimensions, weights)
 
 
+# Rates are relative to the one that `update` is given.
 _MUON = muon(
     1.0,
     beta=0.97,
+    weight_decay=0.05,
     adam_learning_rate=1.5,
     adam_b1=0.97,
     adam_b2=0.99,

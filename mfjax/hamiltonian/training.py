@@ -112,7 +112,9 @@ def train(
     run = {key: value for key, value in asdict(history).items() if key != "records"} | {"seed": seed}
     if unknown:
         run |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
-    charges = {*(start.charges if start else ()), *(q for data in datasets for q in data.charges.tolist())}
+    charges = set(start.charges if start else ())
+    if outcome.best_step or not start:
+        charges.update(charge for data in datasets for charge in data.charges.tolist())
     provenance = json.dumps([*(start.provenance if start else []), run])
     progress(1.0, f"{budget.steps} steps")
     return Network(outcome.model, level, tuple(sorted(charges)), provenance), history

@@ -1,0 +1,118 @@
+from pathlib import Path
+
+import h5py
+import jax
+import numpy as np
+import pytest
+from pyscf import gto
+
+import mfjax
+from mfjax import Dataset, MfjaxError, hamiltonian
+from mfjax.dft.meanfield import mean_field, molecule
+
+WATER = "O 0 0 0; H 0.95 0.1 0; H -0.2 0.9 0.1"
+FORMAT_1 = Path(__file__).with_name("network_format_1.h5")
+
+
+@pytest.fixture
+def net(supervised):
+    return supervised[0]
+
+
+def test_the_three_ways_to_predict_agree(net, water, tmp_path):
+    data, name = water[20:21], hamiltonian.predicted_name(net.level)
+    h = net.predict(molecule(data, 0, "sto-3g"))
+    mfjax.write(hamiltonian.predict(net, data), tmp_path / "out.h5")
+    np.testing.assert_allclose(mfjax.read(tmp_path / "out.h5").hamiltonians[name][0], h, atol=1e-7)
+    np.testing.assert_allclose(net(data.batch([0]), net.baseline(data))[0], h, atol=1e-7)
+    assert np.abs(h - data.hamiltonians[net.level.name][0]).max() < 2e-3
+
+
+def test_predictions_are_never_taken_for_labels(net, water):
+    predicted = hamiltonian.predict(net, Dataset.from_frames(water.numbers[:2], water.positions[:2]))
+    assert list(predicted.hamiltonians) == ["predicted:hf/sto-3g"]
+    for use in (hamiltonian.train, lambda data: hamiltonian.evaluate(net, data)):
+        with pytest.raises(MfjaxError, match="only predicted Fock matrices"):
+            use(predicted)
+    beside = hamiltonian.predict(net, water[20:])
+    assert hamiltonian.evaluate(net, beside, scf_frames=0) == hamiltonian.evaluate(
+        net, water[20:], scf_frames=0
+    )
+
+
+def test_residuals_are_pyscfs_and_flag_an_unfamiliar_frame(net, water):
+    data = Dataset.from_frames(water.numbers[0], [water.positions[20], 1.3 * water.positions[20]])
+    predicted = hamiltonian.predict(net, data, residuals=True)
+    familiar, stretched = predicted.labels["residual"].values[:, 0]
+    mol = molecule(data, 0, "sto-3g")
+    expected = np.abs(
+        net.predict(mol) - mean_field(mol, net.level).get_fock(dm=net.initial_guess(mol))
+    ).mean()
+    np.testing.assert_allclose(familiar, expected, rtol=1e-3)
+    assert stretched > 10 * familiar
+    assert "residual" not in hamiltonian.predict(net, predicted).labels
+
+
+def test_units_and_the_spelling_of_the_basis_change_nothing(net):
+    mol = gto.M(atom=WATER, basis="sto-3g", verbose=0)
+    atoms = list(zip(["O", "H1", "H2"], mol.atom_coords(), strict=True))
+    other = gto.M(atom=atoms, unit="bohr", basis={"O": "STO3G", "H": gto.load("sto-3g", "H")}, verbose=0)
+    np.testing.assert_allclose(net.predict(other), net.predict(mol), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"atom": "H 0 0 0; F 0 0 0.9"}, "holds F, and the network knows only the elements H, O"),
+        ({"basis": "sto-6g"}, "is in 'sto-6g', and the network predicts in the basis sto-3g"),
+        ({"basis": {"O": "6-31g", "H": "sto-3g"}}, "custom basis"),
+        ({"spin": 2}, "open-shell"),
+        ({"charge": 2}, "has the charge 2"),
+        ({"cart": True}, "Cartesian"),
+        ({"atom": WATER + "; ghost-H 0 0 3"}, "ghost atoms"),
+        ({"basis": "crenbl", "ecp": {"O": "crenbl"}}, "core potential"),
+        ({"atom": "O 0 0 0; H 0.95 0 0; H 0.95 0 0"}, "on top of each other: 1 and 2"),
+    ],
+)
+def test_molecules_outside_the_networks_domain_are_refused(net, options, message):
+    with pytest.raises(MfjaxError, match=message):
+        net.initial_guess(gto.M(**{"atom": WATER, "basis": "sto-3g", "verbose": 0} | options))
+
+
+def test_bad_frames_are_refused_by_id(net, water):
+    good, collapsed = water.positions[0], water.positions[0][[0, 1, 1]]
+    for positions, spins, message in [(collapsed, 0, "has atoms on top"), (good, [0, 2], "is open-shell")]:
+        data = Dataset.from_frames([8, 1, 1], [good, positions], ids=["good", "bad"], spins=spins)
+        with pytest.raises(MfjaxError, match=f"Frame bad {message}"):
+            hamiltonian.predict(net, data)
+        with pytest.raises(MfjaxError, match=f"Frame bad {message}"):
+            hamiltonian.train(unlabelled=data, start=net)
+
+
+def test_a_saved_network_comes_back_whole(net, tmp_path):
+    net.save(tmp_path / "net.h5")
+    loaded = hamiltonian.load(tmp_path / "net.h5")
+    assert jax.tree.structure(loaded) == jax.tree.structure(net)
+    assert all(map(np.array_equal, jax.tree.leaves(loaded), jax.tree.leaves(net)))
+    assert loaded.provenance[0]["labels"] == 20
+
+
+def test_a_damaged_file_is_refused(net, tmp_path):
+    path = tmp_path / "net.h5"
+    net.save(path)
+    content = bytearray(path.read_bytes())
+    with h5py.File(path, "r+") as file:
+        place = file["weights/gather"].id.get_chunk_info(0).byte_offset
+        file["weights/scatter"][0] = np.nan
+    with pytest.raises(MfjaxError, match="damaged in weights/scatter"):
+        hamiltonian.load(path)
+    content[place + 8] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(MfjaxError, match="damaged"):
+        hamiltonian.load(path)
+
+
+def test_a_format_1_file_gives_its_recorded_answer():
+    """A tiny network with random weights, at hf/6-31g*. Its first prediction is stored beside it."""
+    h = hamiltonian.load(FORMAT_1).predict(gto.M(atom="F 0 0 0; F 0.5 0.7 1.1", basis="6-31g*", verbose=0))
+    np.testing.assert_allclose(h, np.load(FORMAT_1.with_suffix(".npy")), atol=1e-5)

@@ -1,0 +1,190 @@
+import json
+import threading
+
+import jax
+import numpy as np
+import pytest
+
+from mfjax import Dataset, Level, Matrices, MfjaxError, dft, hamiltonian
+from mfjax.dft.meanfield import molecule
+from mfjax.hamiltonian import terms, training
+
+
+def error(net, data):
+    return hamiltonian.evaluate(net, data, scf_frames=0)["metrics"]["hamiltonian"]
+
+
+def same(a, b):
+    return all(map(np.array_equal, jax.tree.leaves(a), jax.tree.leaves(b)))
+
+
+@pytest.fixture(scope="module")
+def frames(shaken):
+    return shaken(["H2O"], 40, seed=1)
+
+
+@pytest.fixture(scope="module")
+def untrained(frames, level):
+    return hamiltonian.train(unlabelled=frames, level=level, steps=0)[0]
+
+
+def test_labels_alone_teach(supervised, water):
+    net, history = supervised
+    assert error(net, water[20:]) < error(hamiltonian.train(water[:20], steps=0)[0], water[20:]) / 4
+    assert (history.steps, history.best_step, history.labels, history.unlabelled) == (150, 150, 20, 0)
+    assert history.fock_builds == {"baseline": 20, "checks": 1}
+    assert history.records[-1]["step"] == 150
+    assert history.records[-1]["label_error"] < history.records[0]["label_error"] / 4
+    json.dumps(history.records)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("mfjax")]
+
+
+def test_self_consistency_alone_cuts_the_error_tenfold(frames, untrained, water, level):
+    net, history = hamiltonian.train(unlabelled=frames, level=level, steps=500)
+    assert error(net, water[20:]) < error(untrained, water[20:]) / 10
+    assert (history.labels, history.unlabelled) == (0, 36)
+    builds = history.fock_builds
+    assert (builds["baseline"], builds["training"], builds["response"]) == (40, 500, 500)
+    assert 8 <= builds["scales"] <= 40
+    residuals = [record["validation"] for record in history.records if "validation" in record]
+    assert residuals[-1] < residuals[0] / 10
+
+
+def test_replay_solves_each_frame_once(frames, untrained, water, level):
+    net, history = hamiltonian.train(unlabelled=frames[:20], level=level, steps=200, method="replay")
+    assert error(net, water[20:]) < error(untrained, water[20:]) / 4
+    assert history.unlabelled == 18
+    assert 18 < history.fock_builds["training"] < 18 * 8
+    assert "response" not in history.fock_builds
+
+
+@pytest.mark.parametrize("method", hamiltonian.METHODS)
+def test_unlabelled_frames_add_to_a_few_labels(frames, water, method):
+    net, history = hamiltonian.train(water[:2], frames, steps=150, method=method)
+    assert error(net, water[20:]) < error(hamiltonian.train(water[:2], steps=150)[0], water[20:]) / 2
+    assert history.labels == 2
+    assert any("label_error" in record for record in history.records)
+
+
+def test_the_weight_sets_the_share_of_self_consistency(frames, water):
+    none, one, ten = (
+        hamiltonian.train(water[:8], frames, steps=9, self_consistency_weight=w) for w in (0, 1, 10)
+    )
+    assert same(none[0], hamiltonian.train(water[:8], steps=9)[0])
+    assert "scales" not in one[1].fock_builds
+    assert one[1].records[-1]["residual"] != ten[1].records[-1]["residual"]
+
+
+def test_runs_repeat_by_seed_and_never_read_the_labels_of_unlabelled_frames(water, level):
+    bare = Dataset.from_frames(water.numbers, water.positions)
+    runs = [(water, 0), (bare, 0), (bare, 1)]
+    nets = [hamiltonian.train(unlabelled=data, level=level, steps=12, seed=seed)[0] for data, seed in runs]
+    assert same(nets[0], nets[1])
+    assert not same(nets[1], nets[2])
+
+
+def test_fine_tuning_goes_on_from_a_network_and_leaves_it_alone(supervised, frames):
+    start = supervised[0]
+    before = jax.tree.map(np.array, start)
+    net, history = hamiltonian.train(unlabelled=frames, start=start, steps=150)
+    assert same(start, before)
+    assert same(net.model.calibration, start.model.calibration)
+    assert history.best_step > 0
+    assert [run["labels"] for run in net.provenance] == [20, 0]
+    assert "scales" not in history.fock_builds
+
+
+def test_a_run_that_does_harm_returns_the_weights_it_started_from(supervised, frames, monkeypatch):
+    monkeypatch.setattr(training, "_FINE_TUNING_RATE", 3.0)
+    net, history = hamiltonian.train(unlabelled=frames, start=supervised[0], steps=10)
+    assert (history.steps, history.best_step) == (10, 0)
+    assert same(net, supervised[0])
+
+
+def test_non_finite_gradients_are_skipped_and_a_run_of_nothing_else_is_refused(frames, level, monkeypatch):
+    sound = terms._self_consistency_gradient
+    factors = iter([np.nan, 1, 1, np.inf, 1, 1])
+
+    def spoiled(*arguments):
+        factor = next(factors, np.nan)
+        return jax.tree.map(lambda leaf: leaf * factor, sound(*arguments))
+
+    monkeypatch.setattr(terms, "_self_consistency_gradient", spoiled)
+    net, history = hamiltonian.train(unlabelled=frames, level=level, steps=6)
+    assert history.skipped == 2
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(net))
+    json.dumps(history.records, allow_nan=False)
+    with pytest.raises(MfjaxError, match="No training step gave a usable gradient"):
+        hamiltonian.train(unlabelled=frames, level=level, steps=10**6)
+
+
+def test_mixed_molecules_charges_and_gaps_in_the_labels(shaken, with_labels, level, monkeypatch):
+    """In two shapes: water has its own, and H2 is padded to the size of hydroxide."""
+    monkeypatch.setattr(dft, "few_shapes", lambda shapes: [s if s.n_atoms == 3 else pair for s in shapes])
+    data = shaken(["H2O", "OH", "H2"], 24, seed=2)
+    data = with_labels(Dataset.from_frames(data.numbers, data.positions, charges=[0, -1, 0] * 8))
+    pair = dft.Shape.covering(dft.Shape.of(molecule(data, row, level.basis), level) for row in (1, 2))
+    matrices = [None if row == 3 else data.hamiltonians[level.name][row] for row in range(24)]
+    data = data.with_hamiltonians(level, Matrices.from_list(matrices))
+    net, history = hamiltonian.train(data[:18], steps=250)
+    start = hamiltonian.train(data[:18], steps=0)[0]
+    assert (net.charges, history.labels, history.fock_builds["checks"]) == ((-1, 0), 17, 2)
+    for rows in ([18, 21], [19, 22], [20, 23]):
+        assert error(net, data[rows]) < error(start, data[rows]) / 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"level": "pbe/sto-3g"}, r"labels are at hf/sto-3g .* pbe/sto-3g .* was asked for"),
+        ({"auxbasis": "none"}, "exact integrals.* was asked for"),
+        ({"level": Level.parse("hf/sto-3g", auxbasis="weigend")}, "weigend.* was asked for"),
+        ({"method": "magic"}, "no method 'magic'"),
+        ({"self_consistency_weight": -1.0}, "weight is -1"),
+        ({"seed": -1}, "seed is -1"),
+    ],
+)
+def test_conflicting_options_are_refused(water, options, message):
+    with pytest.raises(MfjaxError, match=message):
+        hamiltonian.train(water, steps=0, **options)
+
+
+def test_missing_data_is_refused(water, frames):
+    for arguments, message in [
+        ((), "nothing to train on"),
+        ((frames,), "no Fock"),
+        ((water[[]],), "no frames"),
+    ]:
+        with pytest.raises(MfjaxError, match=message):
+            hamiltonian.train(*arguments)
+
+
+def test_a_start_at_another_level_or_without_an_element_is_refused(supervised, water, shaken, level):
+    net = supervised[0]
+    other = Dataset.from_frames(water.numbers, water.positions).with_hamiltonians(
+        Level.parse("hf/sto-3g", auxbasis="none"), water.hamiltonians[level.name]
+    )
+    with pytest.raises(MfjaxError, match=r"labels are at hf/sto-3g \(exact integrals\), and the network"):
+        hamiltonian.train(other, start=net)
+    with pytest.raises(MfjaxError, match="starting network is at hf/sto-3g"):
+        hamiltonian.train(unlabelled=water, start=net, level="hf/6-31g")
+    with pytest.raises(MfjaxError, match="Frame 0 holds N"):
+        hamiltonian.train(unlabelled=shaken(["NH3"], 1, seed=0), start=net)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda h: h[np.ix_([0, 1, 4, 2, 3, 5, 6], [0, 1, 4, 2, 3, 5, 6])], "not a solution at hf/sto-3g"),
+        (lambda h: 27.2 * h, "not a solution at hf/sto-3g"),
+        (lambda h: np.pad(h, (0, 6)), "has 13 orbitals, and sto-3g gives the frame 7"),
+    ],
+    ids=["ORCA's order", "electronvolts", "another basis"],
+)
+def test_labels_that_are_not_what_they_claim_are_refused(supervised, water, level, spoil, message):
+    matrices = [spoil(water.hamiltonians[level.name][row]) for row in range(3)]
+    data = water[:3].with_hamiltonians(level, Matrices.from_list(matrices))
+    with pytest.raises(MfjaxError, match=message):
+        hamiltonian.train(data)
+    with pytest.raises(MfjaxError, match=message):
+        hamiltonian.evaluate(supervised[0], data)
