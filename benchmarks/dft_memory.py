@@ -6,6 +6,7 @@ python benchmarks/dft_memory.py [--functional pbe]
 import argparse
 
 import jax
+import numpy as np
 from dft_molecules import BASIS, load
 from measure import peak_gib, print_table, timed
 
@@ -24,7 +25,7 @@ def main() -> None:
     loss = jax.jit(jax.value_and_grad(hamiltonian.self_consistency_loss))
     compiling, executable = timed(lambda: loss.lower(h, system).compile())
     running, (value, gradient) = timed(lambda: executable(h, system))
-    assert value > 0 and jax.numpy.isfinite(gradient).all()
+    assert value > 0 and np.isfinite(gradient).all()
     print_table(
         ["orbitals", "prepare (s)", "Fock build (s)", "loss and gradient (s)", "compile (s)", "peak (GiB)"],
         [[len(h), preparing, building, running, compiling, peak_gib()]],

@@ -34,6 +34,13 @@ def main() -> None:
         dft.mean_field(load("ethanol", frame), level).set(conv_tol=ENERGY_TOLERANCE) for frame in range(3)
     ]
     scf = statistics.median(timed(solver.kernel)[0] for solver in solvers)
+    systems = [
+        dft.System.from_molecule(load("ethanol"), level, mixed_precision=mixed) for mixed in (False, True)
+    ]
+    double, mixed = (dft.fock(system, system.guess) for system in systems)
+    print(
+        f"Training uses mixed precision, which moves the Fock matrix by at most {abs(mixed - double).max():.1e} Eh."
+    )
     print_table(
         ["level", "step (s)", "PySCF SCF (s)", "step / SCF", "set-up and compilation (s)"],
         [[level, step, scf, step / scf, first["seconds"] - step * first["step"]]],

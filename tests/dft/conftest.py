@@ -48,7 +48,7 @@ def symmetric():
 
 @pytest.fixture(scope="session")
 def slope():
-    """The derivative at zero by central differences of fourth order. Two zeros agreeing would prove nothing."""
+    """The derivative at zero, by differences of fourth order. Two zeros agreeing would prove nothing."""
 
     def differences(function, step=1e-4):
         near, far = (np.asarray(function(h)) - np.asarray(function(-h)) for h in (step, 2 * step))

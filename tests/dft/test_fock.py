@@ -104,13 +104,13 @@ def test_the_loss_gradient_is_right_at_exact_degeneracy(name, method, solved, sy
 
 
 def test_mixed_precision_stays_within_a_microhartree_far_from_the_origin(molecule):
-    mol = molecule("S 50 0 0.1; H 50 0.96 -0.8; H 50.1 -1 -0.75", "def2-svp")
+    mol = molecule("O 50 0 0.1; F 50 1.2 -0.7; H 50.1 -0.8 -0.45", "def2-svp")
     solver = dft.mean_field(mol, Level.parse("pbe/def2-svp", grid_level=1)).run()
     system = dft.System.from_pyscf(solver, mixed_precision=True)
     error = np.abs(dft.fock_from_orbitals(system, solver.mo_coeff[:, :9]) - solver.get_fock()).max()
     assert 1e-10 < error < 1e-6
     assert not dft.System.from_pyscf(
-        molecule("Kr 0 0 0", "sto-3g").RHF(), mixed_precision=True
+        molecule("Ar 0 0 0", "sto-3g").RHF(), mixed_precision=True
     ).mixed_precision
 
 
