@@ -45,6 +45,15 @@ class Budget:
     def fraction_of_call(self) -> float:
         return min(max(self.steps / max(self._max_steps, 1), self.share(self.seconds)), 1.0)
 
+    def notes(self) -> list[float]:
+        return [self.steps, self.seconds, self._first_step, self.reserve]
+
+    def restore(self, notes: list[float]) -> None:
+        """Count what an earlier call spent, up to its `notes`."""
+        steps, seconds, self._first_step, self.reserve = notes
+        self.steps = int(steps)
+        self._start -= seconds
+
     def allows_step(self) -> bool:
         """Whether a step as slow as the slowest recent one would still end in time."""
         self._last_step = self.seconds

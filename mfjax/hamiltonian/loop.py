@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -11,9 +12,11 @@ import numpy as np
 
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
+from mfjax.hamiltonian.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.frames import stack
 from mfjax.hamiltonian.model import Model, linearise, pull_back
 from mfjax.hamiltonian.optimiser import initial_state, update
+from mfjax.hamiltonian.sources import Source, Unlabelled
 from mfjax.hamiltonian.terms import Term
 from mfjax.hamiltonian.validation import Validation
 
@@ -21,6 +24,7 @@ Progress = Callable[[float, str], None]
 _WARM_UP_STEPS = 30
 _RECORDS = 100
 _STALLED_STEPS = 50
+_LAST_CHECKPOINT = 0.98  # of the run: writing a later one could overrun the time
 
 
 class Outcome(NamedTuple):
@@ -49,82 +53,109 @@ def compiling(model: Model, terms: Sequence[Term]) -> Generator[None, None, None
         pool.shutdown(cancel_futures=True)
 
 
-def descend(
-    model: Model,
-    terms: Sequence[Term],
-    validation: Validation | None,
-    budget: Budget,
-    *,
-    rate: float,
-    n_shapes: int,
-    progress: Progress,
-) -> Outcome:
-    """Train at a learning rate that falls linearly from `rate` to zero at the end of the budget.
+class Descent:
+    """One run: its model, the optimiser's state, and the records so far."""
 
-    The first `n_shapes` steps are the ones that compile.
-    """
-    if not budget.allows_step():
-        return Outcome(model, 0, 0, [])
-    log = _Log(budget, progress)
-    if validation:
-        log.validate(validation, model)
-    state = initial_state(model.weights)
-    while budget.allows_step():
+    def __init__(
+        self,
+        model: Model,
+        terms: Sequence[Term],
+        sources: Sequence[Source],
+        budget: Budget,
+        progress: Progress,
+    ) -> None:
+        self.model, self.terms, self.sources, self.budget, self.progress = (
+            model,
+            terms,
+            sources,
+            budget,
+            progress,
+        )
+        self.state = initial_state(model.weights)
+        self.validation = next((Validation(s, model) for s in sources if isinstance(s, Unlabelled)), None)
+        self.records: list[dict[str, float]] = []
+        self._errors: defaultdict[str, list[float]] = defaultdict(list)
+        self._latest: dict[str, float] = {}
+        self._recorded_fraction = -1.0
+
+    def run(self, rate: float, checkpoints: Checkpoints | None) -> Outcome:
+        """Train at a learning rate that falls linearly from `rate` to zero at the end of the budget."""
+        budget, validation = self.budget, self.validation
+        last_to_compile = budget.steps + max(len(source.firsts) for source in self.sources)
+        if validation and budget.steps == 0 and budget.allows_step():
+            self._record(validation)
+        while budget.allows_step() and not budget.steps == _STALLED_STEPS == int(self.state.skipped):
+            self._step(rate * min((budget.steps + 1) / _WARM_UP_STEPS, 1) * (1 - budget.fraction))
+            budget.count_step(compiled_all=budget.steps + 1 == last_to_compile)
+            if validation and validation.is_due(budget):
+                self._record(validation)
+            elif budget.fraction >= self._recorded_fraction + 1 / _RECORDS:
+                self._record()
+            if checkpoints and checkpoints.is_due() and budget.fraction < _LAST_CHECKPOINT:
+                checkpoints.save(budget.steps, self.snapshot())
+            errors = (f"{name.replace('_', ' ')} {value:.0f} µEh" for name, value in self._latest.items())
+            self.progress(budget.fraction_of_call, ", ".join([f"step {budget.steps}", *errors]))
+        if 0 < budget.steps == int(self.state.skipped):
+            raise MfjaxError(
+                "No training step gave a usable gradient. Check that the frames are sound closed-shell "
+                "molecules in Å, with a gap between their occupied and virtual orbitals."
+            )
+        if validation and validation.last_step < budget.steps:
+            self._record(validation)
+        elif self._errors:
+            self._record()
+        best, step = (validation.best, validation.best_step) if validation else (self.model, budget.steps)
+        return Outcome(best, step, int(self.state.skipped), self.records)
+
+    def snapshot(self) -> Snapshot:
+        arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(jax.tree.leaves(self._trees()))}
+        notes = {
+            "budget": self.budget.notes(),
+            "sources": [source.notes() for source in self.sources],
+            "validation": self.validation and self.validation.notes(),
+            "records": self.records,
+        }
+        for term in self.terms:
+            own = term.snapshot()
+            arrays, notes = arrays | own.arrays, notes | own.notes
+        return Snapshot(arrays, notes)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go on exactly where `snapshot` was taken."""
+        arrays, notes = snapshot
+        structure = jax.tree.structure(self._trees())
+        leaves = jax.device_put([arrays[str(i)] for i in range(structure.num_leaves)])
+        self.state, calibration, best = jax.tree.unflatten(structure, leaves)
+        self.model = replace(self.model, weights=self.state.weights, calibration=calibration)
+        self.records = notes["records"]
+        self.budget.restore(notes["budget"])
+        if self.validation:
+            self.validation.restore(notes["validation"], self.model.with_weights(best))
+        for source, own in zip(self.sources, notes["sources"], strict=True):
+            source.restore(own)
+        for term in self.terms:
+            term.restore(snapshot)
+
+    def _trees(self) -> tuple:
+        return self.state, self.model.calibration, self.validation and self.validation.best.weights
+
+    def _step(self, rate: float) -> None:
         gradients = []
-        for term in terms:
-            gradient, errors = term.gradient(model)
+        for term in self.terms:
+            gradient, errors = term.gradient(self.model)
             gradients.append(gradient)
             for name, error in errors.items():
-                log.errors[name].append(error)
-        warmth = min((budget.steps + 1) / _WARM_UP_STEPS, 1)
-        state = jax.block_until_ready(
-            update(state, gradients, np.float32(rate * warmth * (1 - budget.fraction)))
-        )
-        model = model.with_weights(state.weights)
-        budget.count_step(compiled_all=budget.steps + 1 == n_shapes)
-        if validation and validation.is_due(budget):
-            log.validate(validation, model)
-        elif budget.fraction >= log.fraction + 1 / _RECORDS:
-            log.record()
-        log.show()
-        if budget.steps == _STALLED_STEPS == int(state.skipped):
-            break
-    if 0 < budget.steps == int(state.skipped):
-        raise MfjaxError(
-            "No training step gave a usable gradient. Check that the frames are sound closed-shell molecules "
-            "in Å, with a gap between their occupied and virtual orbitals."
-        )
-    if validation and log.validated_step < budget.steps:
-        log.validate(validation, model)
-    elif log.errors:
-        log.record()
-    best, step = (validation.best, validation.best_step) if validation else (model, budget.steps)
-    return Outcome(best, step, int(state.skipped), log.records)
+                self._errors[name].append(error)
+        self.state = jax.block_until_ready(update(self.state, gradients, np.float32(rate)))
+        self.model = self.model.with_weights(self.state.weights)
 
-
-class _Log:
-    """Gathers the errors of each step into records, and tells the caller how far the run is."""
-
-    def __init__(self, budget: Budget, progress: Progress) -> None:
-        self.budget, self.progress = budget, progress
-        self.errors: defaultdict[str, list[float]] = defaultdict(list)
-        self.records: list[dict[str, float]] = []
-        self.latest: dict[str, float] = {}
-        self.fraction, self.validated_step = -1.0, 0
-
-    def validate(self, validation: Validation, model: Model) -> None:
-        self.errors["validation"].append(validation.check(model, self.budget))
-        self.validated_step = self.budget.steps
-        self.record()
-
-    def record(self) -> None:
-        finite = {name: [e for e in errors if np.isfinite(e)] for name, errors in self.errors.items()}
+    def _record(self, validation: Validation | None = None) -> None:
+        if validation:
+            self._errors["validation"].append(validation.check(self.model, self.budget))
+        finite = {name: [e for e in errors if np.isfinite(e)] for name, errors in self._errors.items()}
         means = {name: 1e6 * float(np.mean(errors)) for name, errors in finite.items() if errors}
-        self.records.append({"step": self.budget.steps, "seconds": self.budget.seconds, **means})
-        self.latest |= means
-        self.fraction = self.budget.fraction
-        self.errors.clear()
-
-    def show(self) -> None:
-        errors = (f"{name.replace('_', ' ')} {value:.0f} µEh" for name, value in self.latest.items())
-        self.progress(self.budget.fraction_of_call, ", ".join([f"step {self.budget.steps}", *errors]))
+        earlier = self.records.pop() if self.records and self.records[-1]["step"] == self.budget.steps else {}
+        self.records.append(earlier | {"step": self.budget.steps, "seconds": self.budget.seconds, **means})
+        self._latest |= means
+        self._recorded_fraction = self.budget.fraction
+        self._errors.clear()

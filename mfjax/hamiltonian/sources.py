@@ -1,8 +1,10 @@
 """Labelled and unlabelled frames as training draws them, and as examples for offsets and scales."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import islice
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,6 +36,7 @@ class Source(ABC):
     def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
         self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
         self.used: set[int] = set()
+        self._drawn = 0
         # A generator of its own, so that drawing ahead for the background thread changes nothing else.
         self._rng = rng.spawn(1)[0]
         self._streams: list[Generator] = []
@@ -64,6 +67,15 @@ class Source(ABC):
                     break
         return examples
 
+    def notes(self) -> dict[str, Any]:
+        return {"drawn": self._drawn, "used": sorted(self.used), "builds": dict(self.frames.builds)}
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        """Go on from `notes`. Nothing may have been drawn yet."""
+        self._drawn = notes["drawn"]
+        self.used.update(notes["used"])
+        self.frames.builds.update(notes["builds"])
+
     def close(self) -> None:
         """Stop the background work."""
         for stream in self._streams:
@@ -72,6 +84,16 @@ class Source(ABC):
     @abstractmethod
     def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
         """The first frames, each with a Fock matrix at or near its solution."""
+
+    def _draw(self, prepare: Callable[[Iterable[int]], Generator], rows: Iterable[int]) -> Iterator:
+        def counted() -> Generator:
+            with closing(prepare(islice(rows, self._drawn, None))) as stream:
+                for item in stream:
+                    self._drawn += 1
+                    yield item
+
+        self._streams.append(counted())
+        return self._streams[-1]
 
     def _passes(self, size: int) -> Iterator[int]:
         """Endless passes over `rows`, the first in their own order. Each `size` in turn share a shape."""
@@ -99,7 +121,7 @@ class Labelled(Source):
 
     def draw(self, size: int) -> Iterator[tuple[Frame, Matrix]]:
         """Endless frames and their labels. Each `size` in turn share a shape."""
-        self._streams.append(stream := self.frames.stream(self._passes(size)))
+        stream = self._draw(self.frames.stream, self._passes(size))
         return ((frame, padded_label(self.frames, frame, self.labels)) for frame in stream)
 
     def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
@@ -121,8 +143,7 @@ class Unlabelled(Source):
 
     def draw(self, *, endless: bool) -> Iterator[tuple[Frame, dft.System]]:
         """Frames and their systems, in one pass or without end."""
-        self._streams.append(self.frames.stream_systems(self._passes(1) if endless else self.rows.tolist()))
-        return self._streams[-1]
+        return self._draw(self.frames.stream_systems, self._passes(1) if endless else self.rows.tolist())
 
     def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
         """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""

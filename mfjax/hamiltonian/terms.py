@@ -10,12 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from mfjax import dft
-from mfjax.hamiltonian.frames import Frame, Matrix, stack
+from mfjax.hamiltonian.checkpoints import Snapshot
+from mfjax.hamiltonian.frames import Frames, Matrix, stack
 from mfjax.hamiltonian.losses import distance, self_consistency_residual
 from mfjax.hamiltonian.model import Model, linearise, pull_back
 from mfjax.hamiltonian.sources import Labelled, Unlabelled
 
 Corrections = Float[Array, "frames size size"]
+Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
 _LOSS_UNIT = 1e-3  # Eh: keeps gradients far above Adam's epsilon
 _STEPS_PER_SOLUTION = 8
 _REPLAY_TOLERANCE = 1e-4  # of the SCF's orbital gradient; it leaves the Fock matrix within about 1 µEh
@@ -31,6 +33,13 @@ class Term(ABC):
     def gradient(self, model: Model) -> tuple[PyTree, dict[str, float]]:
         """The gradient on the next frames, and their mean absolute error in hartree, by its name."""
 
+    def snapshot(self) -> Snapshot:
+        """What the term holds beyond its source."""
+        return Snapshot({}, {})
+
+    def restore(self, snapshot: Snapshot) -> None:
+        return
+
 
 class LabelTerm(Term):
     """The distance to computed Fock matrices, on batches of `size`."""
@@ -39,9 +48,9 @@ class LabelTerm(Term):
         self.source, self.size, self.stream = source, size, source.draw(size)
 
     def gradient(self, model: Model) -> tuple[PyTree, dict[str, float]]:
-        batch = list(islice(self.stream, self.size))
-        self.source.used.update(frame.row for frame, _ in batch)
-        gradient, error = _supervised(model, batch, 1.0)
+        batch = [(frame.row, label - frame.baseline) for frame, label in islice(self.stream, self.size)]
+        self.source.used.update(row for row, _ in batch)
+        gradient, error = _supervised(model, self.source.frames, batch, 1.0)
         return gradient, {"label_error": error}
 
 
@@ -76,7 +85,7 @@ class ReplayTerm(Term):
     ) -> None:
         self.source, self.weight, self.labels, self.rng = source, weight, labels, rng
         self.stream = source.draw(endless=False)
-        self.pools: list[list[tuple[Frame, Matrix]]] = [[] for _ in source.frames.shapes]
+        self.pools: list[list[Target]] = [[] for _ in source.frames.shapes]
         self.calls = 0
 
     def gradient(self, model: Model) -> tuple[PyTree, dict[str, float]]:
@@ -92,10 +101,22 @@ class ReplayTerm(Term):
             if self.labels and choice == len(self.pools):
                 return self.labels.gradient(model)
             batch = [self.pools[choice][pick] for pick in self.rng.integers(counts[choice], size=2)]
-        gradient, error = _supervised(model, batch, self.weight)
+        gradient, error = _supervised(model, self.source.frames, batch, self.weight)
         return gradient, {"replay_error": error}
 
-    def _solve_next(self, model: Model) -> list[tuple[Frame, Matrix]]:
+    def snapshot(self) -> Snapshot:
+        arrays = {f"pool{i}": np.array([h for _, h in pool]) for i, pool in enumerate(self.pools) if pool}
+        rows = [[row for row, _ in pool] for pool in self.pools]
+        return Snapshot(arrays, {"pools": rows, "calls": self.calls, "rng": self.rng.bit_generator.state})
+
+    def restore(self, snapshot: Snapshot) -> None:
+        arrays, notes = snapshot
+        self.pools = [
+            list(zip(rows, arrays.get(f"pool{i}", []), strict=True)) for i, rows in enumerate(notes["pools"])
+        ]
+        self.calls, self.rng.bit_generator.state = notes["calls"], notes["rng"]
+
+    def _solve_next(self, model: Model) -> list[Target]:
         """Add the next frame to the pool of its shape and give that pool; nothing if the SCF fails."""
         frames = self.source.frames
         for frame, system in islice(self.stream, 1):
@@ -105,16 +126,18 @@ class ReplayTerm(Term):
             if solution.converged:
                 self.source.used.add(frame.row)
                 pool = self.pools[frames.groups[frame.row]]
-                pool.append((frame, np.asarray(solution.fock)))
+                pool.append((frame.row, (np.asarray(solution.fock) - frame.baseline).astype(np.float32)))
                 return pool
         return []
 
 
-def _supervised(model: Model, batch: Sequence[tuple[Frame, Matrix]], weight: float) -> tuple[PyTree, float]:
-    frames = [frame for frame, _ in batch]
-    targets = np.array([label - frame.baseline for frame, label in batch], np.float32)
-    learned, linearisation = linearise(model, stack([f.molecule for f in frames]), frames[0].padding)
-    gradient, error = _label_gradient(learned, targets, np.array([f.n_orbitals for f in frames]), weight)
+def _supervised(model: Model, frames: Frames, batch: Sequence[Target], weight: float) -> tuple[PyTree, float]:
+    rows, targets = zip(*batch, strict=True)
+    molecules, paddings = zip(*map(frames.inputs, rows), strict=True)
+    learned, linearisation = linearise(model, stack(molecules), paddings[0])
+    gradient, error = _label_gradient(
+        learned, np.array(targets, np.float32), frames.n_orbitals[list(rows)], weight
+    )
     return pull_back(linearisation, gradient), float(error)
 
 

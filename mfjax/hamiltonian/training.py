@@ -5,24 +5,26 @@ import math
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mfjax.data import Dataset, Level
+from mfjax.data import Dataset, Level, Matrices
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.calibration import Calibration
+from mfjax.hamiltonian.checkpoints import Checkpoints, digest
 from mfjax.hamiltonian.checks import check_domain
 from mfjax.hamiltonian.history import History
 from mfjax.hamiltonian.layers import Sizes
-from mfjax.hamiltonian.loop import Progress, compiling, descend
+from mfjax.hamiltonian.loop import Descent, Progress, compiling
 from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.orbitals import Layout
 from mfjax.hamiltonian.sources import UNLABELLED_EXAMPLES, Labelled, Unlabelled
 from mfjax.hamiltonian.terms import LabelTerm, ReplayTerm, SelfConsistencyTerm, Term
 from mfjax.hamiltonian.theory import choose_level, labels_at
-from mfjax.hamiltonian.validation import Validation
 
 DEFAULT_MINUTES = 5.0
 METHODS = ("gradient", "replay")
@@ -43,6 +45,7 @@ def train(
     self_consistency_weight: float = 1.0,
     method: str = "gradient",
     seed: int = 0,
+    checkpoint: str | Path | None = None,
     progress: Progress | None = None,
 ) -> tuple[Network, History]:
     """Minimise `label loss + self_consistency_weight · self-consistency loss`. Either term works alone.
@@ -59,6 +62,8 @@ def train(
         method: How unlabelled frames teach. "gradient" is self-consistency training proper, differentiated
             through the eigenproblem and the Fock build. "replay" iterates each prediction to
             self-consistency once, and trains on the growing pool of results.
+        checkpoint: A folder in which the run is saved every minute. The same call goes on from there, and
+            the limits then count what was spent before.
         progress: Called with the fraction done and a line of status.
     """
     budget = Budget(DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
@@ -73,6 +78,9 @@ def train(
         check_domain(data, layout.elements)
 
     progress(0.0, "preparing")
+    settings: dict[str, Any] = {"seed": seed}
+    if unlabelled is not None:
+        settings |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
@@ -82,21 +90,20 @@ def train(
     with ExitStack() as background:
         for source in sources:
             background.enter_context(closing(source))
+        checkpoints = None
+        if checkpoint is not None:
+            run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
+            checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
+        snapshot = checkpoints and checkpoints.latest()
         if budget.allows_step():
             background.enter_context(compiling(model, terms))
-        if not start:
+        if not (start or snapshot):
             model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
+        descent = Descent(model, terms, sources, budget, progress)
+        if snapshot:
+            descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")
-        validation = unknown and Validation(unknown, model)
-        outcome = descend(
-            model,
-            terms,
-            validation,
-            budget,
-            rate=_FINE_TUNING_RATE if start else _RATE,
-            n_shapes=max(len(source.frames.shapes) for source in sources),
-            progress=progress,
-        )
+        outcome = descent.run(_FINE_TUNING_RATE if start else _RATE, checkpoints)
 
     history = History(
         level=str(level),
@@ -109,9 +116,7 @@ def train(
         fock_builds=dict(sum((source.frames.builds for source in sources), Counter())),
         records=outcome.records,
     )
-    run = {key: value for key, value in asdict(history).items() if key != "records"} | {"seed": seed}
-    if unknown:
-        run |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
+    run = {key: value for key, value in asdict(history).items() if key != "records"} | settings
     charges = set(start.charges if start else ())
     if outcome.best_step or not start:
         charges.update(charge for data in datasets for charge in data.charges.tolist())
@@ -133,6 +138,18 @@ def _check_options(
         raise MfjaxError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     if seed < 0:
         raise MfjaxError(f"The seed is {seed}. Give 0 or more.")
+
+
+def _fingerprints(
+    labelled: Dataset | None, labels: Matrices | None, unlabelled: Dataset | None, start: Network | None
+) -> dict[str, str]:
+    """What a checkpoint must share with a run. The first label stands for all, which may be gigabytes."""
+    frames = [data and (data.numbers, data.positions, data.charges) for data in (labelled, unlabelled)]
+    return {
+        "labelled frames": digest((frames[0], labels and labels[0])),
+        "unlabelled frames": digest(frames[1]),
+        "starting network": digest(start),
+    }
 
 
 def _calibrate(

@@ -17,10 +17,17 @@ class Validation:
     def __init__(self, source: Unlabelled, model: Model) -> None:
         self.frames, self.rows = source.frames, source.held_out
         self.best, self.best_step, self.best_residual = model, 0, np.inf
-        self._last_step, self._last_fraction = 0, 0.0
+        self.last_step, self._last_fraction = 0, 0.0
+
+    def notes(self) -> list:
+        return [self.rows, self.best_step, self.best_residual, self.last_step, self._last_fraction]
+
+    def restore(self, notes: list, best: Model) -> None:
+        self.rows, self.best_step, self.best_residual, self.last_step, self._last_fraction = notes
+        self.best = best
 
     def is_due(self, budget: Budget) -> bool:
-        spaced = budget.steps - self._last_step >= _STEPS_PER_FRAME * len(self.rows)
+        spaced = budget.steps - self.last_step >= _STEPS_PER_FRAME * len(self.rows)
         return spaced and self._last_fraction + 1 / _CHECKS <= budget.fraction < 1 - 0.5 / _CHECKS
 
     def check(self, model: Model, budget: Budget) -> float:
@@ -34,7 +41,7 @@ class Validation:
         self.rows = self.rows[: len(residuals)]
         # The first check compiles at its first frame, whose time is therefore no guide.
         budget.reserve = 1.5 * (ends[-1] - (ends[0] if budget.steps == 0 else start))
-        self._last_step, self._last_fraction = budget.steps, budget.fraction
+        self.last_step, self._last_fraction = budget.steps, budget.fraction
         residual = float(np.mean(residuals))
         if residual < self.best_residual:
             self.best, self.best_step, self.best_residual = model, budget.steps, residual
