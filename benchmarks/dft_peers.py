@@ -35,7 +35,8 @@ def run_pyscfad(name: str, level: Level) -> Outcome:
     mol = import_module("pyscfad.gto").Mole(atom=load(name).atom, basis=BASIS, verbose=0, max_memory=12000)
     mol.build(trace_exp=False, trace_ctr_coeff=False)
     solver = import_module("pyscfad.dft").RKS(mol, xc=level.method).density_fit(auxbasis=level.auxbasis)
-    solver.conv_tol = ENERGY_TOLERANCE
+    solver.conv_tol, solver.grids.level = ENERGY_TOLERANCE, level.grid_level
+    solver.second_grids = None  # PySCF 2.15 reads this attribute, and pyscfad 0.3.4 does not set it
     return float(solver.kernel()), lambda: solver.get_fock(dm=solver.make_rdm1())
 
 

@@ -38,9 +38,7 @@ def main() -> None:
         dft.System.from_molecule(load("ethanol"), level, mixed_precision=mixed) for mixed in (False, True)
     ]
     double, mixed = (dft.fock(system, system.guess) for system in systems)
-    print(
-        f"Training uses mixed precision, which moves the Fock matrix by at most {abs(mixed - double).max():.1e} Eh."
-    )
+    print(f"Mixed precision moves the Fock matrix by at most {abs(mixed - double).max():.1e} Eh.")
     print_table(
         ["level", "step (s)", "PySCF SCF (s)", "step / SCF", "set-up and compilation (s)"],
         [[level, step, scf, step / scf, first["seconds"] - step * first["step"]]],

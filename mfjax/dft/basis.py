@@ -1,7 +1,10 @@
 """Contracted Gaussian orbitals and their gradients, evaluated in JAX."""
 
+from collections.abc import Iterable
 from functools import cache, reduce
-from operator import add, mul
+from math import prod
+from operator import add
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -52,12 +55,12 @@ class Basis(eqx.Module):
                 (c[:, None] * gaussians.at[k].get(mode="promise_in_bounds"), rates[k][:, None])
                 for c, k in zip((norm * group.coefficients).astype(dtype), group.primitives, strict=True)
             ]
-            radial, slope = _total([t for t, _ in terms]), _total([t * a for t, a in terms])
+            radial, slope = total([t for t, _ in terms]), total([t * a for t, a in terms])
             offsets = _offsets(points, group.centres, dtype)
             for harmonic in harmonics:
                 outward = _times(slope, harmonic, offsets)
                 gradient = [
-                    _total(
+                    total(
                         [outward * d, *([_times(radial, p, offsets)] if (p := _along(harmonic, k)) else [])]
                     )
                     for k, d in enumerate(offsets)
@@ -66,7 +69,8 @@ class Basis(eqx.Module):
         return [jnp.concatenate(component) for component in zip(*blocks, strict=True)]
 
 
-def _total(terms: list[Array]) -> Array:
+def total(terms: Iterable[Any]) -> Any:
+    """`sum`, without the addition of zero that XLA would keep."""
     return reduce(add, terms)
 
 
@@ -77,15 +81,15 @@ def _offsets(points: Points, centres: Points, dtype: DTypeLike) -> list[Array]:
 
 def squared_distances(points: Points, centres: Points, dtype: DTypeLike = float) -> Float[Array, "_ _"]:
     """One row for each centre."""
-    return _total([d * d for d in _offsets(points, centres, dtype)])
+    return total([d * d for d in _offsets(points, centres, dtype)])
 
 
 def _times(factor: Array, polynomial: Polynomial, offsets: list[Array]) -> Array:
     monomials = [
-        reduce(mul, [d for d, power in zip(offsets, powers, strict=True) for _ in range(power)], coefficient)
+        prod([d for d, power in zip(offsets, powers, strict=True) for _ in range(power)], start=coefficient)
         for powers, coefficient in polynomial.items()
     ]
-    return factor * reduce(add, monomials)
+    return factor * total(monomials)
 
 
 def _along(polynomial: Polynomial, axis: int) -> Polynomial:

@@ -1,6 +1,7 @@
 """The generalised symmetric eigenproblem HC = SCε, with a gradient that survives degeneracy."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -67,7 +68,7 @@ def _eigh(h: Array, s: Array, truncation: float | None) -> tuple[Array, Array]:
 
 
 def _forward(h: Array, s: Array, truncation: float | None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    solution = _eigh(h, s, truncation)
+    solution: Any = _eigh(h, s, truncation)
     return solution, solution
 
 

@@ -43,7 +43,7 @@ def build_basis(mol: gto.Mole, shape: Shape) -> Basis:
         groups.append(Shells(*jax.device_put((tuple(where), primitives, coefficients, first))))
     rates = np.pad(np.concatenate(exponents), (0, shape.n_primitives - starts[-1]), constant_values=1)
     table = padded(np.repeat(centres, counts, axis=1), 3, shape.n_primitives)
-    return Basis(*jax.device_put((tuple(table), rates)), tuple(groups))
+    return Basis(jax.device_put(tuple(table)), jax.device_put(rates), tuple(groups))
 
 
 def _zeros(rows: int, columns: int) -> np.ndarray:
@@ -64,14 +64,14 @@ def _whitening(metric: np.ndarray) -> np.ndarray:
     except scipy.linalg.LinAlgError:
         values, vectors = scipy.linalg.eigh(metric)
         root = vectors / np.sqrt(np.where(values > LINEAR_DEP_THR, values, np.inf))
-        return np.linalg.qr(root.T[:, ::-1], mode="r")[::-1, ::-1]
+        return np.flip(np.linalg.qr(root.T[:, ::-1], mode="r"))
     return _LAPACK.dtrtri(lower, lower=True)[0]
 
 
 def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Fitted:
     """Three-centre integrals of 1/r or, given `omega`, of erf(ωr)/r."""
     both = gto.conc_mol(mol, auxiliary)
-    both.omega = omega
+    both.set_range_coulomb(omega)
     first, offsets = mol.nbas, auxiliary.ao_loc_nr()
     n_rows = -(-shape.n_auxiliary // auxiliary_block()) * auxiliary_block()
     n_pairs = mol.nao * (mol.nao + 1) // 2
@@ -97,7 +97,7 @@ def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, 
 def exact(mol: gto.Mole, stored: Any, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Exact:
     """Four-centre integrals of 1/r or, for exchange alone, of erf(ωr)/r. `stored` may hold the former."""
     mol = mol.copy()
-    mol.omega = omega
+    mol.set_range_coulomb(omega)
     n_pairs, pairs = mol.nao * (mol.nao + 1) // 2, pair_index(mol.nao)
     direct = _zeros(shape.n_pairs, shape.n_pairs)
     packed = mol.intor("int2e", aosym="s8") if omega or stored is None else stored

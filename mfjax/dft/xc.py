@@ -8,14 +8,14 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-from mfjax.dft.basis import Basis
+from mfjax.dft.basis import Basis, total
 from mfjax.dft.blocks import accumulate, computed_once, keep, recomputed
 from mfjax.dft.functional import FAMILIES, Functional
 from mfjax.dft.screening import select, tiers
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 
-Total = tuple[Array, Array]
+Sums = tuple[Array, Array]
 # By default a GPU would round the factors of a float32 product to three digits.
 _product = partial(jnp.matmul, precision="highest")
 
@@ -38,20 +38,21 @@ def exchange_correlation(
             return block, None
         return block, lax.stop_gradient(occupied)[rows].astype(dtype)
 
-    def add_selected(capacities: tuple[int, ...], total: Total, chunk: tuple) -> Total:
+    def add_selected(capacities: tuple[int, ...], sums: Sums, chunk: tuple) -> Sums:
         points, weights, ranking = chunk
         local = select(basis, ranking.orders, capacities)
         rows = local.rows()
-        energy, half = _integrate(system.functional, local, points, weights, *state_on(rows))
-        return total[0] + energy, total[1].at[rows[:, None], rows[None, :]].add(half)
+        block, factor = state_on(rows)
+        energy, half = _integrate(system.functional, local, points, weights, block, factor)
+        return sums[0] + energy, sums[1].at[rows[:, None], rows[None, :]].add(half)
 
     if grid.ranking is None:
         rows = basis.rows()
         state = state_on(rows)
 
-        def add(total: Total, chunk: tuple) -> Total:
+        def add(sums: Sums, chunk: tuple) -> Sums:
             energy, half = _integrate(system.functional, basis, *chunk, *state)
-            return total[0] + energy, total[1] + half
+            return sums[0] + energy, sums[1] + half
 
         energy, half = accumulate(
             add, (jnp.zeros(()), jnp.zeros((len(rows),) * 2)), (grid.points, grid.weights)
@@ -60,7 +61,7 @@ def exchange_correlation(
     else:
         branches = [recomputed(partial(add_selected, tier)) for tier in tiers(basis, system.shape.n_atoms)]
         energy, half = accumulate(
-            lambda total, chunk: lax.switch(chunk[2].tier, branches, total, chunk),
+            lambda sums, chunk: lax.switch(chunk[2].tier, branches, sums, chunk),
             (jnp.zeros(()), jnp.zeros_like(density)),
             (grid.points, grid.weights, grid.ranking),
         )
@@ -92,7 +93,7 @@ def _integrate(
     weights: Array,
     density: Array,
     factor: Array | None,
-) -> Total:
+) -> Sums:
     """One chunk's energy, and a matrix that gives its potential when added to its transpose.
 
     Orbital values and their products have the precision of `density`. The functional is always in float64.
@@ -106,17 +107,21 @@ def _integrate(
     mixed = applied(phi)
     fields = [(mixed * x).sum(axis=0) for x in values]
     if n_ingredients == 3:
-        fields.append(sum((applied(x) * x).sum(axis=0) for x in gradients))
+        fields.append(total((applied(x) * x).sum(axis=0) for x in gradients))
 
     def energy_of(fields: list[Array]) -> Array:
-        ingredients = fields[0], 4 * sum(x * x for x in fields[1:4]), fields[-1] / 2
+        ingredients = (
+            fields[0],
+            4 * sum((x * x for x in fields[1:4]), jnp.zeros_like(weights)),
+            fields[-1] / 2,
+        )
         return weights @ functional(*ingredients[:n_ingredients])
 
     energy, slopes = jax.value_and_grad(energy_of)([keep(computed_once(x)).astype(float) for x in fields])
     slopes = [computed_once((slope / 2).astype(dtype))[None, :] for slope in slopes]
     pairs = [(sum(slope * x for slope, x in zip(slopes, values, strict=False)), phi)]
     pairs += [(slopes[4] * x, x) for x in gradients] if n_ingredients == 3 else []
-    half = sum(_product(left, right.T) for left, right in pairs).astype(float)
+    half = total(_product(left, right.T) for left, right in pairs).astype(float)
     if dtype != half.dtype:
         # A core orbital's diagonal element is several hartree, too large for a sum in float32.
         diagonal = sum((left * right).astype(float).sum(axis=1) for left, right in pairs)
