@@ -3,7 +3,7 @@
 import numpy as np
 
 from mfjax.data import Dataset, Level, Matrices
-from mfjax.data.levels import name_key
+from mfjax.data.levels import CORRELATED_METHODS, name_key
 from mfjax.errors import MfjaxError
 
 DEFAULT_LEVEL = "pbe/def2-svp"
@@ -31,6 +31,8 @@ def choose_level(
             f"{owner} at {fixed}, and {wanted} was asked for. "
             "Leave out the level, the grid level and the auxiliary basis."
         )
+    if wanted.method in CORRELATED_METHODS:
+        raise MfjaxError(f"{wanted.name} has no Fock matrix of its own. Choose hf or a density functional.")
     return fixed or wanted
 
 

@@ -60,8 +60,8 @@ def test_replay_solves_each_frame_once(frames, untrained, water, level):
 
 @pytest.mark.parametrize("method", hamiltonian.METHODS)
 def test_unlabelled_frames_add_to_a_few_labels(frames, water, method):
-    net, history = hamiltonian.train(water[:2], frames, steps=150, method=method)
-    assert error(net, water[20:]) < error(hamiltonian.train(water[:2], steps=150)[0], water[20:]) / 2
+    net, history = hamiltonian.train(water[:2], frames, steps=400, method=method)
+    assert error(net, water[20:]) < error(hamiltonian.train(water[:2], steps=400)[0], water[20:]) / 2
     assert history.labels == 2
     assert any("label_error" in record for record in history.records)
 
@@ -147,6 +147,11 @@ def test_mixed_molecules_charges_and_gaps_in_the_labels(shaken, with_labels, lev
 def test_conflicting_options_are_refused(water, options, message):
     with pytest.raises(MfjaxError, match=message):
         hamiltonian.train(water, steps=0, **options)
+
+
+def test_a_correlated_level_is_not_trained_as_its_hartree_fock_reference(frames):
+    with pytest.raises(MfjaxError, match="mp2/sto-3g has no Fock matrix"):
+        hamiltonian.train(unlabelled=frames, level="mp2/sto-3g")
 
 
 def test_missing_data_is_refused(water, frames):
