@@ -33,7 +33,8 @@ def symmetric_pair(h: ArrayLike, s: ArrayLike) -> tuple[Array, Array]:
 def orthogonaliser(s: Float[Array, "n n"]) -> Float[Array, "n n"]:
     """X with XᵀSX = 1, but for zero columns in place of dropped directions, which come last."""
     norms, vectors = jnp.linalg.eigh(-s)
-    dropped = -norms <= LINEAR_DEPENDENCE
+    # A clearly negative norm is not dropped but gives NaN: such a matrix is no overlap.
+    dropped = (-norms <= LINEAR_DEPENDENCE) & (norms < 100 * LINEAR_DEPENDENCE)
     return vectors * jnp.where(dropped, 0, jax.lax.rsqrt(jnp.where(dropped, 1, -norms)))[None, :]
 
 

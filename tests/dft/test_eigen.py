@@ -107,3 +107,4 @@ def test_bad_input_is_refused_and_nan_is_not_hidden():
             call()
     assert np.isnan(dft.density_matrix(h * np.nan, s, 3)).all()
     assert np.isnan(dft.eigh(h, s * np.nan)[0]).all()
+    assert np.isnan(dft.eigh(s, h)[0]).all()
