@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+# With fewer points for each coefficient, fitted ones did worse than the signs on held-out frames.
+_POINTS_PER_COEFFICIENT = 4
+
 
 @jax.jit
 def fit_coefficients(
@@ -26,21 +29,18 @@ def shrink_coefficients(
     wanted: Float[np.ndarray, " points"],
     signs: Float[np.ndarray, " models"],
 ) -> tuple[Float[np.ndarray, " models"], Float[np.ndarray, " points"]]:
-    """Ridge regression towards `signs`, for however few points, and its error at each point left out.
+    """Ridge regression towards `signs`, and its error at each point left out.
 
-    The penalty is the strongest whose mean squared error lies within one standard error of the best.
+    The penalty is the one with the least such error. Too few points leave the signs as they are.
     """
     residuals = wanted - predicted @ signs
     left, singular, right = np.linalg.svd(predicted, full_matrices=False)
     trials = [(signs, -residuals)]
-    if len(wanted) > 4 and singular[0] > 0:
+    if len(wanted) > _POINTS_PER_COEFFICIENT * len(signs) and singular[0] > 0:
         for penalty in singular[0] ** 2 * np.logspace(0, -8, 17):
             gains = singular / (singular**2 + penalty)
             change = right.T @ (gains * (left.T @ residuals))
             trials.append(
                 (signs + change, (predicted @ change - residuals) / (1 - left**2 @ (gains * singular)))
             )
-    squares = np.array([errors**2 for _, errors in trials])
-    best = squares[squares.mean(axis=1).argmin()]
-    margins = (squares - best[None]).std(axis=1) / np.sqrt(len(best))
-    return trials[int(np.argmax(squares.mean(axis=1) <= best.mean() + margins))]
+    return min(trials, key=lambda trial: np.sum(trial[1] ** 2))

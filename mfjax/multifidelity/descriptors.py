@@ -120,10 +120,11 @@ class BagOfBonds(Descriptor):
         same = slots[:, None] == numbers[None, :]
         holds = same & (same.cumsum(axis=1) == ranks[:, None])
         matrix = _square_matrix(slots * holds.any(axis=1), positions[holds.argmax(axis=1)])
-        # A lone atom has no pair, and keeps its diagonal entry.
-        i, j = np.tril_indices(len(slots), -1 if len(slots) > 1 else 0)
+        i, j = np.tril_indices(len(slots), -1)
         bags = jnp.asarray(slots[i] * 128 + slots[j])
-        entries = -jax.lax.sort((bags, -matrix[i, j]), num_keys=2)[1]
+        pairs = -jax.lax.sort((bags, -matrix[i, j]), num_keys=2)[1]
+        # A lone atom has no pair, so its diagonal entry tells it from the other elements' atoms.
+        entries = jnp.append(pairs, jnp.where(holds.sum() == 1, matrix.trace(), 0))
         return jnp.where(holds.sum() == (numbers > 0).sum(), entries, jnp.nan)
 
 

@@ -16,7 +16,8 @@ from mfjax.multifidelity.tiles import pad_rows
 _FEWEST_FORMULAS = 8
 # Fewer frames of one formula do not show how far that molecule moves.
 _FEWEST_FRAMES = 16
-_REMEDY = "Train on such frames too, remove this one, or ask to extrapolate."
+EXTRAPOLATE = "pass --extrapolate (in Python, extrapolate=True)"
+_REMEDY = f"Train on such frames too, remove this one, or {EXTRAPOLATE}."
 
 
 class Domain(eqx.Module):

@@ -14,7 +14,7 @@ from mfjax.data.files import create_file, open_file
 from mfjax.data.store import read_dataset, write_dataset
 from mfjax.errors import MfjaxError, about, require_float64
 from mfjax.multifidelity.descriptors import DESCRIPTORS
-from mfjax.multifidelity.domain import Domain
+from mfjax.multifidelity.domain import EXTRAPOLATE, Domain
 from mfjax.multifidelity.kernels import KERNELS
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.record import Record
@@ -72,7 +72,8 @@ class Model(eqx.Module):
             if doubtful.any():
                 raise MfjaxError(
                     f"The labels at {level} do not determine the offset for the composition of frame "
-                    f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level."
+                    f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level, "
+                    f"or {EXTRAPOLATE}."
                 )
 
     def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:
@@ -80,15 +81,18 @@ class Model(eqx.Module):
         if offset is None:
             return np.zeros(len(data))
         with about(f"{self.method} adds each frame's value at {level}"):
-            values = labels_at(data, self.property_name, [level], self.unit, self.domain.frames).values[:, 0]
-            expected = offset(data)
+            labels = labels_at(
+                data, self.property_name, [level], self.unit, self.record.definition, self.domain.frames
+            )
+            values, expected = labels.values[:, 0], offset(data)
             allowed = 20 * offset.spread + 100 * offset.doubt(data) + 1e-9 * np.abs(values)
             odd = np.abs(values - expected) > allowed
             odd &= np.isin(data.numbers, [0, *offset.elements]).all(axis=1)
             if odd.any() and not extrapolate:
                 raise MfjaxError(
                     f"Frame {data.ids[odd.argmax()]} has {values[odd.argmax()]:.6g}, where about "
-                    f"{expected[odd.argmax()]:.6g} is expected. Check that job and the unit."
+                    f"{expected[odd.argmax()]:.6g} is expected. Check that job and the unit. "
+                    f"If both are right, {EXTRAPOLATE}."
                 )
         return values.copy()
 

@@ -3,26 +3,36 @@
 from itertools import pairwise
 
 import numpy as np
+from jaxtyping import Float
 
 from mfjax.data import Dataset, Labels
+from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.composition import elements_of, formulas_of, states_of
 from mfjax.multifidelity.offsets import Offset
 
 
-def check_order(labels: Labels) -> None:
+def check_order(frames: Dataset, labels: Labels) -> None:
     """Refuse levels that are empty, or whose counts or costs show that they are not cheapest first."""
     counts, names = labels.mask.sum(axis=0), labels.levels
     if not counts.all():
         raise MfjaxError(f"The level {names[counts.argmin()]} has no labels. Leave it out of the levels.")
-    if counts[-1] > counts[0]:
+    # A few failed jobs at the cheapest level are gaps, and say nothing about the order.
+    if counts[-1] > 1.1 * counts[0]:
         order = ",".join(names[level] for level in np.argsort(-counts, kind="stable"))
         raise MfjaxError(
             f"The target {names[-1]} has more labels ({counts[-1]}) than {names[0]} ({counts[0]}). "
             f"List the levels cheapest first and the target last, probably as {order}."
         )
+    first, last = (
+        level is not None and level.method in CORRELATED_METHODS
+        for level in (frames.level(names[0]), frames.level(names[-1]))
+    )
+    # On a small molecule, coupled cluster is quicker than DFT on its grid, and is still the target.
+    if counts[-1] < counts[0] or (last and not first):
+        return
     ratios = labels.costs[:, 0] / labels.costs[:, -1].clip(min=1e-9)
-    if counts[-1] == counts[0] and np.isfinite(ratios).any() and np.nanmedian(ratios) > 2:
+    if np.isfinite(ratios).any() and np.nanmedian(ratios) > 2:
         raise MfjaxError(
             f"Jobs at {names[0]} cost {np.nanmedian(ratios):.1f} times those at the target {names[-1]}. "
             "List the levels cheapest first and the target last."
@@ -51,14 +61,15 @@ def check_states(frames: Dataset) -> None:
 
 
 def check_values(frames: Dataset, labels: Labels) -> None:
-    """Refuse a failed job recorded as zero, and levels in different units."""
+    """Refuse a failed job recorded as zero or as a wild number, and levels in different units."""
     elements = elements_of(frames)
     for level, values in zip(labels.levels, labels.values.T, strict=True):
         zero = values == 0
         if zero.any() and (np.abs(values) > 0).any():
             offset = Offset.fit(frames, np.where(zero, np.nan, values), elements)
-            # With too few values to measure a spread, a hundredth of their size stands in for it.
-            spread = np.nan_to_num(offset.spread, nan=0.01 * np.nanmax(np.abs(values)))
+            # With too few values to measure a spread, their scatter or a hundredth of their size stands in.
+            scatter = np.nanmax(np.abs(values - offset(frames))[~zero])
+            spread = np.nan_to_num(offset.spread, nan=max(scatter, 0.01 * np.nanmax(np.abs(values))))
             failed = zero & (np.abs(offset(frames)) > 10 * spread)
             if failed.any():
                 raise MfjaxError(
@@ -66,6 +77,7 @@ def check_values(frames: Dataset, labels: Labels) -> None:
                     f"{offset(frames)[failed.argmax()]:.6g} is expected. If that job failed, leave its label "
                     "empty. If the label is right, write it as 1e-12."
                 )
+        _check_outliers(frames, values, level)
     for cheap, dear in pairwise(range(len(labels.levels))):
         pair, both = labels.values[:, [cheap, dear]], labels.mask[:, cheap] & labels.mask[:, dear]
         shared = np.where(both[:, None], pair, np.nan) if both.sum() >= 8 else pair
@@ -76,3 +88,18 @@ def check_values(frames: Dataset, labels: Labels) -> None:
                 f"The spreads of {labels.levels[cheap]} and {labels.levels[dear]} differ {high / low:.0f}-"
                 "fold. Give every level in one unit and remove failed jobs, or leave one of the two out."
             )
+
+
+def _check_outliers(frames: Dataset, values: Float[np.ndarray, " frames"], level: str) -> None:
+    """Refuse a label that no distortion of a molecule explains, such as -999 or one in another unit."""
+    elements = elements_of(frames)
+    misses = np.abs(values - Offset.fit(frames, values, elements)(frames))
+    # The worst twentieth is set aside, since wild labels widen the spread that they are measured by.
+    offset = Offset.fit(frames, np.where(misses > np.nanquantile(misses, 0.95), np.nan, values), elements)
+    expected = offset(frames)
+    wild = (np.abs(values - expected) > 1000 * offset.spread) & (offset.doubt(frames) == 0)
+    if wild.any() and offset.spread > 1e-9 * np.abs(expected).max():
+        raise MfjaxError(
+            f"Frame {frames.ids[wild.argmax()]} has the label {values[wild.argmax()]:.6g} at {level}, where "
+            f"about {expected[wild.argmax()]:.6g} is expected. Check its unit, or leave it empty."
+        )

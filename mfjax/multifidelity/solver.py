@@ -45,14 +45,15 @@ class Predictor(eqx.Module):
             raise MfjaxError(f"{self.method.name} needs the queries' baseline values, of shape {shape}.")
         if not self.method.delta and baseline is not None:
             raise MfjaxError(f"{self.method.name} predicts from features alone. Pass no baseline.")
-        return _predict(self, queries, 0.0 if baseline is None else baseline)
+        rows = jnp.asarray(queries, float)
+        return _predict(self, rows, 0.0 if baseline is None else jnp.asarray(baseline, float))
 
 
 @jax.jit
-def _predict(f: Predictor, queries: ArrayLike, baseline: ArrayLike) -> Array:
-    rows = jnp.asarray(queries, float).reshape(-1, f.features.shape[1])
+def _predict(f: Predictor, queries: Array, baseline: ArrayLike) -> Array:
+    rows = queries.reshape(-1, f.features.shape[1])
     values = kernel_product(f.kernel, rows, f.features, f.weights.reshape(len(f.weights), -1))
-    return values.reshape(np.shape(queries)[:-1] + f.weights.shape[1:]) + baseline
+    return values.reshape(queries.shape[:-1] + f.weights.shape[1:]) + baseline
 
 
 def solve(

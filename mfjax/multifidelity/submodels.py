@@ -29,12 +29,11 @@ def solve_columns(
     ridge: Float[ArrayLike, ""],
     n_left_out: int = 0,
 ) -> SubModels:
-    """Regress column c of `targets` on its first sizes[c] rows. No other entry is read.
+    """Regress column c of `targets` on its first sizes[c] rows. No other target is read.
 
-    The left-out errors are zero beyond a column's rows and have no derivative.
+    All features must be finite. The left-out errors are zero beyond a column's rows and have no derivative.
     """
     member = jnp.arange(len(features))[:, None] < sizes[None, :]
-    features = jnp.where(member.any(axis=1, keepdims=True), features, features[:1])
     factor = TiledCholesky.of(kernel, features, jnp.asarray(ridge), sizes.max())
 
     # With M the mask of a column's rows, A = M (K + λI) M and A⁻¹ = L⁻ᵀ M L⁻¹. Differentiating A α = y gives

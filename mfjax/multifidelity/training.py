@@ -41,8 +41,10 @@ class Table:
         return [row.tobytes() for row in np.round(self.features, 6) + 0.0]
 
 
-def labels_at(data: Dataset, name: str, levels: Sequence[str], unit: str | None, like: Dataset) -> Labels:
-    """Labels of further frames, in `unit`, and checked against the levels of theory of `like`."""
+def labels_at(
+    data: Dataset, name: str, levels: Sequence[str], unit: str | None, definition: str, like: Dataset
+) -> Labels:
+    """Labels of further frames, in `unit`, and checked against `definition` and the levels of `like`."""
     wanted = f"{name} at {' and '.join(levels)}"
     if not data.labels:
         raise MfjaxError(
@@ -51,6 +53,10 @@ def labels_at(data: Dataset, name: str, levels: Sequence[str], unit: str | None,
     # `mfjax.read` calls whatever it finds in a text file the energy.
     unnamed = list(data.labels) == ["energy"] and not data.labels["energy"].definition
     labels = data.labels[data.property_name(None if unnamed else name)].at(levels)
+    if definition and labels.definition not in ("", definition):
+        raise MfjaxError(
+            f"The labels are the {labels.definition}, but the training labels the {definition}. Use the same."
+        )
     for level in levels:
         theirs, ours = data.level(level), like.level(level)
         if theirs and ours and not theirs.matches(ours):
@@ -73,7 +79,7 @@ def select(
 ) -> Table:
     """The screened labels that `method` reads, one row per distinct frame, each level's rows first."""
     used = method.used_levels(len(labels.levels))
-    screening.check_order(labels)
+    screening.check_order(frames, labels)
     if sizes is not None and len(sizes) != len(labels.levels):
         raise MfjaxError(f"There are {len(sizes)} sizes for {len(labels.levels)} levels. Give one for each.")
     labels = labels.at([labels.levels[level] for level in used])
@@ -101,7 +107,8 @@ def validation_table(
     levels = training.labels.levels[:1] * method.delta + training.labels.levels[-1:]
     method.require_validation_points(len(data), len(training.sizes))
     with about("The validation set"):
-        labels = replace(labels_at(data, name, levels, training.labels.unit, training.frames), levels=levels)
+        unit, definition = training.labels.unit, training.labels.definition
+        labels = replace(labels_at(data, name, levels, unit, definition, training.frames), levels=levels)
         frames = replace(data, labels={}, hamiltonians={})
         screening.check_values(frames, labels)
         table, seen = Table(frames, descriptor.describe(frames), labels), set(training.keys())

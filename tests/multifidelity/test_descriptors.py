@@ -27,7 +27,7 @@ def test_coulomb_matrix_equals_qmllib(sort, sorting):
 def test_bag_of_bonds_of_water():
     data = Dataset.from_frames([[1, 8, 1]], [[[2, 0, 0], [0, 0, 0], [0, 1, 0]]])
     features = mf.DESCRIPTORS["bag-of-bonds"].covering(data).describe(data)
-    np.testing.assert_allclose(features, [[5**-0.5, 8, 4]])
+    np.testing.assert_allclose(features, [[5**-0.5, 8, 4, 0]])
 
 
 def test_bag_of_bonds_gives_nan_for_a_frame_without_room():

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import mfjax
-from mfjax import Dataset, Labels, MfjaxError
+from mfjax import Dataset, Labels, Level, MfjaxError
 from mfjax import multifidelity as mf
 from mfjax.multifidelity.coefficients import shrink_coefficients
 from mfjax.multifidelity.composition import formulas_of
@@ -155,6 +155,8 @@ def test_duplicates_with_different_labels_are_refused(train, relabel):
     ("rows", "level", "factor", "method", "message"),
     [
         (4, 2, 0, "mfml", "Frame 4 has the label 0 at high"),
+        (100, 0, 27.2114, "mfml", "Frame 100 has the label -1509.02 at low"),
+        (slice(100, 103), 0, -10, "mfml", "Frame 100 has the label"),
         (slice(None), 1, 27.2114, "mfml", "one unit"),
         (slice(None), 1, np.nan, "mfml", "mid has no labels"),
         (slice(1, None), 2, np.nan, "krr", "Fewer than two"),
@@ -174,6 +176,39 @@ def test_levels_given_dearest_first_are_refused(method, train):
         mf.fit(train, method, levels="high,mid,low")
     with pytest.raises(MfjaxError, match="cost 100"):
         mf.fit(train[:18], method, levels="high,mid,low")
+
+
+def test_a_failed_cheap_job_does_not_look_like_the_wrong_order(train, relabel, mae):
+    values = train.labels["energy"].values[:18].copy()
+    values[4, 0] = np.nan
+    data = relabel(train[:18], values)
+    assert mae(mf.fit(data, **FIXED), data) < 1e-5
+    with pytest.raises(MfjaxError, match="cost 100"):
+        mf.fit(data, levels="high,mid,low")
+
+
+def test_a_correlated_target_may_be_quicker_than_dft(train):
+    names = ["pbe/def2-svp", "ccsd/def2-svp"]
+    labels = Labels.from_array(train.labels["energy"].values[:18, 1:], names, costs=[5, 1])
+    data = train[:18].with_labels("energy", labels, [Level.parse(name) for name in names])
+    assert mf.fit(data, "delta", **FIXED).target == "ccsd/def2-svp"
+
+
+def test_a_zero_among_few_labels_is_refused_only_far_from_them(train, relabel):
+    water = train[:15:3]
+    energies = water.labels["energy"].values
+    relative = relabel(water, energies - energies[energies[:, -1].argmin(), None])
+    np.testing.assert_allclose(
+        mf.fit(relative, **FIXED).predict(water), relative.labels["energy"].values[:, -1], atol=1e-5
+    )
+    with pytest.raises(MfjaxError, match="has the label 0"):
+        mf.fit(relabel(water, energies * (np.arange(5)[:, None] > 0)), **FIXED)
+
+
+def test_isolated_atoms_among_the_frames(sample, mae):
+    # Rattled atoms of one element are duplicates, and those of different elements are not.
+    data = sample(["H2O", "NH3", "H2CO", "H", "C", "N", "O"], (126, 49, 21))
+    assert mae(mf.fit(data, **FIXED), data[:21]) < 1e-5
 
 
 def test_one_formula_in_two_charge_states_is_refused(train):
@@ -224,10 +259,19 @@ def test_unfit_validation_sets_are_refused(train, validation, sample):
 def test_coefficients_leave_their_signs_only_on_evidence():
     random, signs = np.random.default_rng(0), np.array([1.0, 1.0, -1.0])
     predicted, noise = random.normal(size=(40, 3)), random.normal(0, 0.01, 40)
-    np.testing.assert_array_equal(shrink_coefficients(predicted, predicted @ signs + noise, signs)[0], signs)
+    few = predicted[:12]
+    np.testing.assert_array_equal(shrink_coefficients(few, few @ [2.0, 0, 1], signs)[0], signs)
     found, errors = shrink_coefficients(predicted, predicted @ [2, 0, 1] + noise, signs)
     np.testing.assert_allclose(found, [2, 0, 1], atol=0.02)
     assert 0.005 < errors.std() < 0.02
+
+
+def test_a_gain_smaller_than_the_scatter_of_the_errors_is_taken():
+    random, signs = np.random.default_rng(0), np.array([1.0, 1.0, -1.0])
+    predicted, noise = random.normal(size=(128, 3)), random.normal(size=128)
+    noise -= predicted @ np.linalg.lstsq(predicted, noise)[0]
+    found = shrink_coefficients(predicted, predicted @ [1.3, 1, -1] + noise, signs)[0]
+    assert 1.15 < found[0] < 1.3
 
 
 @pytest.mark.parametrize("method", mf.METHODS)

@@ -59,7 +59,7 @@ def test_queries_unlike_the_training_frames_are_refused(model, queries, sample):
         (replace(queries, positions=queries.positions / 0.529177), "not bohr"),
         (replace(queries[2:3], positions=stretched), "times as far"),
     ]:
-        with pytest.raises(MfjaxError, match=message):
+        with pytest.raises(MfjaxError, match=f"{message}.*--extrapolate"):
             model.predict(data)
         assert np.isfinite(model.predict(data, extrapolate=True)).all()
 
@@ -114,6 +114,16 @@ def test_a_baseline_on_another_grid_is_refused_after_loading(train, queries, tmp
     mf.fit(at_grid(train, 3), "delta", **FIXED).save(tmp_path / "m.h5")
     with pytest.raises(MfjaxError, match="grid level 1"):
         mf.load(tmp_path / "m.h5").predict(at_grid(queries, 1))
+
+
+def test_a_baseline_of_another_definition_is_refused(train, queries):
+    def defined(data, text):
+        return data.with_labels("energy", replace(data.labels["energy"], definition=text))
+
+    model = mf.fit(defined(train, "energy by TDA"), "delta", **FIXED)
+    assert np.isfinite(model.predict(queries)).all()
+    with pytest.raises(MfjaxError, match="by TDDFT, but the training labels the energy by TDA"):
+        model.predict(defined(queries, "energy by TDDFT"))
 
 
 def test_a_saved_model_is_the_same_model(model, delta, queries, tmp_path):
