@@ -48,10 +48,10 @@ def exchange_correlation(
 
     if grid.ranking is None:
         rows = basis.rows()
-        state = state_on(rows)
+        block, factor = state_on(rows)
 
         def add(sums: Sums, chunk: tuple) -> Sums:
-            energy, half = _integrate(system.functional, basis, *chunk, *state)
+            energy, half = _integrate(system.functional, basis, chunk[0], chunk[1], block, factor)
             return sums[0] + energy, sums[1] + half
 
         energy, half = accumulate(
