@@ -22,7 +22,7 @@ from mfjax.dft.settings import Settings
 from mfjax.dft.shapes import Shape
 from mfjax.errors import MfjaxError, require_memory
 
-_NEON = 10
+_FLUORINE = 9
 
 
 class System(eqx.Module):
@@ -77,7 +77,7 @@ class System(eqx.Module):
         """The molecule, functional, grid, auxiliary basis and core Hamiltonian of an RKS or RHF object.
 
         `shape` pads the arrays, `functional` replaces the object's, and `mixed_precision` evaluates
-        orbitals on the grid in float32 where that costs under 1 µEh: for elements up to neon.
+        orbitals on the grid in float32 where that costs under 1 µEh: for elements H to F.
         """
         settings = Settings.read(solver, functional)
         own = Shape.of_settings(settings)
@@ -128,7 +128,7 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         basis=basis,
         grid=grid,
         shape=shape,
-        mixed_precision=mixed_precision and bool(mol.atom_charges().max() <= _NEON),
+        mixed_precision=mixed_precision and bool(mol.atom_charges().max() <= _FLUORINE),
     )
 
 
