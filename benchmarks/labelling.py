@@ -15,7 +15,7 @@ from mfjax.labelling import compiled
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=32)
+    parser.add_argument("--frames", type=int, default=24)
     parser.add_argument("--level", default="pbe/def2-svp")
     options = parser.parse_args()
     frames = mfjax.read(PUBLIC_DATA / "ethanol" / "ethanol_4500.xyz")[: options.frames]

@@ -1,6 +1,6 @@
 """Make the data that ships in mfjax/data/bundled, with `mfjax label`.
 
-Run `python scripts/make_bundled_data.py`. It carries on where it stopped; delete the bundled files to start anew.
+Run `python scripts/make_bundled_data.py`. It carries on where it stopped; delete the files to start anew.
 """
 
 import subprocess
@@ -49,7 +49,7 @@ def label(frames: list[Atoms], name: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "frames.xyz"
         ase.io.write(path, frames)
-        # Normal modes differ in their last digits from run to run, so a file that is there supplies its own frames.
+        # Normal modes differ in their last digits between runs, so an existing file supplies its own frames.
         source = BUNDLED / name if (BUNDLED / name).exists() else path
         command = ["label", source, "--in-order", "--grid-level", "1", *options, "-o", BUNDLED / name]
         subprocess.run([sys.executable, "-m", "mfjax", *command], check=True)

@@ -19,7 +19,7 @@ def demo(
     from mfjax.workflows.demo import compare_methods, train_water_without_labels
 
     report = output / "report.html"
-    check_output(report)
+    check_output(report, "report")
     with progress_bar() as update:
         kernels = compare_methods(progress=update)
     print_table(kernel_table(kernels))

@@ -43,21 +43,24 @@ def fit(
             help="Labelled frames that weigh the sub-models of the o- methods.  [default: leave-one-out]"
         ),
     ] = None,
+    validation_labels: Annotated[Path | None, typer.Option(help="As --labels, for those frames.")] = None,
     seed: Seed = 0,
 ) -> None:
     """Fit a kernel model of the last level, helped by the cheaper ones."""
     import mfjax
     from mfjax import multifidelity
 
-    check_output(output, data, labels, validation)
+    check_output(output, "kernel model", data, labels, validation, validation_labels)
     training = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
     with about(data):
         name = training.property_name(property_name)
     held_out = None
     if validation is not None:
         known = training.labels[name]
-        needed = [*known.levels[:-1][: "delta" in method], known.levels[-1]]
-        held_out = mfjax.read(validation, levels=needed, property=name, unit=known.unit)
+        needed = [*known.levels[:-1][: "delta" in method.lower()], known.levels[-1]]
+        held_out = mfjax.read(
+            validation, levels=needed, labels=validation_labels, property=name, unit=known.unit
+        )
     with about(data, labels, validation):
         model = multifidelity.fit(
             training,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output, Seed, check_output
-from mfjax.errors import about
+from mfjax.errors import MfjaxError, about
 
 app = typer.Typer(
     help="Learn Kohn-Sham Hamiltonians, with labels or without.", no_args_is_help=True, rich_markup_mode=None
@@ -40,6 +40,12 @@ def train(
     self_consistency_weight: Annotated[
         float, typer.Option(min=0, help="λ in label + λ · self-consistency.")
     ] = 1.0,
+    method: Annotated[
+        str, typer.Option(help="gradient, through the eigenproblem and the Fock build, or replay.")
+    ] = "gradient",
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="A folder from which the same command carries on if it is killed.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Train a network on labelled frames, unlabelled frames or both."""
@@ -48,13 +54,16 @@ def train(
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
 
-    check_output(output, labelled, unlabelled, start)
+    check_output(output, "network", labelled, unlabelled, start)
     sets = [None if path is None else mfjax.read(path) for path in (labelled, unlabelled)]
     initial = None if start is None else hamiltonian.load(start)
     if minutes is None and steps is None:
         minutes = hamiltonian.DEFAULT_MINUTES
     if minutes is not None:
-        minutes -= (time.monotonic() - started) / 60 + _MINUTES_OUTSIDE_TRAINING
+        overhead = (time.monotonic() - started) / 60 + _MINUTES_OUTSIDE_TRAINING
+        if minutes <= overhead:
+            raise MfjaxError(f"Starting up takes more than --minutes {minutes:g}. Allow at least a minute.")
+        minutes -= overhead
     with about(labelled, unlabelled, start), progress_bar() as update:
         network, history = hamiltonian.train(
             *sets,
@@ -65,6 +74,8 @@ def train(
             minutes=minutes,
             steps=steps,
             self_consistency_weight=self_consistency_weight,
+            method=method,
+            checkpoint=checkpoint,
             seed=seed,
             progress=update,
         )
@@ -97,15 +108,22 @@ def evaluate(
 
 
 @app.command()
-def predict(network: Network, frames: Frames, output: Output) -> None:
+def predict(
+    network: Network,
+    frames: Frames,
+    output: Output,
+    residuals: Annotated[
+        bool, typer.Option("--residuals", help="Store each frame's self-consistency residual too.")
+    ] = False,
+) -> None:
     """Store the frames with their predicted Hamiltonians."""
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
 
-    check_output(output, network, frames)
+    check_output(output, "dataset", network, frames)
     trained, data = hamiltonian.load(network), mfjax.read(frames)
     with about(frames), progress_bar() as update:
-        data = hamiltonian.predict(trained, data, progress=update)
+        data = hamiltonian.predict(trained, data, residuals=residuals, progress=update)
     mfjax.write(data, output)
     print(f"{data}\nWrote {output}")

@@ -38,7 +38,8 @@ def label(
     import mfjax
     from mfjax.cli.terminal import progress_bar
 
-    check_output(output)  # a stored dataset may be its own output, since labelling only adds to it
+    # A stored dataset may be its own output, since labelling only adds to it.
+    check_output(output, "dataset")
     data = mfjax.read(frames)
     with about(frames), progress_bar() as update:
         data = mfjax.label(

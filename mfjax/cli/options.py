@@ -24,12 +24,15 @@ Auxbasis = Annotated[
 ]
 
 
-def check_output(output: Path, *inputs: Path | None) -> None:
+def check_output(output: Path, kind: str, *inputs: Path | None) -> None:
     """Refuse before the work, not after it, an output that cannot be written or would replace an input."""
+    from mfjax.data.files import check_replaceable
+
     if output.is_dir():
         raise MfjaxError(f"{output} is a folder. Name a file to write.")
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise MfjaxError(f"{output} is also an input. Choose another output.")
+    check_replaceable(output, kind)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=output.parent).close()

@@ -23,7 +23,7 @@ def predict(
     from mfjax import multifidelity
     from mfjax.data.table import write_table
 
-    check_output(output, model, frames, labels)
+    check_output(output, "table", model, frames, labels)
     fitted = multifidelity.load(model)
     if fitted.baseline is None:
         data = mfjax.read(frames)
@@ -44,6 +44,5 @@ def predict(
     with about(frames):
         predictions = fitted.predict(data, extrapolate=extrapolate)
     write_table(output, data.ids, prediction=predictions)
-    print(
-        f"Wrote {len(data)} predictions at {fitted.target}, in {fitted.unit or 'the unit of the labels'}, to {output}"
-    )
+    unit = fitted.unit or "the unit of the labels"
+    print(f"Wrote {len(data)} predictions at {fitted.target}, in {unit}, to {output}")

@@ -66,6 +66,8 @@ class Dataset(eqx.Module):
         count = len(positions)
         if count == 0:
             raise MfjaxError("There are no frames.")
+        if np.asarray(numbers[0]).dtype.kind not in "iuf":
+            raise MfjaxError("Give the atoms as atomic numbers, such as [8, 1, 1], not as symbols.")
         if np.ndim(numbers[0]) == 0:
             numbers = [np.asarray(numbers)] * count
         names = tuple(map(str, range(count) if ids is None else ids))

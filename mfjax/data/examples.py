@@ -10,7 +10,7 @@ _FOLDER = Path(__file__).parent / "bundled"
 
 
 def example(name: str) -> Dataset:
-    """A bundled dataset: `multifidelity_train`, `multifidelity_validation`, `multifidelity_test` or `water`."""
+    """One of `multifidelity_train`, `multifidelity_validation`, `multifidelity_test` and `water`."""
     names = sorted(path.stem for path in _FOLDER.glob("*.h5"))
     if name not in names:
         raise MfjaxError(f"There is no example {name!r}. Choose from {', '.join(names)}.")

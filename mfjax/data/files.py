@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -26,9 +26,18 @@ def replacing(path: str | Path) -> Generator[Path, None, None]:
         draft.unlink(missing_ok=True)
 
 
+def check_replaceable(path: str | Path, kind: str) -> None:
+    """A slip in a file name must not turn days of labelling into a model or a table."""
+    if Path(path).is_file() and h5py.is_hdf5(path):
+        with suppress(OSError), h5py.File(path, "r") as file:  # a damaged file has nothing to lose
+            if (found := file.attrs.get("mfjax_kind", kind)) != kind:
+                raise MfjaxError(f"{path} holds an mfjax {found}. Remove it, or choose another output.")
+
+
 @contextmanager
 def create_file(path: str | Path, kind: str, version: int) -> Generator[h5py.File, None, None]:
     """Write an HDF5 file of one `kind`, such as "dataset", in that kind's format `version`."""
+    check_replaceable(path, kind)
     with replacing(path) as draft, h5py.File(draft, "w", track_order=True) as file:
         file.attrs["mfjax_kind"] = kind
         file.attrs["format_version"] = version

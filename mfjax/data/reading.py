@@ -46,11 +46,11 @@ def read(
         if labels is None:
             with about(path):
                 return _select(data, names, property, unit)
-        has_ids = data.ids != tuple(map(str, range(len(data))))
+        frame_names = [] if data.ids == tuple(map(str, range(len(data)))) else [data.ids]
     else:
         with about(path):
             frames = read_frames(path)
-            data, has_ids = frames.data, frames.has_ids
+            data = frames.data
             if labels is None:
                 if not names:
                     return data
@@ -58,8 +58,9 @@ def read(
                 return data.with_labels(
                     property or "energy", Labels.from_array(np.transpose(columns), found, unit=unit)
                 )
+            frame_names = frames.names
     with about(labels):
-        found, values = read_table(Path(labels), names, data.ids, has_ids=has_ids)
+        found, values = read_table(Path(labels), names, data.ids, frame_names)
         return data.with_labels(property or "energy", Labels.from_array(values, found, unit=unit))
 
 

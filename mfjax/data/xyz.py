@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
+from ase.data import chemical_symbols
 from ase.io.extxyz import XYZError, key_val_str_to_dict, read_xyz
 from ase.neighborlist import neighbor_list
 from jaxtyping import Float
@@ -21,16 +22,24 @@ from mfjax.errors import MfjaxError
 
 # A cell is a mere box when the molecule stays this many Å from its periodic images.
 _VACUUM = 4.0
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
+_ATOMIC_NUMBER = re.compile(r"^[ \t]*(\d+)(?=\s)", re.M)
 _PAIR = re.compile(r"""([^\s="']+|"[^"]*")\s*=\s*(?![^\s="']+\s*=)("[^"]*"|'[^']*'|\S*)""")
 
 
 @dataclass(frozen=True)
 class Frames:
-    """Structures, and the key=value text on each frame's comment line."""
+    """Structures, their comment lines, and the key=value text on those."""
 
     data: Dataset
     keys: list[dict[str, str]]
-    has_ids: bool
+    comments: list[str]
+
+    @property
+    def names(self) -> list[Sequence[str]]:
+        """Whatever might name the frames: their ids if they have some, other keys, or whole comments."""
+        ids = [self.data.ids] if any(_look_up(pairs, "id") for pairs in self.keys) else []
+        return [*ids, *([pairs.get(key, "") for pairs in self.keys] for key in self.keys[0]), self.comments]
 
     def column(self, level: str) -> tuple[str, Float[np.ndarray, " frames"]]:
         """The file's spelling of the key `level` and its values, NaN in frames that lack it."""
@@ -38,7 +47,8 @@ class Frames:
         if not any(found):
             names = ", ".join(dict.fromkeys(name for keys in self.keys for name in keys)) or "none"
             raise MfjaxError(
-                f"No frame has the key {level!r}. Choose from the file's keys ({names}), or give a table of labels."
+                f"No frame has the key {level!r}. "
+                f"Choose from the file's keys ({names}), or give a table of labels."
             )
         name = next(pair[0] for pair in found if pair)
         places = [f"frame {frame}, key {name}" for frame in self.data.ids]
@@ -47,12 +57,17 @@ class Frames:
 
 def read_frames(path: Path) -> Frames:
     """Every frame of an xyz or extxyz file, with the `id`, `charge` and `multiplicity` keys honoured."""
-    numbers, positions, keys, charges, spins = [], [], [], [], []
+    numbers, positions, keys, comments, charges, spins = [], [], [], [], [], []
     for row, (line_number, lines) in enumerate(_split_frames(path)):
         # The values stay text, since ASE would turn the id 007 into the number 7.
-        pairs = {key.strip('"'): value.strip("\"'") for key, value in _PAIR.findall(lines[1])}
+        pairs = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in _PAIR.findall(lines[1])}
         try:
-            atoms = next(read_xyz(io.StringIO("".join(lines)), 0, properties_parser=_geometry_keys))
+            body = _FORTRAN_EXPONENT.sub("e", "".join(lines[2:]))
+            if not _look_up(pairs, "properties"):
+                body = _ATOMIC_NUMBER.sub(lambda number: chemical_symbols[int(number[1])], body)
+            atoms = next(
+                read_xyz(io.StringIO("".join([*lines[:2], body])), 0, properties_parser=_geometry_keys)
+            )
             _check_isolated(atoms)
             charge, spin = _charge_and_spin(atoms, pairs)
         except (ValueError, KeyError, IndexError, XYZError) as error:
@@ -63,12 +78,13 @@ def read_frames(path: Path) -> Frames:
         numbers.append(atoms.numbers)
         positions.append(atoms.positions)
         keys.append(pairs)
+        comments.append(lines[1].strip())
         charges.append(charge)
         spins.append(spin)
     found = [_look_up(pairs, "id") for pairs in keys]
     ids = [pair[1] if pair else str(row) for row, pair in enumerate(found)]
     return Frames(
-        Dataset.from_frames(numbers, positions, ids=ids, charges=charges, spins=spins), keys, any(found)
+        Dataset.from_frames(numbers, positions, ids=ids, charges=charges, spins=spins), keys, comments
     )
 
 
@@ -122,17 +138,20 @@ def _check_isolated(atoms: Atoms) -> None:
 
 
 def _charge_and_spin(atoms: Atoms, pairs: dict[str, str]) -> tuple[int, int]:
-    def whole(name: str) -> int | None:
-        pair = _look_up(pairs, name)
+    def whole(*names: str) -> int | None:
+        pair = next(filter(None, (_look_up(pairs, name) for name in names)), None)
         if pair and not float(pair[1]).is_integer():
             raise ValueError(f"{pair[0]}={pair[1]} is not a whole number")
         return int(float(pair[1])) if pair else None
 
-    charge, multiplicity, spin = whole("charge"), whole("multiplicity"), whole("spin")
+    charge = whole("charge", "total_charge", "net_charge")
+    multiplicity, spin = whole("multiplicity", "spin_multiplicity", "mult"), whole("spin", "total_spin")
     if charge is None:
         charge = round(float(atoms.get_initial_charges().sum()))
     parity = int(atoms.numbers.sum() - charge) % 2
     if multiplicity is not None:
+        if multiplicity < 1 or multiplicity % 2 == parity:
+            raise ValueError(f"its electrons, at charge {charge}, cannot have multiplicity {multiplicity}")
         return charge, multiplicity - 1
     if spin is None:
         return charge, parity

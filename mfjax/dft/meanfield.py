@@ -1,14 +1,19 @@
 """PySCF molecules and mean-field objects for a frame and a level of theory."""
 
+import threading
 import warnings
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from pyscf import dft, gto, scf
+from pyscf.data.elements import ELEMENTS
 from pyscf.lib.exceptions import BasisNotFoundError
 
 from mfjax.data import Dataset, Level
 from mfjax.errors import MfjaxError
+
+_FILTERS_LOCK = threading.Lock()
 
 
 def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
@@ -20,32 +25,30 @@ def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
             f"Frame {data.ids[row]} is open-shell, and only closed shells are supported. "
             "Remove it or, if it is an ion, give its charge with a charge= key."
         )
+    for number in dict.fromkeys(numbers.tolist()):
+        if fault := _basis_fault(basis, ELEMENTS[number]):
+            raise MfjaxError(f"Frame {data.ids[row]}: {fault}")
     atoms = list(zip(numbers.tolist(), positions.tolist(), strict=True))
-    try:
-        # PySCF advises installing another package before it raises.
-        with warnings.catch_warnings(action="ignore"):
-            mol = gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
-    except (BasisNotFoundError, KeyError, OSError) as error:
-        raise MfjaxError(
-            f"PySCF has no basis {basis!r} for the elements of frame {data.ids[row]}. Choose another basis."
-        ) from error
-    for symbol in dict.fromkeys(mol.elements):
-        if _needs_core_potential(basis, symbol):
-            raise MfjaxError(
-                f"{basis} describes {symbol} in frame {data.ids[row]} with a core potential (ECP), "
-                "which is not supported. Choose an all-electron basis."
-            )
-    return mol
+    return gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
 
 
 @cache
-def _needs_core_potential(basis: str, symbol: str) -> bool:
-    """Without its potential, PySCF would put the core electrons into valence orbitals and say nothing."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return bool(gto.basis.load_ecp(basis, symbol))
-    except (RuntimeError, OSError, TypeError):  # what PySCF raises for a basis that has no ECP file
-        return False
+def _basis_fault(basis: str, symbol: str) -> str | None:
+    """Why `basis` cannot describe an element, if so."""
+    # PySCF advises installing another package before it raises. Warning filters are shared by all threads.
+    with _FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
+        try:
+            gto.format_basis({symbol: basis})
+        except (BasisNotFoundError, KeyError, OSError):
+            return f"PySCF has no basis {basis!r} for {symbol}. Choose another basis."
+        # Without its potential, PySCF would put the core electrons into valence orbitals and say nothing.
+        with suppress(RuntimeError, OSError, TypeError):  # what PySCF raises for a basis that has no ECP file
+            if gto.basis.load_ecp(basis, symbol):
+                return (
+                    f"{basis} describes {symbol} with a core potential (ECP), which is not supported. "
+                    "Choose an all-electron basis."
+                )
+    return None
 
 
 def mean_field(mol: gto.Mole, level: Level) -> Any:

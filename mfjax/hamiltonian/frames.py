@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+import psutil
 from jaxtyping import Float
 
 from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.dft.meanfield import molecule
-from mfjax.errors import require_float64
+from mfjax.errors import require_float64, require_memory
 from mfjax.hamiltonian.checks import count_neighbours
 from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
 from mfjax.hamiltonian.spectrum import Spectrum
@@ -61,6 +62,11 @@ class Frames:
             Padding(shape.n_orbitals, max(int(neighbours[self.groups == group].max()), 1))
             for group, shape in enumerate(self.shapes)
         ]
+        # Labels, unlabelled frames and validation each hold a system in use, and those prepared ahead.
+        size = max(8 * shape.n_pairs * (shape.n_auxiliary or shape.n_pairs) for shape in self.shapes)
+        if training:
+            require_memory(4 * size, "Training", "Choose a smaller auxiliary basis or smaller molecules.")
+        self._ahead = 2 if 12 * size < psutil.virtual_memory().available else 0
         self._baselines, self._systems = (_Cache(_CACHE_BYTES * training) for _ in range(2))
 
     def stream(self, rows: Iterable[int]) -> Generator[Frame, None, None]:
@@ -69,13 +75,13 @@ class Frames:
         def prepare(row: int) -> tuple[int, dft.System | None]:
             return row, None if row in self._baselines else self._system(row)
 
-        with closing(dft.prefetch(prepare, rows)) as prepared:
+        with closing(dft.prefetch(prepare, rows, ahead=self._ahead)) as prepared:
             for row, system in prepared:
                 yield self._frame(row, system)
 
     def stream_systems(self, rows: Iterable[int]) -> Generator[tuple[Frame, dft.System], None, None]:
         """As `stream`, with each frame's integrals and grid."""
-        with closing(dft.prefetch(lambda row: (row, self._system(row)), rows)) as prepared:
+        with closing(dft.prefetch(lambda row: (row, self._system(row)), rows, ahead=self._ahead)) as prepared:
             for row, system in prepared:
                 self._systems.offer(row, system)
                 yield self._frame(row, system), system

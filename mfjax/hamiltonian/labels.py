@@ -14,14 +14,18 @@ _LARGEST_RESIDUAL = 1e-4  # Eh
 def padded_label(
     frames: Frames, frame: Frame, labels: Matrices, *, check: dft.System | None = None
 ) -> Matrix:
-    """The label of `frame`, padded as it is. Given the frame's system, it must be self-consistent there."""
-    name, level, size = frames.data.ids[frame.row], frames.level, labels.sizes[frame.row]
-    if size != frame.n_orbitals:
+    """The label of `frame`, padded as it is.
+
+    Given the frame's system, it must be self-consistent there, and all labels must have their frames' sizes.
+    """
+    name, level = frames.data.ids[frame.row], frames.level
+    if check is not None and (wrong := np.flatnonzero(labels.sizes != frames.n_orbitals)).size:
         raise MfjaxError(
-            f"The label of frame {name} has {size} orbitals, and {level.basis} gives the frame "
-            f"{frame.n_orbitals}. State the basis that the labels were computed in."
+            f"The label of frame {frames.data.ids[wrong[0]]} has {labels.sizes[wrong[0]]} orbitals, and "
+            f"{level.basis} gives the frame {frames.n_orbitals[wrong[0]]}. "
+            "State the basis that the labels were computed in."
         )
-    label = np.pad(labels[frame.row], (0, frame.padding.orbitals - size))
+    label = np.pad(labels[frame.row], (0, frame.padding.orbitals - frame.n_orbitals))
     if (
         check is not None
         and not (residual := frames.residual(frame, check, label, "checks")) < _LARGEST_RESIDUAL

@@ -40,8 +40,10 @@ def compiling(model: Model, terms: Sequence[Term]) -> Generator[None, None, None
 
     def rehearse(term: Term, row: int) -> None:
         molecule, padding = term.source.frames.inputs(row)
-        learned, linearisation = linearise(model, stack([molecule] * term.size), padding)
-        update(initial_state(model.weights), [pull_back(linearisation, learned)] * len(terms), np.float32(0))
+        with jax.enable_x64(True):  # the caller may have it on for its own thread only
+            learned, linearisation = linearise(model, stack([molecule] * term.size), padding)
+            gradients = [pull_back(linearisation, learned)] * len(terms)
+            update(initial_state(model.weights), gradients, np.float32(0))
 
     pool = ThreadPoolExecutor(1, "mfjax-compile")
     try:

@@ -19,11 +19,11 @@ from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.checks import check_basis, check_domain, count_neighbours, frame_of
-from mfjax.hamiltonian.frames import Frames, padded_frame
+from mfjax.hamiltonian.frames import Frames, Matrix, padded_frame
 from mfjax.hamiltonian.layers import Sizes
 from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
 from mfjax.hamiltonian.orbitals import Layout
-from mfjax.hamiltonian.spectrum import Spectrum
+from mfjax.hamiltonian.spectrum import Spectrum, safe_start
 
 FORMAT_VERSION = 1
 
@@ -62,6 +62,11 @@ class Network(eqx.Module):
         network has not seen, or atoms on top of each other.
         """
         *frames, atoms = batch.numbers.shape
+        if baseline.shape[:-2] != tuple(frames):
+            raise MfjaxError(
+                f"The batch has frames of shape {tuple(frames)} and the baseline {baseline.shape[:-2]}. "
+                "Give each frame its own baseline."
+            )
         extra = [(0, 0), (0, int(atoms < 2))]
         molecules = Molecules(
             jnp.pad(jnp.reshape(batch.numbers, (-1, atoms)), extra),
@@ -93,6 +98,14 @@ class Network(eqx.Module):
 
         Little is compiled for a new molecule: PySCF builds the baseline, and sizes are rounded up.
         """
+        return self._with_baseline(mol)[0]
+
+    def initial_guess(self, mol: gto.Mole) -> Float[np.ndarray, "orbitals orbitals"]:
+        """The predicted density, for `rks.kernel(dm0=...)`; the baseline's if it fills the wrong orbitals."""
+        space = mol.intor("int1e_ovlp"), int(mol.nelectron) // 2
+        return Spectrum.solve(safe_start(*self._with_baseline(mol), *space), *space).density
+
+    def _with_baseline(self, mol: gto.Mole) -> tuple[Matrix, Matrix]:
         data, layout = frame_of(mol), self.model.layout
         check_domain(data, self.elements, self.charges)
         check_basis(mol, self.level.basis)
@@ -101,12 +114,8 @@ class Network(eqx.Module):
         padding = Padding(atoms * len(layout.slots), min(neighbours, atoms - 1))
         learned = np.asarray(correction(self.model, padded_frame(data, 0, atoms), padding))[0]
         plain = molecule(data, 0, self.level.basis)
-        baseline = mean_field(plain, self.level).get_fock(dm=dft.minao_density(plain))
-        return np.asarray(baseline) + learned[: mol.nao, : mol.nao]
-
-    def initial_guess(self, mol: gto.Mole) -> Float[np.ndarray, "orbitals orbitals"]:
-        """The density of the predicted Fock matrix, for `rks.kernel(dm0=...)`."""
-        return Spectrum.solve(self.predict(mol), mol.intor("int1e_ovlp"), int(mol.nelectron) // 2).density
+        baseline = np.asarray(mean_field(plain, self.level).get_fock(dm=dft.minao_density(plain)))
+        return baseline + learned[: mol.nao, : mol.nao], baseline
 
     def save(self, path: str | Path) -> None:
         """Write everything that `load` needs to one HDF5 file, which replaces `path` only when complete."""

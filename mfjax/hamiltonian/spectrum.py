@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 _SMALLEST_OVERLAP = 1e-8
+_INTRUDER_MARGIN = 0.1  # Eh above the baseline's LUMO
 
 
 class Spectrum(NamedTuple):
@@ -36,3 +37,20 @@ class Spectrum(NamedTuple):
     @property
     def density(self) -> Float[np.ndarray, "orbitals orbitals"]:
         return 2 * self.occupied @ self.occupied.T
+
+
+def safe_start(
+    h: Float[np.ndarray, "orbitals orbitals"],
+    baseline: Float[np.ndarray, "orbitals orbitals"],
+    overlap: Float[np.ndarray, "orbitals orbitals"],
+    n_occupied: int,
+) -> Float[np.ndarray, "orbitals orbitals"]:
+    """`h`, or `baseline` if `h` would fill an orbital that lies high among the baseline's empty ones.
+
+    A nearly singular overlap magnifies a rough prediction's errors until such orbitals drop among the
+    occupied ones. An SCF from there can end in the wrong state. A swap of frontier orbitals is let through.
+    """
+    empty = Spectrum.solve(baseline, overlap, n_occupied).energies[n_occupied:]
+    occupied = Spectrum.solve(h, overlap, n_occupied).occupied
+    highest = np.linalg.eigvalsh(occupied.T @ baseline @ occupied)[-1]
+    return baseline if len(empty) and highest > empty[0] + _INTRUDER_MARGIN else h

@@ -15,6 +15,7 @@ from mfjax.hamiltonian.frames import Frames, Matrix, stack
 from mfjax.hamiltonian.losses import distance, self_consistency_residual
 from mfjax.hamiltonian.model import Model, linearise, pull_back
 from mfjax.hamiltonian.sources import Labelled, Unlabelled
+from mfjax.hamiltonian.spectrum import safe_start
 
 Corrections = Float[Array, "frames size size"]
 Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
@@ -120,7 +121,8 @@ class ReplayTerm(Term):
         """Add the next frame to the pool of its shape and give that pool; nothing if the SCF fails."""
         frames = self.source.frames
         for frame, system in islice(self.stream, 1):
-            guess = frame.predict(model)
+            space = np.asarray(system.overlap), int(system.n_occupied)
+            guess = safe_start(frame.predict(model), frame.baseline, *space)
             solution = dft.scf(system, guess, energy_tolerance=np.inf, gradient_tolerance=_REPLAY_TOLERANCE)
             frames.builds["training"] += int(solution.builds)
             if solution.converged:

@@ -15,7 +15,7 @@ from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import start_worker, worth_compiling
 from mfjax.labelling.job import Job, run_job
 from mfjax.labelling.ledger import Ledger
-from mfjax.labelling.properties import parse_properties
+from mfjax.labelling.properties import HAMILTONIAN, parse_properties
 from mfjax.labelling.requests import check_request, parse_requests
 
 _SECONDS_BETWEEN_SAVES = 30.0
@@ -69,7 +69,7 @@ def label(
         rows = [row for row in order[:count].tolist() if ledger.lacks(row, level, keeps_fock[level])]
         compiled = worth_compiling(bare[rows], level, wanted, workers).tolist()
         todo += [(rank[row] / count, row, level, fast) for row, fast in zip(rows, compiled, strict=True)]
-    # The levels advance together, so that an interrupted campaign is still nested and its time left is steady.
+    # The levels advance together, so an interrupted campaign is still nested and the time left is steady.
     todo.sort(key=lambda entry: entry[0])
     jobs = (
         Job(bare[row], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled)
@@ -100,7 +100,8 @@ def label(
             write(ledger.dataset(), output)
     if failures:
         listing = "".join(f"\n  {failure}" for failure in failures[:_FAILURES_SHOWN])
-        message = f"{len(failures)} of {len(todo)} jobs failed. Check the geometries, or allow more cycles.{listing}"
+        remedy = "Check the geometries, or allow more cycles."
+        message = f"{len(failures)} of {len(todo)} jobs failed. {remedy}{listing}"
         if not gained:
             raise MfjaxError(message)
         warnings.warn(message, stacklevel=2)
@@ -114,10 +115,14 @@ def _resumed(data: Dataset, output: Path) -> Dataset:
         np.array_equal(getattr(stored, name), getattr(data, name))
         for name in ("numbers", "positions", "charges", "spins")
     )
-    complete = set(data.hamiltonians) <= set(stored.hamiltonians) and all(
-        name in stored.labels and set(labels.levels) <= set(stored.labels[name].levels)
-        for name, labels in data.labels.items()
-    )
-    if not (same and complete):
+    if not (same and _known(data) <= _known(stored)):
         raise MfjaxError(f"{output} already holds other data. Remove it, or choose another output.")
     return stored
+
+
+def _known(data: Dataset) -> set[tuple[str, str, int]]:
+    """The property, level and row of every label."""
+    masks = {(HAMILTONIAN, level): matrices.mask for level, matrices in data.hamiltonians.items()}
+    for name, labels in data.labels.items():
+        masks |= {(name, level): mask for level, mask in zip(labels.levels, labels.mask.T, strict=True)}
+    return {(*key, row) for key, mask in masks.items() for row in np.flatnonzero(mask).tolist()}

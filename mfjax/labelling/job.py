@@ -1,6 +1,7 @@
 """One calculation: a frame at a level of theory."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -13,11 +14,12 @@ from pyscf.data import nist
 from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import compile_scf
 from mfjax.labelling.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
 
 ENERGY_TOLERANCE = 1e-10
-# Everything but the SCF energy is first order in the orbital gradient, so PySCF's default (1e-5) is too loose.
+# Everything but the SCF energy is first order in the orbital gradient, so PySCF's 1e-5 is too loose.
 GRADIENT_TOLERANCE = 1e-6
 # An excitation energy is second order in its residual, so this gives about 1e-7 hartree.
 RESIDUAL_TOLERANCE = 1e-4
@@ -27,7 +29,7 @@ SPARE_STATES = 2
 
 @dataclass(frozen=True)
 class Job:
-    """`frame` is a dataset of one frame, and `row` its place among all frames. `compiled` asks for `dft.scf`."""
+    """`frame` is a dataset of one frame, and `row` its place among all. `compiled` asks for `dft.scf`."""
 
     frame: Dataset
     row: int
@@ -41,7 +43,7 @@ class Job:
 
 @dataclass
 class Outcome:
-    """The converged results of a job, with the CPU seconds that each needed, and why any others are missing."""
+    """The converged results of a job, the CPU seconds that each needed, and why any others are missing."""
 
     row: int
     level: Level
@@ -66,10 +68,13 @@ def run_job(job: Job) -> Outcome:
 
     try:
         mol = molecule(job.frame, 0, job.level.basis)
+        solver = None
         if job.compiled:
-            compile_scf(mol, job.level)
-            start = time.process_time()
-        solver = (_converge_compiled(mol, job) if job.compiled else None) or _converge(mol, job)
+            with suppress(MfjaxError):  # short of memory, where PySCF can use the disk
+                compile_scf(mol, job.level)
+                start = time.process_time()
+                solver = _converge_compiled(mol, job)
+        solver = solver or _converge(mol, job)
         keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
         if DIPOLE in job.properties:
             keep(DIPOLE.name, _electronic_dipole(mol, solver.make_rdm1()))
@@ -123,7 +128,7 @@ def _correlation_energy(solver: Any, job: Job) -> float:
 
 
 def _electronic_dipole(mol: gto.Mole, density: np.ndarray) -> float:
-    """The electrons carry a net charge, so their dipole depends on the origin. Ours moves with the molecule."""
+    """The electrons are charged, so their dipole depends on the origin. Ours moves with the molecule."""
     with mol.with_common_origin(
         np.average(mol.atom_coords(), axis=0, weights=mol.atom_mass_list(isotope_avg=True))
     ):

@@ -37,6 +37,7 @@ def parse_properties(names: Sequence[str], tda: bool) -> list[Property]:
             wanted.append(DIPOLE)
         elif key != ENERGY.name:
             raise MfjaxError(
-                f"Cannot compute {name!r}. Choose from energy, electronic_dipole, excitation_1, excitation_2, ..."
+                f"Cannot compute {name!r}. "
+                "Choose from energy, electronic_dipole, excitation_1, excitation_2, ..."
             )
     return list(dict.fromkeys(wanted))

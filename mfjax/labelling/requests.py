@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 import numpy as np
 from pyscf.dft import libxc
@@ -43,11 +44,15 @@ def check_request(data: Dataset, level: Level, properties: Sequence[Property]) -
             raise MfjaxError(f"{level.name} gives energies only. Ask for {beyond[0]} at an HF or DFT level.")
     else:
         try:
-            libxc.parse_xc(parse_dft(level.method)[0])
+            functional, _, dispersion = parse_dft(level.method)
+            libxc.parse_xc(functional)
         except (KeyError, ValueError, NotImplementedError) as error:
             raise MfjaxError(
-                f"{level.method!r} is not a method. Choose hf, mp2, ccsd, ccsd(t) or a functional that PySCF knows."
+                f"{level.method!r} is not a method. "
+                "Choose hf, mp2, ccsd, ccsd(t) or a functional that PySCF knows."
             ) from error
+        if dispersion and not find_spec("pyscf.dispersion"):
+            raise MfjaxError(f"{level.method} needs a dispersion correction. Install pyscf-dispersion.")
     kinds = np.column_stack([np.sort(data.numbers, axis=1), data.charges, data.spins])
     for row in sorted(np.unique(kinds, axis=0, return_index=True)[1].tolist()):
         mol = molecule(data, row, level.basis)

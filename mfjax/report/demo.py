@@ -27,7 +27,7 @@ def kernel_table(scores: Sequence[Score]) -> Table:
     """Each method's errors at the largest training size."""
     largest = {(s.method, s.property): s for s in scores if s.target_size == TARGET_SIZES[-1]}
     return Table(
-        f"Mean absolute test error at CAM-B3LYP/def2-TZVP, from {TARGET_SIZES[-1]} training labels at that level",
+        f"Test MAE at CAM-B3LYP/def2-TZVP, from {TARGET_SIZES[-1]} training labels at that level",
         ["Method", *(f"{_TITLES[name]} ({unit})" for name, unit in UNITS.items())],
         [[method, *(figures(largest[method, name].error) for name in UNITS)] for method in METHODS],
     )
@@ -45,10 +45,12 @@ def cost_table(scores: Sequence[Score]) -> Table:
 
 def write_demo_report(scores: Sequence[Score], water: WaterRun, path: str | Path) -> None:
     kernels = [
-        "Formaldehyde, ammonia and water are labelled with CAM-B3LYP in five bases, from STO-3G to def2-TZVP, "
-        "and each cheaper basis has twice the labels of the next. One model per property learns all three "
-        "molecules at def2-TZVP. krr uses that level alone. The delta methods need an STO-3G job for every "
-        "prediction, and the o- methods weigh their sub-models on validation frames, whose labels are charged.",
+        "Formaldehyde, ammonia and water are labelled with CAM-B3LYP in five bases, from STO-3G to "
+        "def2-TZVP, and each cheaper basis has twice the labels of the next. One model per property learns "
+        "all three molecules at def2-TZVP. krr uses that level alone. The delta methods need an STO-3G job "
+        "for every prediction. The o- methods weigh their sub-models on validation frames, whose labels are "
+        "charged. For molecules this small the bases differ little in cost, so cheap labels do not always "
+        "pay; the gap widens with size.",
         kernel_table(scores),
         cost_table(scores),
         Picture(
@@ -65,8 +67,8 @@ def write_demo_report(scores: Sequence[Score], water: WaterRun, path: str | Path
         metrics_table(water.metrics),
         Picture(
             _training(water),
-            "Left: the self-consistency residual during training. Right: the mean absolute error of each matrix "
-            "entry on the test frames. Orbitals 0 to 13 are oxygen's.",
+            "Left: the self-consistency residual during training. Right: the mean absolute error of each "
+            "matrix entry on the test frames. Orbitals 0 to 13 are oxygen's.",
         ),
     ]
     write_page(

@@ -35,7 +35,7 @@ class Score:
 
 @dataclass(frozen=True)
 class WaterRun:
-    """Metrics before and after training, and each network's mean absolute error by matrix entry, in hartree."""
+    """Metrics before and after training, and each network's MAE by matrix entry, in hartree."""
 
     metrics: dict[str, dict[str, Any]]
     errors: dict[str, Float[np.ndarray, "orbitals orbitals"]]

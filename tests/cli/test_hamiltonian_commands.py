@@ -17,7 +17,8 @@ def test_label_train_evaluate_predict(run):
     network = mfjax.hamiltonian.load("net.h5")
     assert network.level == mfjax.Level.parse("pbe/sto-3g", grid_level=0)
 
-    run("hamiltonian predict net.h5 frames.xyz -o out.h5")
+    run("hamiltonian predict net.h5 frames.xyz --residuals -o out.h5")
+    assert (mfjax.read("out.h5").labels["residual"].values > 0).all()
     data, (predicted,) = mfjax.read("data.h5"), mfjax.read("out.h5").hamiltonians.values()
     np.testing.assert_allclose(predicted[7], network.predict(molecule(data, 7, "sto-3g")), atol=1e-6)
 
@@ -29,5 +30,7 @@ def test_label_train_evaluate_predict(run):
 
     with pytest.raises(SystemExit, match=r"data\.h5.*grid level 0"):
         run("hamiltonian train --labelled data.h5 --grid-level 2 --steps 1 -o other.h5")
+    with pytest.raises(SystemExit, match=r"more than --minutes 0\.01"):
+        run("hamiltonian train --labelled data.h5 --minutes 0.01 -o other.h5")
     with pytest.raises(SystemExit, match=r"out\.h5"):
         run("hamiltonian evaluate net.h5 out.h5")

@@ -99,6 +99,15 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("kept.txt", "old")]
 
 
+def test_a_file_of_another_kind_is_not_replaced(tmp_path):
+    mfjax.write(water(np.eye(7)), tmp_path / "data.h5")
+    with (
+        pytest.raises(MfjaxError, match="holds an mfjax dataset"),
+        create_file(tmp_path / "data.h5", "model", 1),
+    ):
+        pass
+
+
 def test_wrong_files_are_refused_by_name(tmp_path):
     mfjax.write(water(np.eye(7)), tmp_path / "whole.h5")
     (tmp_path / "cut.h5").write_bytes((tmp_path / "whole.h5").read_bytes()[:-100])

@@ -14,8 +14,7 @@ NAMELESS = "def2-SVP,def2-TZVP\n-1.5,-2.25\n-3.5,\n1234.5,6\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def read_text(table, ids="abc", levels=("def2svp", "def2tzvp")):
-        comments = [f"id={name}" for name in ids] if ids else [""] * 3
+    def read_text(table, comments=("id=a", "id=b", "id=c"), levels=("def2svp", "def2tzvp")):
         (tmp_path / "frames.xyz").write_text("".join(f"1\n{comment}\nHe 0 0 0\n" for comment in comments))
         (tmp_path / "table.csv").write_bytes(table.encode())
         data = mfjax.read(tmp_path / "frames.xyz", levels=levels, labels=tmp_path / "table.csv")
@@ -50,9 +49,31 @@ def test_a_table_may_cover_some_frames(read):
     np.testing.assert_array_equal(read("id,e\nc,3\na,1\n", levels=["e"]), [[1], [np.nan], [3]])
 
 
+@pytest.mark.parametrize(
+    ("comments", "column", "cells"),
+    [
+        (["name=a", "name=b", "name=c"], "id", "c a b"),
+        (["a", "b", "c"], "name", "c a b"),
+        (["id=a", "id=b", "id=c"], "file", "runs/c.log runs/a.log runs/b.log"),
+        (["", "", ""], "id", "003 001 002"),
+        (["", "", ""], "frame", "2 0 1"),
+        (["id=a", "id=b", "id=c"], "", "2 0 1"),
+        (["id=H2O", "id=HF", "id=NH3"], "id", "NH3 H2O HF"),
+    ],
+)
+def test_shuffled_rows_find_their_frames(read, comments, column, cells):
+    rows = "".join(f"{cell},{value}\n" for cell, value in zip(cells.split(), [3, 1, 2], strict=True))
+    assert read(f"{column},hf\n{rows}", comments=comments, levels=["hf"]).tolist() == [[1], [2], [3]]
+
+
+def test_a_column_that_might_be_shuffled_frame_numbers_is_refused(read):
+    with pytest.raises(MfjaxError, match="'rank' looks like frame numbers"):
+        read("rank,e\n3,1\n1,2\n2,3\n", levels=["e"])
+
+
 @pytest.mark.parametrize("table", ["id,e\n2,3\n0,1\n", "id,e\n3,3\n1,1\n2,\n", "e\n1\n\n3\n"])
 def test_frames_without_ids_are_counted(read, table):
-    np.testing.assert_array_equal(read(table, ids=None, levels=["e"]), [[1], [np.nan], [3]])
+    np.testing.assert_array_equal(read(table, comments=[""] * 3, levels=["e"]), [[1], [np.nan], [3]])
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pyscf import gto
 import mfjax
 from mfjax import Dataset, MfjaxError, hamiltonian
 from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.hamiltonian.spectrum import safe_start
 
 WATER = "O 0 0 0; H 0.95 0.1 0; H -0.2 0.9 0.1"
 FORMAT_1 = Path(__file__).with_name("network_format_1.h5")
@@ -26,6 +27,17 @@ def test_the_three_ways_to_predict_agree(net, water, tmp_path):
     np.testing.assert_allclose(mfjax.read(tmp_path / "out.h5").hamiltonians[name][0], h, atol=1e-7)
     np.testing.assert_allclose(net(data.batch([0]), net.baseline(data))[0], h, atol=1e-7)
     assert np.abs(h - data.hamiltonians[net.level.name][0]).max() < 2e-3
+
+
+def test_each_frame_needs_its_own_baseline(net, water):
+    with pytest.raises(MfjaxError, match="its own baseline"):
+        net(water.batch([2]), np.zeros((3, 7, 7)))
+
+
+@pytest.mark.parametrize(("last", "kept"), [(2.0, "h"), (-3.0, "baseline")])
+def test_a_start_may_swap_frontier_orbitals_but_not_fill_a_high_one(last, kept):
+    matrices = {"baseline": np.diag([-1.0, -0.2, -0.1, 2.0]), "h": np.diag([-1.0, -0.1, -0.2, last])}
+    assert safe_start(**matrices, overlap=np.eye(4), n_occupied=2) is matrices[kept]
 
 
 def test_predictions_are_never_taken_for_labels(net, water):

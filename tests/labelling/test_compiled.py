@@ -26,6 +26,16 @@ def test_both_routes_give_the_same_labels_even_without_float64(monkeypatch):
     )
 
 
+def test_pyscf_takes_over_a_job_that_does_not_fit(monkeypatch):
+    def refuse(*_):
+        raise mfjax.MfjaxError("no room")
+
+    monkeypatch.setattr(compiled, "WORK_PER_COMPILATION", 0)
+    monkeypatch.setattr("mfjax.dft.system.require_memory", refuse)
+    data = mfjax.label(Dataset.from_frames([8, 1, 1], [WATER]), "lda/sto-3g", grid_level=0, workers=1)
+    assert data.labels["energy"].mask.all()
+
+
 def test_only_many_frames_of_one_formula_at_a_supported_level_are_compiled():
     frames = Dataset.from_frames([[8, 1, 1]] * 200 + [[7, 1, 9]], [WATER] * 201)
 

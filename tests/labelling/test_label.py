@@ -99,6 +99,9 @@ def test_an_interrupted_campaign_keeps_its_jobs_and_carries_on(tmp_path):
 
     with pytest.raises(MfjaxError, match="already holds other data"):
         mfjax.label(frames[:2], "hf/sto-3g", **options)
+    mfjax.label(frames, "hf/sto-3g:2", workers=1, output=tmp_path / "fewer.h5")
+    with pytest.raises(MfjaxError, match="already holds other data"):
+        mfjax.label(mfjax.label(frames, "hf/sto-3g", workers=1), "mp2/sto-3g", output=tmp_path / "fewer.h5")
     with pytest.raises(MfjaxError, match="already holds hf/sto-3g"):
         mfjax.label(frames, "hf/sto-3g", auxbasis="none", **options)
 

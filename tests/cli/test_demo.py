@@ -1,0 +1,34 @@
+import re
+from pathlib import Path
+
+import mfjax
+from mfjax.report import demo as report
+from mfjax.workflows import demo
+
+
+def test_bundled_data_is_small_and_nested():
+    folder = Path(mfjax.__file__).parent / "data" / "bundled"
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 3e6
+    train = mfjax.example("multifidelity_train")
+    for name in demo.UNITS:
+        labels = train.labels[name]
+        assert labels.mask.sum(axis=0).tolist() == [768, 384, 192, 96, 48]
+        assert (labels.mask[:, :-1] >= labels.mask[:, 1:]).all()
+        assert (labels.costs[labels.mask] > 0).all()
+    assert not set(train.ids) & set(mfjax.example("multifidelity_test").ids)
+
+
+def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
+    def few_frames(name):
+        return mfjax.example(name)[47:70] if name == "water" else mfjax.example(name)
+
+    monkeypatch.setattr(demo, "example", few_frames)
+    for module in (demo, report):
+        monkeypatch.setattr(module, "TARGET_SIZES", (12,))
+    printed = run("demo -o out --minutes 0.02")
+    page = Path("out/report.html").read_text("utf-8")
+    numbers = re.findall(r"<td>([\d.,]+)</td>", page)
+    assert len(numbers) > 50
+    assert set(numbers) <= set(printed.split())
+    assert page.count("<img") == 2
+    assert "nan" not in printed.split()
