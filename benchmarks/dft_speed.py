@@ -60,6 +60,7 @@ def fock_row(name: str, level: Level) -> dict[str, Any]:
     # For a hybrid, PySCF stores the integrals anyway. Otherwise it computes them twice per build.
     if system.functional.exact_exchange is None:
         jobs["direct"] = lambda: direct.get_veff(mol, density)
+        jobs["direct"]()  # the first call also factors the metric
     seconds = medians(jobs, REPEATS.get(name, 1))
     with dft.serial_blas():
         seconds["serial"] = medians({"": gradient}, REPEATS.get(name, 1))[""]

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
+import jax
 from pyscf import lib
 from threadpoolctl import ThreadpoolController
 
@@ -58,12 +59,18 @@ def prefetch(
     if ahead < 0:
         raise MfjaxError(f"It is not possible to work {ahead} items ahead. Give zero or more.")
     threads = max(1, lib.num_threads() // 2)
+    float64 = jax.dtypes.canonicalize_dtype("float64") == "float64"
+
+    def prepare_as_caller(item: Item) -> Prepared:
+        with jax.enable_x64(float64):  # as a context, that setting holds for one thread only
+            return prepare(item)
+
     # OpenMP counts threads for each calling thread, so the caller's own PySCF jobs keep theirs.
     pool, pending = ThreadPoolExecutor(1, "mfjax-prefetch", _use_threads, (threads,)), deque()
     with serial_blas():
         try:
             for item in items:
-                pending.append(pool.submit(prepare, item))
+                pending.append(pool.submit(prepare_as_caller, item))
                 if len(pending) > ahead:
                     yield pending.popleft().result()
             while pending:

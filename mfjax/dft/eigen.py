@@ -63,6 +63,19 @@ def inverse_gaps(energies: Float[Array, " n"]) -> Float[Array, "n n"]:
     return jnp.where(degenerate, 0, 1 / jnp.where(degenerate, 1, gaps))
 
 
+@jax.custom_jvp
+def _first_order_only(energies: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The identity, with a NaN derivative at a degeneracy, where a left-out rotation would count."""
+    return energies
+
+
+@_first_order_only.defjvp
+def _first_order_only_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (energies,), (energies_dot,) = primals, tangents
+    degenerate = (jnp.diff(energies) < degeneracy(energies.dtype)) & (energies[1:] < DROPPED_ENERGY)
+    return energies, energies_dot * jnp.where(degenerate.any(), jnp.nan, 1).astype(energies.dtype)
+
+
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _eigh(h: Array, s: Array, truncation: float | None) -> tuple[Array, Array]:
     return diagonalise(h, orthogonaliser(s))
@@ -82,7 +95,7 @@ def _backward(
     # The last term is a rotation. Between degenerate orbitals it changes nothing that is well
     # defined, so leaving it out there is exact.
     (energies, orbitals), (energies_bar, orbitals_bar) = solution, cotangents
-    factors = inverse_gaps(energies)
+    factors = inverse_gaps(_first_order_only(energies))
     if truncation is not None:
         factors = jnp.clip(factors, -truncation, truncation)
     u_bar = orbitals.T @ orbitals_bar
@@ -102,7 +115,8 @@ def eigh(
 
     Directions in which `s` is singular, padding among them, come last as zero columns with the energy 1e6.
     The reverse-mode gradient is exact for whatever does not depend on the choice of orbitals within a
-    degenerate set. `truncation` clips each factor 1/gap at that size, which biases the gradient.
+    degenerate set. Second derivatives are NaN there; `density_matrix` has exact ones, and forward mode.
+    `truncation` clips each factor 1/gap at that size, which biases the gradient.
     """
     if truncation is not None and not truncation > 0:
         raise MfjaxError(f"Factors 1/gap cannot be clipped at {truncation}. Give a positive truncation.")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 from pyscf.dft import libxc
@@ -92,9 +93,12 @@ class Functional(eqx.Module):
         if long_range_exchange is not None and not omega > 0:
             raise MfjaxError("Long-range exchange needs a range parameter. Give a positive omega.")
         # Functions inside a module, such as an activation, must stay out of the leaves for plain jax.jit.
-        self.arrays, self.skeleton = eqx.partition(
+        self.arrays, rest = eqx.partition(
             energy_density, lambda leaf: eqx.is_array(leaf) or isinstance(leaf, float)
         )
+        # Flattened, because a Partial compares by identity and would be compiled anew each time.
+        leaves, structure = jax.tree.flatten(rest)
+        self.skeleton = structure, tuple(leaves)
         self.family, self.omega = family, omega
         self.exact_exchange, self.long_range_exchange = (
             None if fraction is None else jnp.asarray(fraction, float)
@@ -141,7 +145,7 @@ class Functional(eqx.Module):
 
     @property
     def energy_density(self) -> Any:
-        return eqx.combine(self.arrays, self.skeleton)
+        return eqx.combine(self.arrays, jax.tree.unflatten(*self.skeleton))
 
     def __call__(
         self, rho: Float[Array, " points"], *others: Float[Array, " points"]

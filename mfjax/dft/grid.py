@@ -57,14 +57,16 @@ def private_grids(grids: Any, mol: Any) -> Any:
 
 
 def count_points(grids: Any) -> int:
-    return sum(len(volumes) for _, volumes in atomic_grids(grids)) if is_becke(grids) else len(grids.weights)
+    """Rounded up as PySCF pads a grid when it builds it, so that running an object keeps its shape."""
+    count = sum(len(volumes) for _, volumes in atomic_grids(grids)) if is_becke(grids) else len(grids.weights)
+    return -(-count // 8) * 8
 
 
-def build_grid(grids: Any, basis: Basis, n_points: int, n_atoms: int) -> Grid:
+def build_grid(grids: Any, basis: Basis, n_points: int, n_atoms: int, mixed_precision: bool) -> Grid:
     """The points and weights of `private_grids`, padded to at least `n_points`."""
     screened = is_screened(n_atoms)
-    # Smaller chunks screen better, and larger ones share more evenly between cores.
-    largest = (1024 if screened else 2048) if on_cpu() else 32768
+    # Smaller chunks screen better and lose less in a float32 sum. Larger ones share better between cores.
+    largest = (1024 if screened or mixed_precision else 2048) if on_cpu() else 32768
     n_chunks = -(-n_points // largest)
     chunk = -(-n_points // (32 * n_chunks)) * 32
     mol, owners = grids.mol, None

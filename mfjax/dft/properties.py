@@ -57,6 +57,8 @@ def forces(solver: Any, h: ArrayLike) -> Float[np.ndarray, "atoms 3"]:
         raise MfjaxError("The Hamiltonian is not finite, so it has no forces. Check where it came from.")
     kept = energies < DROPPED_ENERGY
     solver = solver.copy()
+    if hasattr(solver, "grids"):
+        solver.grids = copy.copy(solver.grids)  # PySCF would build the caller's
     solver.mo_energy, solver.mo_coeff = energies[kept], orbitals[:, kept]
     solver.mo_occ = 2.0 * (np.arange(kept.sum()) < mol.nelectron // 2)
     moving_grid = hasattr(solver, "grids") and _follows_its_recipe(solver.grids)

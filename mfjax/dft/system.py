@@ -94,11 +94,12 @@ class System(eqx.Module):
 
 def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool) -> System:
     mol, functional = settings.mol, settings.functional
+    mixed_precision = mixed_precision and bool(mol.atom_charges().max() <= _FLUORINE)
     n, n_atoms, grid, basis = shape.n_orbitals, shape.n_atoms, None, None
     if settings.grids is not None:
         # JAX works on the weights while PySCF computes the integrals.
         basis = integrals.build_basis(mol, shape)
-        grid = build_grid(settings.grids, basis, shape.n_points, n_atoms)
+        grid = build_grid(settings.grids, basis, shape.n_points, n_atoms, mixed_precision)
 
     def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
         if settings.auxiliary is None:
@@ -128,7 +129,7 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         basis=basis,
         grid=grid,
         shape=shape,
-        mixed_precision=mixed_precision and bool(mol.atom_charges().max() <= _FLUORINE),
+        mixed_precision=mixed_precision,
     )
 
 

@@ -108,3 +108,19 @@ def test_bad_input_is_refused_and_nan_is_not_hidden():
     assert np.isnan(dft.density_matrix(h * np.nan, s, 3)).all()
     assert np.isnan(dft.eigh(h, s * np.nan)[0]).all()
     assert np.isnan(dft.eigh(s, h)[0]).all()
+
+
+def test_a_degeneracy_breaks_jaxs_own_gradient_and_our_second_derivative_but_not_our_first():
+    h, step = jnp.diag(jnp.array([-2.0, -1, -1, 1, 1])), jnp.ones((5, 5))
+
+    def filling(t, solve):
+        return (solve(h + t * step)[1][:, :3].sum(axis=0) ** 2).sum()
+
+    def ours(h):
+        return dft.eigh(h, jnp.eye(5))
+
+    expected = (filling(1e-5, ours) - filling(-1e-5, ours)) / 2e-5
+    assert abs(expected) > 1
+    np.testing.assert_allclose(jax.grad(filling)(0.0, ours), expected, rtol=1e-6)
+    assert np.isnan(jax.grad(filling)(0.0, jnp.linalg.eigh))
+    assert np.isnan(jax.grad(jax.grad(filling))(0.0, ours))
