@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 demo: install
 	$(BIN)/mfjax demo -o demo
 
+# Idle threads must not spin on the core that the other test process needs.
 test: .venv/.with-test
-	$(BIN)/pytest -n 2
+	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.with-test .venv/.with-lint
 	$(BIN)/ruff check .

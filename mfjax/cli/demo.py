@@ -10,7 +10,7 @@ from mfjax.cli.options import check_output
 
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("demo"),
-    minutes: Annotated[float, typer.Option(min=0, help="Time to spend training the network.")] = 1.5,
+    minutes: Annotated[float, typer.Option(min=0, help="Time to spend training the network.")] = 1.25,
 ) -> None:
     """Train both halves on the bundled data, print the results and write a report."""
     from mfjax.cli.terminal import print_table, progress_bar

@@ -117,7 +117,8 @@ def _converge(mol: gto.Mole, job: Job) -> Any:
 
 def _correlation_energy(solver: Any, job: Job) -> float:
     if job.level.method == "mp2":
-        return float(mp.MP2(solver).run(with_t2=False).e_corr)
+        perturbation: Any = mp.MP2(solver)
+        return float(perturbation.run(with_t2=False).e_corr)
     if job.level.method not in ("ccsd", "ccsd(t)"):
         return 0.0
     cluster: Any = cc.CCSD(solver)

@@ -29,7 +29,7 @@ def check_order(frames: Dataset, labels: Labels) -> None:
         for level in (frames.level(names[0]), frames.level(names[-1]))
     )
     # On a small molecule, coupled cluster is quicker than DFT on its grid, and is still the target.
-    if counts[-1] < counts[0] or (last and not first):
+    if counts[0] > 1.1 * counts[-1] or (last and not first):
         return
     ratios = labels.costs[:, 0] / labels.costs[:, -1].clip(min=1e-9)
     if np.isfinite(ratios).any() and np.nanmedian(ratios) > 2:

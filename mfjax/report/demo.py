@@ -50,7 +50,7 @@ def write_demo_report(scores: Sequence[Score], water: WaterRun, path: str | Path
         "all three molecules at def2-TZVP. krr uses that level alone. The delta methods need an STO-3G job "
         "for every prediction. The o- methods weigh their sub-models on validation frames, whose labels are "
         "charged. For molecules this small the bases differ little in cost, so cheap labels do not always "
-        "pay; the gap widens with size.",
+        "pay.",
         kernel_table(scores),
         cost_table(scores),
         Picture(

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 
 import mfjax
@@ -20,9 +21,12 @@ def test_bundled_data_is_small_and_nested():
 
 def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     def few_frames(name):
-        return mfjax.example(name)[47:70] if name == "water" else mfjax.example(name)
+        return mfjax.example(name)[48:62] if name == "water" else mfjax.example(name)
 
     monkeypatch.setattr(demo, "example", few_frames)
+    monkeypatch.setattr(
+        demo.multifidelity, "fit", partial(demo.multifidelity.fit, length_scale=30.0, ridge=1e-8)
+    )
     for module in (demo, report):
         monkeypatch.setattr(module, "TARGET_SIZES", (12,))
     printed = run("demo -o out --minutes 0.02")

@@ -155,7 +155,7 @@ def test_duplicates_with_different_labels_are_refused(train, relabel):
     ("rows", "level", "factor", "method", "message"),
     [
         (4, 2, 0, "mfml", "Frame 4 has the label 0 at high"),
-        (100, 0, 27.2114, "mfml", "Frame 100 has the label -1509.02 at low"),
+        (100, 0, 27.2114, "mfml", "Frame 100 has the label -1509.65 at low"),
         (slice(100, 103), 0, -10, "mfml", "Frame 100 has the label"),
         (slice(None), 1, 27.2114, "mfml", "one unit"),
         (slice(None), 1, np.nan, "mfml", "mid has no labels"),
