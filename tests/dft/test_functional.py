@@ -78,3 +78,9 @@ def test_inconsistent_definitions_are_refused():
         dft.Functional(None, "hf", long_range_exchange=1.0)
     with pytest.raises(MfjaxError, match="omega"):
         dft.Functional.named("pbe", omega=0.3)
+
+
+def test_functionals_that_differ_in_parameters_share_a_compilation():
+    made = [dft.Functional(jax.tree_util.Partial(jnp.multiply, jnp.array(c)), "lda") for c in (0.6, 0.7)]
+    assert jax.tree.structure(made[0]) == jax.tree.structure(made[1])
+    assert made[1](jnp.ones(1)) == 0.7

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from pyscf import gto
 
 from mfjax import Level, MfjaxError, dft
 from mfjax.dft.diis import solve_near_identity
@@ -132,3 +133,15 @@ def test_forces_are_the_slope_of_the_energy(method, auxbasis, molecule, slope):
     assert solver.mo_coeff is None
     with pytest.raises(MfjaxError, match="get_hcore"):
         dft.forces(solver.set(get_hcore=lambda *_: np.eye(13)), np.eye(13))
+
+
+def test_padding_changes_neither_the_solution_nor_its_dipole():
+    level = Level.parse("hf/sto-3g")
+    mol = gto.M(atom="H 0 0 0; F 0 0 0.92", basis="sto-3g", verbose=0)
+    larger = gto.M(atom="C 0 0 0; O 0 0 1.16; O 0 0 -1.16", basis="sto-3g", verbose=0)
+    shape = dft.Shape.covering([dft.Shape.of(mol, level), dft.Shape.of(larger, level)])
+    system, expected = dft.System.from_molecule(mol, level, shape=shape), dft.mean_field(mol, level)
+    solution = dft.scf(system)
+    assert abs(solution.energy - expected.run(conv_tol=1e-12).e_tot) < 1e-8
+    dipole = dft.dipole(system, solution.density)
+    np.testing.assert_allclose(dipole, expected.dip_moment(unit="au", verbose=0), atol=1e-6)
