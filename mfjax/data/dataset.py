@@ -129,6 +129,12 @@ class Dataset(eqx.Module):
         real = self.numbers[row] > 0
         return self.numbers[row][real], self.positions[row][real]
 
+    def kinds(self) -> tuple[Int[np.ndarray, " kinds"], Int[np.ndarray, " frames"]]:
+        """Group the frames by formula, charge and spin: each kind's first row, and each frame's kind."""
+        keys = np.column_stack([np.sort(self.numbers, axis=1), self.charges, self.spins])
+        _, firsts, kind_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return firsts, kind_of.ravel()
+
     def batch(self, rows: Rows, *, n_atoms: int | None = None, n_orbitals: int | None = None) -> Batch:
         """The chosen frames, padded to the dataset's largest molecule unless other sizes are given."""
         part = self[rows]

@@ -51,8 +51,7 @@ class Frames:
         self.data, self.level, self.training = data, level, training
         self.builds: Counter[str] = Counter()
         neighbours = count_neighbours(data, cutoff)
-        kinds = np.column_stack([np.sort(data.numbers, axis=1), data.charges, data.spins])
-        _, firsts, kind_of = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
+        firsts, kind_of = data.kinds()
         exact = [dft.Shape.of(molecule(data, row, level.basis), level) for row in firsts.tolist()]
         padded = dft.few_shapes(exact)
         self.shapes = list(dict.fromkeys(padded))

@@ -31,10 +31,8 @@ def worth_compiling(
     # Beside excited states the SCF is a small part, and PySCF would have to prepare the molecule again.
     if level.grid_level is None or any(wanted.state for wanted in properties) or not len(data):
         return chosen
-    formulas = np.column_stack([np.sort(data.numbers, axis=1), data.charges])
-    _, first, formula, counts = np.unique(
-        formulas, axis=0, return_index=True, return_inverse=True, return_counts=True
-    )
+    first, formula = data.kinds()
+    counts = np.bincount(formula)
     for index in np.argsort(-counts)[:MOST_FORMULAS]:
         try:
             with jax.enable_x64(True):

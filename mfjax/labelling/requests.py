@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-import numpy as np
 from pyscf.dft import libxc
 from pyscf.lib.exceptions import BasisNotFoundError
 from pyscf.scf.dispersion import parse_dft
@@ -53,8 +52,7 @@ def check_request(data: Dataset, level: Level, properties: Sequence[Property]) -
             ) from error
         if dispersion and not find_spec("pyscf.dispersion"):
             raise MfjaxError(f"{level.method} needs a dispersion correction. Install pyscf-dispersion.")
-    kinds = np.column_stack([np.sort(data.numbers, axis=1), data.charges, data.spins])
-    for row in sorted(np.unique(kinds, axis=0, return_index=True)[1].tolist()):
+    for row in sorted(data.kinds()[0].tolist()):
         mol = molecule(data, row, level.basis)
         try:
             with warnings.catch_warnings(action="ignore"):
