@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mfjax.errors import MfjaxError
 
 if TYPE_CHECKING:
-    from mfjax import dft, hamiltonian, multifidelity
+    from mfjax import data, dft, hamiltonian, multifidelity
     from mfjax.data import Dataset, Labels, Level, Matrices, example, read, write
     from mfjax.labelling import label
 
@@ -16,6 +16,7 @@ __all__ = [
     "Level",
     "Matrices",
     "MfjaxError",
+    "data",
     "dft",
     "example",
     "hamiltonian",
@@ -25,7 +26,7 @@ __all__ = [
     "write",
 ]
 
-_PARTS = ("dft", "hamiltonian", "multifidelity")
+_PARTS = ("data", "dft", "hamiltonian", "multifidelity")
 _HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "example", "read", "write"], "data") | {
     "label": "labelling"
 }

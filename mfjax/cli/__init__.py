@@ -7,6 +7,7 @@ import warnings
 import typer
 
 from mfjax.cli import hamiltonian
+from mfjax.cli.convert import convert
 from mfjax.cli.demo import demo
 from mfjax.cli.fit import fit
 from mfjax.cli.label import label
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, label, fit, predict):
+for command in (demo, label, convert, fit, predict):
     app.command()(command)
 app.add_typer(hamiltonian.app, name="hamiltonian")
 

@@ -4,7 +4,22 @@ from mfjax.data.dataset import Batch, Dataset
 from mfjax.data.examples import example
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
+from mfjax.data.qh9 import qh9_split, read_qh9
 from mfjax.data.reading import read
+from mfjax.data.schnorb import read_schnorb, schnorb_split
 from mfjax.data.store import write
 
-__all__ = ["Batch", "Dataset", "Labels", "Level", "Matrices", "example", "read", "write"]
+__all__ = [
+    "Batch",
+    "Dataset",
+    "Labels",
+    "Level",
+    "Matrices",
+    "example",
+    "qh9_split",
+    "read",
+    "read_qh9",
+    "read_schnorb",
+    "schnorb_split",
+    "write",
+]

@@ -26,8 +26,16 @@ def replacing(path: str | Path) -> Generator[Path, None, None]:
         draft.unlink(missing_ok=True)
 
 
+def is_sqlite(path: str | Path) -> bool:
+    with suppress(OSError), Path(path).open("rb") as stream:
+        return stream.read(16) == b"SQLite format 3\0"
+    return False
+
+
 def check_replaceable(path: str | Path, kind: str) -> None:
     """A slip in a file name must not turn days of labelling into a model or a table."""
+    if Path(path).is_file() and is_sqlite(path):
+        raise MfjaxError(f"{path} is a database, which mfjax never writes. Choose another output.")
     if Path(path).is_file() and h5py.is_hdf5(path):
         with suppress(OSError), h5py.File(path, "r") as file:  # a damaged file has nothing to lose
             if (found := file.attrs.get("mfjax_kind", kind)) != kind:

@@ -1,12 +1,15 @@
 """A dataset in an HDF5 file. docs/files.md describes the layout."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from jaxtyping import Float, Int
 
 from mfjax.data.dataset import Dataset
 from mfjax.data.files import create_file, open_file
@@ -22,6 +25,28 @@ def write(data: Dataset, path: str | Path) -> None:
     """Store `data` at `path`. A file that is already there stays whole until the new one is complete."""
     with create_file(path, "dataset", FORMAT_VERSION) as file:
         write_dataset(file, data)
+
+
+def write_streamed(
+    frames: Dataset,
+    level: Level,
+    sizes: Int[np.ndarray, " frames"],
+    triangles: Iterator[Float[np.ndarray, " _entries"]],
+    path: str | Path,
+    source: str,
+) -> None:
+    """Store bare frames with matrices that come one by one: a lower triangle for each size but zero."""
+    with create_file(path, "dataset", FORMAT_VERSION) as file:
+        file.attrs["source"] = source
+        write_dataset(file, replace(frames, theory=(level,)))
+        group = file.create_group("hamiltonians/0")
+        _write_matrices(group, level.name, sizes, np.full(len(sizes), np.nan), triangles)
+
+
+def stored_source(path: str | Path) -> str | None:
+    """The `source` that `write_streamed` was given, if the file has not been written again since."""
+    with open_file(path, "dataset", FORMAT_VERSION) as file:
+        return file.attrs.get("source")
 
 
 def read_store(path: str | Path) -> Dataset:
@@ -45,9 +70,10 @@ def write_dataset(root: h5py.Group, data: Dataset) -> None:
         )
         group["values"], group["costs"] = labels.values, labels.costs
     for index, (name, matrices) in enumerate(data.hamiltonians.items()):
-        group = hamiltonians.create_group(str(index))
-        group.attrs["name"] = name
-        _write_matrices(group, matrices)
+        triangles = map(matrices.triangle, np.flatnonzero(matrices.mask))
+        _write_matrices(
+            hamiltonians.create_group(str(index)), name, matrices.sizes, matrices.costs, triangles
+        )
 
 
 def read_dataset(root: Any) -> Dataset:
@@ -75,15 +101,20 @@ def _in_order(groups: Any) -> list[Any]:
     return [groups[str(index)] for index in range(len(groups))]
 
 
-def _write_matrices(group: h5py.Group, matrices: Matrices) -> None:
-    offsets = Matrices.packed_offsets(matrices.sizes)
-    group["sizes"], group["costs"] = matrices.sizes, matrices.costs
-    values = group.create_dataset("values", (offsets[-1],), "<f8")
-    for start in range(0, len(matrices), _MATRICES_PER_WRITE):
-        stop = min(start + _MATRICES_PER_WRITE, len(matrices))
-        values[offsets[start] : offsets[stop]] = np.concatenate(
-            [matrices.triangle(i) for i in range(start, stop)]
-        )
+def _write_matrices(
+    group: h5py.Group,
+    name: str,
+    sizes: Int[np.ndarray, " frames"],
+    costs: Float[np.ndarray, " frames"],
+    triangles: Iterator[Float[np.ndarray, " _entries"]],
+) -> None:
+    group.attrs["name"] = name
+    group["sizes"], group["costs"] = sizes, costs
+    values, start = group.create_dataset("values", (Matrices.packed_offsets(sizes)[-1],), "<f8"), 0
+    while some := list(islice(triangles, _MATRICES_PER_WRITE)):
+        entries = np.concatenate(some)
+        values[start : start + len(entries)] = entries
+        start += len(entries)
 
 
 def _map_matrices(group: Any) -> Matrices:
