@@ -113,15 +113,17 @@ def predict(
     frames: Frames,
     output: Output,
     residuals: Annotated[
-        bool, typer.Option("--residuals", help="Store each frame's self-consistency residual too.")
+        bool, typer.Option("--residuals", help="Store each frame's self-consistency residual and energy too.")
     ] = False,
 ) -> None:
-    """Store the frames with their predicted Hamiltonians."""
+    """Store the frames with their predicted Hamiltonians, frontier orbital energies and dipoles."""
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.hamiltonian.prediction import check_only_predictions
 
     check_output(output, "dataset", network, frames)
+    check_only_predictions(output)
     trained, data = hamiltonian.load(network), mfjax.read(frames)
     with about(frames), progress_bar() as update:
         data = hamiltonian.predict(trained, data, residuals=residuals, progress=update)

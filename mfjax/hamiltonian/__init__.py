@@ -4,6 +4,7 @@ from mfjax.hamiltonian.history import History
 from mfjax.hamiltonian.losses import self_consistency_loss, self_consistency_residual
 from mfjax.hamiltonian.metrics import METRICS, evaluate
 from mfjax.hamiltonian.network import Network, load
+from mfjax.hamiltonian.observation import Observables, observables
 from mfjax.hamiltonian.prediction import predict, predicted_name
 from mfjax.hamiltonian.theory import DEFAULT_LEVEL
 from mfjax.hamiltonian.training import DEFAULT_MINUTES, METHODS, train
@@ -15,8 +16,10 @@ __all__ = [
     "METRICS",
     "History",
     "Network",
+    "Observables",
     "evaluate",
     "load",
+    "observables",
     "predict",
     "predicted_name",
     "self_consistency_loss",

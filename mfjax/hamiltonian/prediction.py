@@ -1,17 +1,39 @@
-"""Fock matrices for all the frames of a dataset."""
+"""Fock matrices and their properties for all the frames of a dataset, kept apart from its labels."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+import jax
 import numpy as np
+from jaxtyping import Float
 
+from mfjax import dft
 from mfjax.data import Dataset, Labels, Level, Matrices
+from mfjax.data.store import read_store
+from mfjax.dft.kohn_sham import energy_and_fock
+from mfjax.dft.meanfield import molecule
+from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.network import Network
+from mfjax.hamiltonian.observation import dipole_of, spectrum_of
+
+_PREFIX = "predicted:"
+# name: (unit, definition)
+_PROPERTIES = {
+    "predicted:homo": ("hartree", "highest occupied eigenvalue of the predicted Fock matrix"),
+    "predicted:lumo": ("hartree", "lowest empty eigenvalue of the predicted Fock matrix"),
+    "predicted:gap": ("hartree", "LUMO less HOMO of the predicted Fock matrix"),
+    "predicted:dipole": ("debye", "length of the predicted density's total dipole about the centre of mass"),
+    "predicted:energy": ("hartree", "total energy of the predicted density"),
+    "residual": ("hartree", "mean of |H - F(D(H))| over the entries of the predicted Fock matrix"),
+}
+_energy_and_fock = jax.jit(energy_and_fock)
 
 
 def predicted_name(level: Level) -> str:
     """The name under which predictions of `level` are stored. No computed label has such a name."""
-    return f"predicted:{level.name}"
+    return _PREFIX + level.name
 
 
 def predict(
@@ -23,25 +45,73 @@ def predict(
 ) -> Dataset:
     """`data` with the network's Fock matrices added under `predicted_name(net.level)`.
 
-    With `residuals`, the property "residual" holds each frame's mean of |H - F(D(H))| in hartree. It costs
-    one more Fock build a frame, needs no label, and rises and falls with the true error.
+    At that level it also gains the properties "predicted:homo", "predicted:lumo" and "predicted:gap" in
+    hartree, and "predicted:dipole" in debye. `residuals` spends one more Fock build a frame, for
+    "predicted:energy" and for "residual": the mean of |H - F(D(H))| in hartree, which needs no label and
+    rises and falls with the true error. Earlier predictions at this level go, and all else is kept.
     """
+    if residuals and "residual" in data.labels and not _is_predicted(data.labels["residual"].levels):
+        raise MfjaxError("The data has its own property 'residual'. Rename it, or ask for no residuals.")
     frames, name = net.frames(data), predicted_name(net.level)
-    matrices, errors = [], []
+    matrices, rows = [], []
     for frame, system in frames.stream_systems(range(len(data))):
-        h = frame.predict(net.model)
-        matrices.append(h[: frame.n_orbitals, : frame.n_orbitals])
-        if residuals:
-            errors.append([frames.residual(frame, system, h, "residual")])
+        h = frame.predict(net.model)[: frame.n_orbitals, : frame.n_orbitals]
+        if not np.isfinite(h).all():
+            raise MfjaxError(
+                f"The prediction for frame {data.ids[frame.row]} is not finite. Check its geometry."
+            )
+        mol = molecule(data, frame.row, net.level.basis)
+        spectrum = spectrum_of(mol, h)
+        density = spectrum.density
+        row = {
+            "predicted:homo": spectrum.homo,
+            "predicted:lumo": spectrum.lumo,
+            "predicted:gap": spectrum.gap,
+            "predicted:dipole": np.linalg.norm(dipole_of(mol, density)),
+        }
+        matrices.append(h)
+        rows.append(row | _from_fock_build(system, h, density) if residuals else row)
         if progress:
             progress(len(matrices) / len(data), f"frame {len(matrices)} of {len(data)}")
-    # A residual that the data already holds belongs to an earlier prediction.
-    labels = {key: old for key, old in data.labels.items() if (key, old.levels) != ("residual", (name,))}
-    if residuals:
-        definition = "mean of |H - F(D(H))| over the entries of the predicted Fock matrix"
-        labels["residual"] = Labels.from_array(
-            np.array(errors), [name], unit="hartree", definition=definition
-        )
+    labels = dict(data.labels)
+    for key, (unit, definition) in _PROPERTIES.items():
+        old = labels.get(key)
+        if old is not None and not _is_predicted(old.levels):
+            continue
+        columns = {} if old is None else dict(zip(old.levels, old.to(unit).values.T, strict=True))
+        columns.pop(name, None)
+        labels.pop(key, None)
+        if key in rows[0]:
+            columns[name] = np.array([row[key] for row in rows])
+        if columns:
+            values = np.column_stack(list(columns.values()))
+            labels[key] = Labels.from_array(values, list(columns), unit=unit, definition=definition)
     return replace(
         data, labels=labels, hamiltonians={**data.hamiltonians, name: Matrices.from_list(matrices)}
     )
+
+
+def check_only_predictions(path: str | Path) -> None:
+    """Refuse to replace a file with predictions, unless predictions are all that it holds."""
+    if not Path(path).exists() or Path(path).stat().st_size == 0:
+        return
+    with suppress(MfjaxError):
+        data = read_store(path)
+        levels = (*data.hamiltonians, *(level for labels in data.labels.values() for level in labels.levels))
+        if levels and _is_predicted(levels):
+            return
+    raise MfjaxError(
+        f"{path} holds more than predictions, such as labels. Remove it, or choose another output."
+    )
+
+
+def _is_predicted(levels: tuple[str, ...]) -> bool:
+    return all(level.startswith(_PREFIX) for level in levels)
+
+
+def _from_fock_build(
+    system: dft.System, h: Float[np.ndarray, "size size"], density: Float[np.ndarray, "size size"]
+) -> dict[str, float]:
+    size = len(h)
+    energy, fock = jax.device_get(_energy_and_fock(system, np.pad(density, (0, len(system.overlap) - size))))
+    return {"predicted:energy": float(energy), "residual": float(np.abs(h - fock[:size, :size]).mean())}

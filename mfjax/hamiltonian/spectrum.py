@@ -38,6 +38,19 @@ class Spectrum(NamedTuple):
     def density(self) -> Float[np.ndarray, "orbitals orbitals"]:
         return 2 * self.occupied @ self.occupied.T
 
+    @property
+    def homo(self) -> float:
+        return float(self.energies[self.n_occupied - 1])
+
+    @property
+    def lumo(self) -> float:
+        """NaN if every orbital is occupied."""
+        return float(self.energies[self.n_occupied]) if self.n_occupied < len(self.energies) else np.nan
+
+    @property
+    def gap(self) -> float:
+        return self.lumo - self.homo
+
 
 def safe_start(
     h: Float[np.ndarray, "orbitals orbitals"],
