@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from ase.db.core import bytes_to_object
 from ase.io.jsonio import decode
-from jaxtyping import Float
 
 from mfjax.data.databases import (
     BASIS,
@@ -26,12 +25,17 @@ from mfjax.data.databases import (
 )
 from mfjax.data.dataset import Dataset, Rows
 from mfjax.data.levels import Level
-from mfjax.data.orca import fits_geometry, to_pyscf
+from mfjax.data.orca import Matrix, fits_geometry, to_pyscf
 from mfjax.errors import MfjaxError
 
 _COLUMNS = ("numbers", "positions", "data")
 # By the counts of H, C, N and O: water, ethanol, malondialdehyde and uracil.
-_N_TRAIN = {(2, 0, 0, 1): 500, (6, 2, 0, 1): 25_000, (4, 3, 0, 2): 25_000, (4, 4, 2, 2): 25_000}
+_N_TRAIN: dict[tuple[int, ...], int] = {
+    (2, 0, 0, 1): 500,
+    (6, 2, 0, 1): 25_000,
+    (4, 3, 0, 2): 25_000,
+    (4, 4, 2, 2): 25_000,
+}
 _N_VALIDATION = 500
 
 
@@ -99,12 +103,12 @@ def _frames(table: Table, rows: Indices) -> Dataset:
     return Dataset.from_frames(numbers, positions, ids=list(map(str, rows)))
 
 
-def _matrices(cell: object, row: int, size: int) -> list[Float[np.ndarray, "size size"]]:
+def _matrices(cell: object, row: int, size: int) -> tuple[Matrix, Matrix]:
     """The Hamiltonian and the overlap in a row's data."""
     try:
         # Both decoders read JSON and raw numbers, and unpickle nothing.
         data = bytes_to_object(cell) if isinstance(cell, bytes) else decode(cell)
-        matrices = [_array(data, name) for name in ("hamiltonian", "overlap")]
+        matrices = _array(data, "hamiltonian"), _array(data, "overlap")
     except (AssertionError, KeyError, TypeError, ValueError) as error:
         raise MfjaxError(
             f"Row {row} holds no readable hamiltonian and overlap ({type(error).__name__}: {error}). If this "
