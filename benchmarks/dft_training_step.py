@@ -26,7 +26,7 @@ def main() -> None:
     # With more frames than steps, every step prepares a new geometry and its MINAO Fock matrix.
     frames = mfjax.read(PUBLIC_DATA / FILES["ethanol"])
     assert options.steps < len(frames) // 2
-    history = hamiltonian.train(unlabelled=frames, level=level, steps=options.steps, method="gradient")[1]
+    history = hamiltonian.train(unlabelled=frames, level=level, steps=options.steps, method="paper")[1]
     first, *_, last = (record for record in history.records if record["step"] >= options.steps // 6)
     step = (last["seconds"] - first["seconds"]) / (last["step"] - first["step"])
 

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+CACHE = Path(__file__).resolve().parents[1] / "cache"
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -33,6 +33,9 @@ def train(
     grid_level: GridLevel = None,
     auxbasis: Auxbasis = None,
     start: Annotated[Path | None, typer.Option(help="A network to carry on from.")] = None,
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="Freeze the network of --start, and train a branch beside it.")
+    ] = False,
     minutes: Annotated[
         float | None, typer.Option(min=0, help="Bounds the whole command.  [default: 5, without --steps]")
     ] = None,
@@ -41,8 +44,8 @@ def train(
         float, typer.Option(min=0, help="λ in label + λ · self-consistency.")
     ] = 1.0,
     method: Annotated[
-        str, typer.Option(help="gradient, through the eigenproblem and the Fock build, or replay.")
-    ] = "gradient",
+        str, typer.Option(help="replay, or paper: the gradient through the eigenproblem and the Fock build.")
+    ] = "replay",
     checkpoint: Annotated[
         Path | None, typer.Option(help="A folder from which the same command carries on if it is killed.")
     ] = None,
@@ -71,6 +74,7 @@ def train(
             grid_level=grid_level,
             auxbasis=auxbasis,
             start=initial,
+            adapter=adapter,
             minutes=minutes,
             steps=steps,
             self_consistency_weight=self_consistency_weight,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
+from datetime import timedelta
 
 import rich.table
 from rich import box
@@ -32,7 +33,9 @@ def progress_bar() -> Generator[Callable[[float, str], None], None, None]:
             nonlocal logged_at
             progress.update(task, completed=fraction, description=status)
             if not console.is_terminal and time.monotonic() - logged_at >= _SECONDS_BETWEEN_LOG_LINES:
-                console.print(f"{fraction:4.0%}  {status}", soft_wrap=True)
+                seconds = progress.tasks[0].time_remaining
+                left = "" if seconds is None else f"  {timedelta(seconds=seconds)} left"
+                console.print(f"{fraction:4.0%}  {status}{left}", soft_wrap=True)
                 logged_at = time.monotonic()
 
         yield update

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from mfjax.hamiltonian.graph import DEGREE, N_KNOTS, Graph, knot_lengths
+from mfjax.hamiltonian.graph import DEGREE, N_KNOTS, Graph, knot_lengths, spline
 from mfjax.hamiltonian.layers import Outputs
 from mfjax.hamiltonian.orbitals import ORDERS, Layout
 
 _TYPICAL_CORRECTION = 3e-3  # Eh: the scale of a block that no example shows, before its decay with distance
+_TYPICAL_POTENTIAL = 1.5e-3  # Eh
 _SMALLEST_SCALE = 1e-6  # Eh
 _OFFSET_KNOTS, _SCALE_KNOTS = 5.0, 3.0  # the distances over which the fits are smooth
 _NOISE = 0.1  # the variance of an example about the offset, relative to that of the offset itself
@@ -52,12 +53,12 @@ class Calibration(eqx.Module):
         tables = (*_fit_onsite(layout, joined), *_fit_pairs(layout, joined))
         return cls(*(jax.device_put(table.astype(np.float32)) for table in tables))
 
-    def matrix(self, layout: Layout, graph: Graph, outputs: Outputs, size: int) -> Float[Array, "size size"]:
-        """The correction to the baseline that `outputs` stand for, in hartree."""
-        knots, weights = graph.spline()
-        place = (graph.species[graph.receivers, None], graph.species[graph.senders, None], knots)
-        offsets = (weights[:, :, None] * self.pair_offsets[place]).sum(axis=1)
-        scales = jnp.exp((weights[:, :, None, None] * self.pair_log_scales[place]).sum(axis=1))
+    def matrices(
+        self, layout: Layout, graph: Graph, outputs: Outputs, size: int
+    ) -> tuple[Float[Array, "size size"], Float[Array, "size size"], Float[Array, "size size"]]:
+        """What `outputs` stand for, in hartree: a matrix of blocks, and two potentials on the atoms."""
+        offsets = graph.along_edges(self.pair_offsets)
+        scales = jnp.exp(graph.along_edges(self.pair_log_scales))
         pairs = outputs.pairs * scales.transpose(1, 0, 2)[:, None]
         pairs = pairs.at[0, 0].add(offsets) * graph.envelope[None, None, :, None]
         onsite_scales = self.onsite_scales[graph.species]
@@ -67,9 +68,11 @@ class Calibration(eqx.Module):
             jnp.stack([shares, pairs]), _table(layout.expansion), axes=[(1, 2, 4), (0, 1, 2)]
         )
         shares, pairs = jnp.einsum("eia,keij,ejb->keab", graph.slot_rotations, blocks, graph.slot_rotations)
-        own = (outputs.atoms * onsite_scales[:, None]).at[:, 0].add(self.onsite_offsets[graph.species])
-        onsite = jnp.tensordot(own, _table(_harmonic_expansion(layout)), axes=2) + graph.sum_edges(shares)
-        return graph.assemble(onsite, pairs, size)
+        own = (outputs.atoms[0] * onsite_scales[:, None]).at[:, 0].add(self.onsite_offsets[graph.species])
+        irreps = jnp.concatenate([own[None], _TYPICAL_POTENTIAL * outputs.atoms[1:]])
+        onsite, one_sided, two_sided = jnp.tensordot(irreps, _table(_harmonic_expansion(layout)), axes=2)
+        matrix = graph.assemble(onsite + graph.sum_edges(shares), pairs, size)
+        return matrix, graph.on_atoms(one_sided, size), graph.on_atoms(two_sided, size)
 
 
 def _table(values: np.ndarray) -> Array:
@@ -98,14 +101,14 @@ def example(
     correction: Float[Array, "size size"],
     neighbours: int,
 ) -> Example:
-    """Take a frame's Fock matrix less its baseline apart: the inverse of `Calibration.matrix`."""
+    """Take a frame's Fock matrix less its baseline apart: the inverse of `Calibration.matrices`."""
     graph = Graph.from_frame(layout, numbers, positions, numbers.sum() // 2, neighbours)
     onsite, pairs = graph.blocks(correction.astype(jnp.float32))
     pairs = graph.slot_rotations @ pairs @ graph.slot_rotations.mT
     onsite, pairs = (
         jnp.tensordot(b, _table(layout.expansion), axes=[(1, 2), (3, 4)]) for b in (onsite, pairs)
     )
-    knots, weights = graph.spline()
+    knots, weights = spline(graph.knot)
     ends = jnp.stack([graph.species[graph.receivers], graph.species[graph.senders]], axis=1)
     real = (numbers > 0).astype(jnp.float32)
     return Example(graph.species, real, onsite, ends, knots, weights * graph.envelope[:, None], pairs)

@@ -19,7 +19,8 @@ from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
 from mfjax.hamiltonian.spectrum import Spectrum
 
 Matrix = Float[np.ndarray, "size size"]
-_CACHE_BYTES = 2**30  # for the baselines, and again for the systems
+_BASELINE_BYTES = 2**30
+_SYSTEMS_SHARE = 0.25  # of the free memory
 
 
 class Frame(NamedTuple):
@@ -65,8 +66,10 @@ class Frames:
         size = max(8 * shape.n_pairs * (shape.n_auxiliary or shape.n_pairs) for shape in self.shapes)
         if training:
             require_memory(4 * size, "Training", "Choose a smaller auxiliary basis or smaller molecules.")
-        self._ahead = 2 if 12 * size < psutil.virtual_memory().available else 0
-        self._baselines, self._systems = (_Cache(_CACHE_BYTES * training) for _ in range(2))
+        free = psutil.virtual_memory().available
+        self._ahead = 2 if 12 * size < free else 0
+        self._baselines = _Cache(_BASELINE_BYTES * training)
+        self._systems = _Cache(int(_SYSTEMS_SHARE * free) * training)
 
     def stream(self, rows: Iterable[int]) -> Generator[Frame, None, None]:
         """The frames at `rows`, which may be endless. Integrals are prepared in the background."""
@@ -78,11 +81,14 @@ class Frames:
             for row, system in prepared:
                 yield self._frame(row, system)
 
-    def stream_systems(self, rows: Iterable[int]) -> Generator[tuple[Frame, dft.System], None, None]:
-        """As `stream`, with each frame's integrals and grid."""
+    def stream_systems(
+        self, rows: Iterable[int], *, again: bool = False
+    ) -> Generator[tuple[Frame, dft.System], None, None]:
+        """As `stream`, with each frame's integrals and grid. They are kept if they will be wanted `again`."""
         with closing(dft.prefetch(lambda row: (row, self._system(row)), rows, ahead=self._ahead)) as prepared:
             for row, system in prepared:
-                self._systems.offer(row, system)
+                if again:
+                    self._systems.offer(row, system)
                 yield self._frame(row, system), system
 
     def inputs(self, row: int) -> tuple[Molecules, Padding]:

@@ -1,5 +1,7 @@
 """One frame as a graph of neighbours, and the way between its blocks and its Fock matrix."""
 
+from types import ModuleType
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -19,6 +21,30 @@ def knot_lengths(cutoff: float) -> Float[np.ndarray, " knots"]:
     """The knots of the radial splines, in Å. They are even in √r, so finest where bonds are."""
     first, last = np.sqrt([CLOSEST_ATOMS, cutoff])
     return (first + (np.arange(N_KNOTS) - 1) * (last - first) / (N_KNOTS - 3)) ** 2
+
+
+Lengths = Float[np.ndarray | Array, " edges"]
+
+
+def knot_of(lengths: Lengths, cutoff: float, xp: ModuleType = jnp) -> Lengths:
+    """Lengths counted in `knot_lengths`. With `xp=np` nothing is compiled, here and in the next two."""
+    roots = np.sqrt(knot_lengths(cutoff)).tolist()
+    return (xp.sqrt(lengths).clip(roots[1], roots[-2]) - roots[0]) / (roots[1] - roots[0])
+
+
+def envelope(lengths: Lengths, cutoff: float, xp: ModuleType = jnp) -> Lengths:
+    """Falls from one to zero at the cutoff, where two derivatives vanish too."""
+    return xp.maximum(1 - (lengths / cutoff) ** 6, 0) ** 3
+
+
+def spline(
+    knot: Lengths, xp: ModuleType = jnp
+) -> tuple[Int[np.ndarray | Array, "edges 4"], Float[np.ndarray | Array, "edges 4"]]:
+    """The four knots around each edge, and their cubic B-spline weights, which sum to one."""
+    first = xp.floor(knot).clip(1, N_KNOTS - 3)
+    t = knot - first
+    weights = [(1 - t) ** 3, 4 - 3 * t**2 * (2 - t), 4 - 3 * (1 - t) ** 2 * (1 + t), t**3]
+    return first.astype(np.int32)[:, None] + np.arange(-1, 3)[None, :], xp.stack(weights, axis=1) / 6
 
 
 def _edge_components() -> Float[np.ndarray, "components harmonics"]:
@@ -75,7 +101,6 @@ class Graph(eqx.Module):
         senders = jax.lax.top_k(-squares, neighbours)[1]
         vectors = jnp.take_along_axis(vectors, senders[:, :, None], axis=1).reshape(-1, 3)
         lengths = jnp.linalg.norm(vectors, axis=1)
-        roots = np.sqrt(knot_lengths(layout.cutoff)).tolist()
 
         rotations = wigner(edge_frames(vectors / lengths[:, None]), DEGREE)
         shell, harmonic = layout.slots.T
@@ -87,8 +112,8 @@ class Graph(eqx.Module):
             orbitals=orbitals,
             senders=senders.ravel(),
             lengths=lengths,
-            knot=(jnp.sqrt(lengths).clip(roots[1], roots[-2]) - roots[0]) / (roots[1] - roots[0]),
-            envelope=jnp.maximum(1 - (lengths / layout.cutoff) ** 6, 0) ** 3,
+            knot=jnp.asarray(knot_of(lengths, layout.cutoff)),
+            envelope=jnp.asarray(envelope(lengths, layout.cutoff)),
             rotations=rotations[:, components.argmax(axis=1)] * components.sum(axis=1)[None, :, None],
             slot_rotations=jnp.where(same_shell, rotations[:, harmonic][:, :, harmonic], 0),
             n_orbitals=filled.sum(),
@@ -101,12 +126,11 @@ class Graph(eqx.Module):
     def receivers(self) -> Int[np.ndarray, " edges"]:
         return np.repeat(np.arange(len(self.species)), len(self.senders) // len(self.species))
 
-    def spline(self) -> tuple[Int[Array, "edges 4"], Float[Array, "edges 4"]]:
-        """The four knots around each edge, and their cubic B-spline weights, which sum to one."""
-        first = jnp.floor(self.knot).clip(1, N_KNOTS - 3)
-        t = self.knot - first
-        weights = [(1 - t) ** 3, 4 - 3 * t**2 * (2 - t), 4 - 3 * (1 - t) ** 2 * (1 + t), t**3]
-        return first.astype(jnp.int32)[:, None] + np.arange(-1, 3)[None, :], jnp.stack(weights, axis=1) / 6
+    def along_edges(self, table: Float[Array, "species species knots *rest"]) -> Float[Array, "edges *rest"]:
+        """Splines in distance, by pair of elements, at every edge."""
+        knots, weights = spline(self.knot)
+        values = table[self.species[self.receivers, None], self.species[self.senders, None], knots]
+        return (jnp.expand_dims(weights, range(2, values.ndim)) * values).sum(axis=1)
 
     def sum_edges(self, values: Float[Array, "edges *rest"]) -> Float[Array, "atoms *rest"]:
         """The sum over each atom's edges."""
@@ -128,6 +152,11 @@ class Graph(eqx.Module):
         for _ in range(2):
             matrix = matrix.at[places].get(mode="fill", fill_value=0).T
         return (matrix + matrix.T) / 2
+
+    def on_atoms(self, onsite: Float[Array, "atoms slots slots"], size: int) -> Float[Array, "size size"]:
+        """As `assemble`, with nothing between the atoms."""
+        place = (self.orbitals[:, :, None], self.orbitals[:, None, :])
+        return jnp.zeros((size, size), onsite.dtype).at[place].add((onsite + onsite.mT) / 2, mode="drop")
 
     def blocks(
         self, matrix: Float[Array, "size size"]

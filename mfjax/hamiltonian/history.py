@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+Record = dict[str, float]
+
 
 @dataclass(frozen=True)
 class History:
@@ -10,9 +12,9 @@ class History:
     `labels` and `unlabelled` count the distinct frames that were used. `skipped` counts the updates that the
     guard dropped. `fock_builds` counts by purpose: "baseline", "scales", "checks" (of the labels), "training"
     and "validation"; each "response" is the derivative of one build. `records` has about a hundred entries,
-    each with "step" and "seconds". "label_error", "residual" and "replay_error" are mean absolute values on
-    the training frames since the entry before, and "validation" is the residual on held-out frames, all in
-    µEh. The network returned is the one after `best_step` steps.
+    each with the "step", "seconds", "frames" and "fock_builds" so far. "label_error", "residual" and
+    "replay_error" are mean absolute values on the training frames since the entry before, and "validation" is
+    the residual on held-out frames, all in µEh. The network returned is the one after `best_step` steps.
     """
 
     level: str
@@ -23,7 +25,7 @@ class History:
     unlabelled: int
     skipped: int
     fock_builds: dict[str, int]
-    records: list[dict[str, float]]
+    records: list[Record]
 
     def summary(self) -> str:
         """A few sentences for the terminal."""

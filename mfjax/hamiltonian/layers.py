@@ -28,23 +28,33 @@ class Sizes(NamedTuple):
 
     depth: int = 4
     channels: int = 24
-    width: int = 48
+    width: int = 64
 
 
 class Outputs(NamedTuple):
     """Irreps of the Fock matrix's blocks, in units of their spread.
 
-    `atoms` is in the molecule's frame, by harmonic. `onsite` is each edge's share of its first atom's own
-    block, and `pairs` is the edge's block, both in the edge's frame.
+    `atoms` holds each atom's own block and its two potentials, in the molecule's frame and by harmonic.
+    `onsite` is each edge's share of its first atom's own block, and `pairs` is the edge's block, both in the
+    edge's frame.
     """
 
-    atoms: Float[Array, "atoms harmonics irreps"]
+    atoms: Float[Array, "3 atoms harmonics irreps"]
     onsite: Float[Array, "orders 2 edges irreps"]
     pairs: Float[Array, "orders 2 edges irreps"]
 
 
+class Features(NamedTuple):
+    """The state of the atoms and the edges between layers."""
+
+    atoms: Float[Array, "atoms harmonics channels"]
+    edges: Edges
+
+
 class Backbone(nnx.Module):
     """Message passing with a state on every atom and edge. Its outputs start at zero.
+
+    An adapter is a shallow backbone that goes on from the `Features` of another.
 
     The weights of all layers are stacked and scanned, so one layer is compiled and Muon treats few arrays.
     """
@@ -68,9 +78,9 @@ class Backbone(nnx.Module):
         self.scatter = weights(depth, DEGREE + 1, width, width + tensors)
         self.chirality = weights(DEGREE * (width // 2), width)
         self.edge_head = weights(ORDERS, 2 * width, 2 * irreps, gain=0)
-        self.atom_head = weights(species, channels, irreps, gain=0)
+        self.atom_head = weights(species, channels, 3 * irreps, gain=0)
 
-    def __call__(self, graph: Graph) -> Outputs:
+    def __call__(self, graph: Graph, start: Features | None = None) -> tuple[Outputs, Features]:
         elements = jax.nn.one_hot(graph.species, len(self.atom_embedding[...]), dtype=jnp.float32)
         radial = jnp.exp(-(((graph.knot[:, None] - _RADIAL_CENTRES[None, :]) / _RADIAL_WIDTH) ** 2))
         charge = jnp.full((len(radial), 1), graph.charge_per_atom)
@@ -91,15 +101,17 @@ class Backbone(nnx.Module):
             (elements @ self.atom_embedding[...])[:, None], [(0, 0), (0, len(_DEGREES) - 1), (0, 0)]
         )
         edges = jnp.zeros((DEGREE + 1, 2, len(radial), width), jnp.float32)
+        if start is not None:
+            atoms, edges = atoms + start.atoms, start.edges
         stacked = (self.gather[...], self.gate_in[...], self.gate_out[...], self.scatter[...])
         (atoms, edges, hidden), _ = jax.lax.scan(layer, (atoms, edges, edges), stacked)
 
-        edges = edges.at[0, 1].set(_pseudoscalars(edges) @ self.chirality[...])
+        chiral = edges.at[0, 1].set(_pseudoscalars(edges) @ self.chirality[...])
         onsite, pairs = jnp.split(
-            _mix(_all_orders(jnp.concatenate([edges, hidden], axis=3)), self.edge_head[...]), 2, axis=3
+            _mix(_all_orders(jnp.concatenate([chiral, hidden], axis=3)), self.edge_head[...]), 2, axis=3
         )
         own = atoms @ jnp.tensordot(elements, self.atom_head[...], axes=1)
-        return Outputs(own, nearness * onsite, pairs)
+        return Outputs(jnp.stack(jnp.split(own, 3, axis=2)), nearness * onsite, pairs), Features(atoms, edges)
 
 
 def _mix(features: Edges, weights: Float[Array, "orders _channels outputs"]) -> Edges:

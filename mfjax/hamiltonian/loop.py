@@ -14,6 +14,7 @@ from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.frames import stack
+from mfjax.hamiltonian.history import Record
 from mfjax.hamiltonian.model import Model, linearise, pull_back
 from mfjax.hamiltonian.optimiser import initial_state, update
 from mfjax.hamiltonian.sources import Source, Unlabelled
@@ -22,6 +23,7 @@ from mfjax.hamiltonian.validation import Validation
 
 Progress = Callable[[float, str], None]
 _WARM_UP_STEPS = 30
+_FULL_RATE_STEPS = 4000  # later the rate also falls as 1 / step, or noise would hold a long run back
 _RECORDS = 100
 _STALLED_STEPS = 50
 _LAST_CHECKPOINT = 0.98  # of the run: writing a later one could overrun the time
@@ -31,7 +33,7 @@ class Outcome(NamedTuple):
     model: Model
     best_step: int
     skipped: int
-    records: list[dict[str, float]]
+    records: list[Record]
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def compiling(model: Model, terms: Sequence[Term]) -> Generator[None, None, None
         with jax.enable_x64(True):  # the caller may have it on for its own thread only
             learned, linearisation = linearise(model, stack([molecule] * term.size), padding)
             gradients = [pull_back(linearisation, learned)] * len(terms)
-            update(initial_state(model.weights), gradients, np.float32(0))
+            update(initial_state(model.trainable), gradients, np.float32(0))
 
     pool = ThreadPoolExecutor(1, "mfjax-compile")
     try:
@@ -65,30 +67,27 @@ class Descent:
         sources: Sequence[Source],
         budget: Budget,
         progress: Progress,
+        observe: Callable[[Model, Record], None],
     ) -> None:
-        self.model, self.terms, self.sources, self.budget, self.progress = (
-            model,
-            terms,
-            sources,
-            budget,
-            progress,
-        )
-        self.state = initial_state(model.weights)
+        self.model, self.terms, self.sources, self.budget = model, terms, sources, budget
+        self.progress, self.observe = progress, observe
+        self.state = initial_state(model.trainable)
         self.validation = next((Validation(s, model) for s in sources if isinstance(s, Unlabelled)), None)
-        self.records: list[dict[str, float]] = []
+        self.records: list[Record] = []
         self._errors: defaultdict[str, list[float]] = defaultdict(list)
         self._latest: dict[str, float] = {}
         self._recorded_fraction = -1.0
 
     def run(self, rate: float, checkpoints: Checkpoints | None) -> Outcome:
-        """Train at a learning rate that falls linearly from `rate` to zero at the end of the budget."""
+        """Train at a learning rate that falls from `rate` to zero at the end of the budget."""
         budget, validation = self.budget, self.validation
         last_to_compile = budget.steps + max(len(source.firsts) for source in self.sources)
         if validation and budget.steps == 0 and budget.allows_step():
             self._record(validation)
         while budget.allows_step() and not budget.steps == _STALLED_STEPS == int(self.state.skipped):
-            self._step(rate * min((budget.steps + 1) / _WARM_UP_STEPS, 1) * (1 - budget.fraction))
-            budget.count_step(compiled_all=budget.steps + 1 == last_to_compile)
+            step = budget.steps + 1
+            self._step(rate * min(step / _WARM_UP_STEPS, 1, _FULL_RATE_STEPS / step) * (1 - budget.fraction))
+            budget.count_step(compiled_all=step == last_to_compile)
             if validation and validation.is_due(budget):
                 self._record(validation)
             elif budget.fraction >= self._recorded_fraction + 1 / _RECORDS:
@@ -128,18 +127,18 @@ class Descent:
         structure = jax.tree.structure(self._trees())
         leaves = jax.device_put([arrays[str(i)] for i in range(structure.num_leaves)])
         self.state, calibration, best = jax.tree.unflatten(structure, leaves)
-        self.model = replace(self.model, weights=self.state.weights, calibration=calibration)
+        self.model = replace(self.model.with_trainable(self.state.weights), calibration=calibration)
         self.records = notes["records"]
         self.budget.restore(notes["budget"])
         if self.validation:
-            self.validation.restore(notes["validation"], self.model.with_weights(best))
+            self.validation.restore(notes["validation"], self.model.with_trainable(best))
         for source, own in zip(self.sources, notes["sources"], strict=True):
             source.restore(own)
         for term in self.terms:
             term.restore(snapshot)
 
     def _trees(self) -> tuple:
-        return self.state, self.model.calibration, self.validation and self.validation.best.weights
+        return self.state, self.model.calibration, self.validation and self.validation.best.trainable
 
     def _step(self, rate: float) -> None:
         gradients = []
@@ -149,7 +148,7 @@ class Descent:
             for name, error in errors.items():
                 self._errors[name].append(error)
         self.state = jax.block_until_ready(update(self.state, gradients, np.float32(rate)))
-        self.model = self.model.with_weights(self.state.weights)
+        self.model = self.model.with_trainable(self.state.weights)
 
     def _record(self, validation: Validation | None = None) -> None:
         if validation:
@@ -157,7 +156,14 @@ class Descent:
         finite = {name: [e for e in errors if np.isfinite(e)] for name, errors in self._errors.items()}
         means = {name: 1e6 * float(np.mean(errors)) for name, errors in finite.items() if errors}
         earlier = self.records.pop() if self.records and self.records[-1]["step"] == self.budget.steps else {}
-        self.records.append(earlier | {"step": self.budget.steps, "seconds": self.budget.seconds, **means})
+        spent = {
+            "step": self.budget.steps,
+            "seconds": self.budget.seconds,
+            "frames": sum(len(source.used) for source in self.sources),
+            "fock_builds": sum(source.frames.builds.total() for source in self.sources),
+        }
+        self.records.append(earlier | spent | means)
+        self.observe(self.model, self.records[-1])
         self._latest |= means
         self._recorded_fraction = self.budget.fraction
         self._errors.clear()

@@ -15,6 +15,7 @@ from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.graph import Graph
 from mfjax.hamiltonian.layers import Backbone, Sizes
 from mfjax.hamiltonian.orbitals import Layout
+from mfjax.hamiltonian.overlap import Overlaps, damped, with_potentials
 
 
 class Molecules(NamedTuple):
@@ -33,33 +34,57 @@ class Padding(NamedTuple):
 
 
 class Model(eqx.Module):
-    """The backbone's weights, and the fixed calibration that turns its outputs into hartree."""
+    """The weights of the backbone and of its adapter, if any, and the fixed tables that give hartree.
+
+    While it is `frozen`, the backbone is not among the `trainable` weights.
+    """
 
     weights: PyTree
+    adapter: PyTree | None
     calibration: Calibration
+    overlaps: Overlaps
     structure: nnx.GraphDef = eqx.field(static=True)
     layout: Layout = eqx.field(static=True)
     sizes: Sizes = eqx.field(static=True)
+    frozen: bool = eqx.field(static=True, default=False)
 
     @classmethod
-    def untrained(cls, layout: Layout, calibration: Calibration, sizes: Sizes, seed: int) -> "Model":
-        """A model whose correction is the calibration's offsets."""
+    def untrained(cls, layout: Layout, basis: str, sizes: Sizes, seed: int) -> "Model":
+        """A model whose correction is zero."""
         structure, weights = nnx.split(Backbone(layout, sizes, seed))
-        return cls(weights, calibration, structure, layout, sizes)
+        tables = Calibration.fit(layout, []), Overlaps.tabulate(layout, basis)
+        return cls(weights, None, *tables, structure, layout, sizes)
 
-    def with_weights(self, weights: PyTree) -> "Model":
-        return replace(self, weights=weights)
+    def with_adapter(self, seed: int) -> "Model":
+        """The same predictions from a model that has an adapter: one more layer, and heads of its own."""
+        if self.adapter is not None:
+            return self
+        return replace(self, adapter=nnx.split(Backbone(self.layout, self.sizes._replace(depth=1), seed))[1])
+
+    @property
+    def trainable(self) -> PyTree:
+        return None if self.frozen else self.weights, self.adapter
+
+    def with_trainable(self, trainable: PyTree) -> "Model":
+        weights, adapter = trainable
+        return replace(self, weights=self.weights if self.frozen else weights, adapter=adapter)
 
 
 @partial(jax.jit, static_argnames="padding")
 def correction(model: Model, molecules: Molecules, padding: Padding) -> Float[Array, "frames size size"]:
     """In hartree and float32. It is NaN for a frame that the model or the padding cannot hold."""
-    backbone = nnx.merge(model.structure, model.weights)
-    calibration = jax.lax.stop_gradient(model.calibration)
+    calibration, overlaps = jax.lax.stop_gradient((model.calibration, model.overlaps))
 
     def one(numbers: Array, positions: Array, n_occupied: Array) -> Array:
         graph = Graph.from_frame(model.layout, numbers, positions, n_occupied, padding.neighbours)
-        matrix = calibration.matrix(model.layout, graph, backbone(graph), padding.orbitals)
+        outputs, features = nnx.merge(model.structure, model.weights)(graph)
+        if model.adapter is not None:
+            outputs = jax.tree.map(
+                jnp.add, outputs, nnx.merge(model.structure, model.adapter)(graph, features)[0]
+            )
+        overlap = overlaps.matrix(model.layout, graph, padding.orbitals)
+        matrices = calibration.matrices(model.layout, graph, outputs, padding.orbitals)
+        matrix = damped(with_potentials(*matrices, overlap), overlap)
         return jnp.where(graph.valid & (graph.n_orbitals <= padding.orbitals), matrix, jnp.nan)
 
     # A GPU would otherwise round the factors of a float32 product to ten bits.
@@ -75,7 +100,9 @@ def linearise(
 
     Splitting the chain rule at the matrix lets every loss share one compilation of the network.
     """
-    return jax.vjp(lambda weights: correction(model.with_weights(weights), molecules, padding), model.weights)
+    return jax.vjp(
+        lambda weights: correction(model.with_trainable(weights), molecules, padding), model.trainable
+    )
 
 
 @jax.jit

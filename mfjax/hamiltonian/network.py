@@ -17,7 +17,6 @@ from mfjax.data import Batch, Dataset, Level
 from mfjax.data.files import create_file, open_file
 from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.checks import check_basis, check_domain, count_neighbours, frame_of
 from mfjax.hamiltonian.frames import Frames, Matrix, padded_frame
 from mfjax.hamiltonian.layers import Sizes
@@ -144,7 +143,8 @@ def load(path: str | Path) -> Network:
         )
         exponents = tuple(tuple(map(tuple, atom)) for atom in layout["exponents"])
         layout = Layout(tuple(layout["elements"]), exponents, layout["cutoff"])
-        blank = Model.untrained(layout, Calibration.fit(layout, []), Sizes(**sizes), seed=0)
+        blank = Model.untrained(layout, level["basis"], Sizes(**sizes), seed=0)
+        blank = blank.with_adapter(seed=0) if "adapter" in file else blank
         stored = {name: file[name][()] for name in _arrays(blank)}
         provenance = file["provenance"].asstr()[()]
     for name, values in _arrays(blank).items():

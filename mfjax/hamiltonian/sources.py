@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -143,13 +144,13 @@ class Unlabelled(Source):
 
     def draw(self, *, endless: bool) -> Iterator[tuple[Frame, dft.System]]:
         """Frames and their systems, in one pass or without end."""
-        return self._draw(self.frames.stream_systems, self._passes(1) if endless else self.rows.tolist())
+        prepare = partial(self.frames.stream_systems, again=endless)
+        return self._draw(prepare, self._passes(1) if endless else self.rows.tolist())
 
     def _matrices(self) -> Generator[tuple[Frame, Matrix], None, None]:
         """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""
-        for frame, system in self.frames.stream_systems(
-            self.rows[: max(self.needed, UNLABELLED_EXAMPLES)].tolist()
-        ):
+        rows = self.rows[: max(self.needed, UNLABELLED_EXAMPLES)].tolist()
+        for frame, system in self.frames.stream_systems(rows):
             result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES)
             self.frames.builds["scales"] += int(result.builds)
             yield frame, np.asarray(result.fock)

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,20 +17,23 @@ from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.checkpoints import Checkpoints, digest
 from mfjax.hamiltonian.checks import check_domain
-from mfjax.hamiltonian.history import History
+from mfjax.hamiltonian.history import History, Record
 from mfjax.hamiltonian.layers import Sizes
 from mfjax.hamiltonian.loop import Descent, Progress, compiling
 from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.orbitals import Layout
+from mfjax.hamiltonian.replay import ReplayTerm
 from mfjax.hamiltonian.sources import UNLABELLED_EXAMPLES, Labelled, Unlabelled
-from mfjax.hamiltonian.terms import LabelTerm, ReplayTerm, SelfConsistencyTerm, Term
+from mfjax.hamiltonian.terms import LabelTerm, SelfConsistencyTerm, Term
 from mfjax.hamiltonian.theory import choose_level, labels_at
 
 DEFAULT_MINUTES = 5.0
-METHODS = ("gradient", "replay")
+METHODS = ("replay", "paper")
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
+_PAPERS_FINE_TUNING_RATE = 1.5e-3  # the response of the Fock matrix makes its gradient noisier
+_MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough to repay an update
 
 
 def train(
@@ -40,13 +44,15 @@ def train(
     grid_level: int | None = None,
     auxbasis: str | None = None,
     start: Network | None = None,
+    adapter: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
     self_consistency_weight: float = 1.0,
-    method: str = "gradient",
+    method: str = "replay",
     seed: int = 0,
     checkpoint: str | Path | None = None,
     progress: Progress | None = None,
+    on_record: Callable[[Network, Record], None] | None = None,
 ) -> tuple[Network, History]:
     """Minimise `label loss + self_consistency_weight · self-consistency loss`. Either term works alone.
 
@@ -56,19 +62,23 @@ def train(
         level, grid_level, auxbasis: The level of theory. Labels and `start` bring their own, and a conflict
             is refused. Otherwise the defaults are those of `mfjax.label`, at `DEFAULT_LEVEL`.
         start: A network to go on from. It is not changed.
+        adapter: Freeze the backbone of `start`, and train a small branch beside it.
         minutes: The limit on the whole call, preparation and compilation included.
         steps: The limit on updates; 0 gives the untrained network. With `steps` alone a run is reproducible.
             With neither limit it takes `DEFAULT_MINUTES`.
-        method: How unlabelled frames teach. "gradient" is self-consistency training proper, differentiated
-            through the eigenproblem and the Fock build. "replay" iterates each prediction to
-            self-consistency once, and trains on the growing pool of results.
+        method: How unlabelled frames teach. "replay" iterates each prediction to self-consistency once, and
+            trains on the growing pool of results. "paper" is `self_consistency_loss`, differentiated through
+            the eigenproblem and the Fock build.
         checkpoint: A folder in which the run is saved every minute. The same call goes on from there, and
             the limits then count what was spent before.
         progress: Called with the fraction done and a line of status.
+        on_record: Called with the network as it is then and each entry of `History.records`.
     """
     budget = Budget(DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
     progress = progress or (lambda fraction, status: None)
     _check_options(labelled, unlabelled, self_consistency_weight, method, seed)
+    if adapter and start is None:
+        raise MfjaxError("An adapter is trained beside a frozen network. Give one to start from.")
     unlabelled = unlabelled if self_consistency_weight > 0 else None
     level = choose_level(labelled, start.level if start else None, level, grid_level, auxbasis)
     labelled, labels = (None, None) if labelled is None else labels_at(labelled, level)
@@ -78,15 +88,27 @@ def train(
         check_domain(data, layout.elements)
 
     progress(0.0, "preparing")
-    settings: dict[str, Any] = {"seed": seed}
+    settings: dict[str, Any] = {"seed": seed, "adapter": adapter}
     if unlabelled is not None:
         settings |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
     sources = [source for source in (known, unknown) if source]
-    terms = _terms(known, unknown, method, float(self_consistency_weight), rng)
-    model = start.model if start else Model.untrained(layout, Calibration.fit(layout, []), Sizes(), seed)
+    terms = _terms(known, unknown, method, float(self_consistency_weight), budget, rng)
+    model = start.model if start else Model.untrained(layout, level.basis, Sizes(), seed)
+    model = replace(model.with_adapter(seed), frozen=True) if adapter else model
+    known_charges = set(start.charges if start else ())
+    charges = known_charges.union(*(data.charges.tolist() for data in datasets))
+
+    def network(model: Model, charges: set[int], runs: list[dict[str, Any]]) -> Network:
+        provenance = json.dumps([*(start.provenance if start else []), *runs])
+        return Network(replace(model, frozen=False), level, tuple(sorted(charges)), provenance)
+
+    def observe(model: Model, record: Record) -> None:
+        if on_record:
+            on_record(network(model, charges, []), record)
+
     with ExitStack() as background:
         for source in sources:
             background.enter_context(closing(source))
@@ -99,11 +121,12 @@ def train(
             background.enter_context(compiling(model, terms))
         if not (start or snapshot):
             model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
-        descent = Descent(model, terms, sources, budget, progress)
+        descent = Descent(model, terms, sources, budget, progress, observe)
         if snapshot:
             descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")
-        outcome = descent.run(_FINE_TUNING_RATE if start else _RATE, checkpoints)
+        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and method == "paper" else _FINE_TUNING_RATE
+        outcome = descent.run(fine_rate if start else _RATE, checkpoints)
 
     history = History(
         level=str(level),
@@ -117,12 +140,10 @@ def train(
         records=outcome.records,
     )
     run = {key: value for key, value in asdict(history).items() if key != "records"} | settings
-    charges = set(start.charges if start else ())
-    if outcome.best_step or not start:
-        charges.update(charge for data in datasets for charge in data.charges.tolist())
-    provenance = json.dumps([*(start.provenance if start else []), run])
     progress(1.0, f"{budget.steps} steps")
-    return Network(outcome.model, level, tuple(sorted(charges)), provenance), history
+    return network(
+        outcome.model, charges if outcome.best_step or not start else known_charges, [run]
+    ), history
 
 
 def _check_options(
@@ -164,10 +185,17 @@ def _calibrate(
 
 
 def _terms(
-    known: Labelled | None, unknown: Unlabelled | None, method: str, weight: float, rng: np.random.Generator
+    known: Labelled | None,
+    unknown: Unlabelled | None,
+    method: str,
+    weight: float,
+    budget: Budget,
+    rng: np.random.Generator,
 ) -> list[Term]:
+    """All terms have one size of batch, so that the network is compiled once for each shape."""
+    atoms = max(source.frames.data.n_atoms.max() for source in (known, unknown) if source)
+    size = 1 if atoms > _MOST_ATOMS_IN_PAIRS or (unknown and method == "paper") else 2
+    labels = known and LabelTerm(known, size)
     if unknown and method == "replay":
-        return [ReplayTerm(unknown, weight, known and LabelTerm(known, 2), rng)]
-    # Beside the self-consistency term, labels come singly too, and the network is compiled once for both.
-    labels = [LabelTerm(known, 1 if unknown else 2)] if known else []
-    return [*labels, SelfConsistencyTerm(unknown, weight)] if unknown else [*labels]
+        return [ReplayTerm(unknown, size, weight, labels, budget, rng)]
+    return [term for term in (labels, unknown and SelfConsistencyTerm(unknown, weight)) if term]

@@ -8,7 +8,8 @@ from mfjax.hamiltonian.sources import Unlabelled
 
 _CHECKS = 8
 _STEPS_PER_FRAME = 10  # at least, between checks
-_LARGEST_SHARE = 0.02  # of the time allowed, for one check
+_LARGEST_SHARE = 0.01  # of the time allowed, for one check
+_SHARE_OF_ALL = 0.05
 
 
 class Validation:
@@ -28,12 +29,13 @@ class Validation:
 
     def is_due(self, budget: Budget) -> bool:
         spaced = budget.steps - self.last_step >= _STEPS_PER_FRAME * len(self.rows)
-        return spaced and self._last_fraction + 1 / _CHECKS <= budget.fraction < 1 - 0.5 / _CHECKS
+        interval = max(1 / _CHECKS, budget.share(budget.reserve) / _SHARE_OF_ALL)
+        return spaced and self._last_fraction + interval <= budget.fraction < 1 - interval / 2
 
     def check(self, model: Model, budget: Budget) -> float:
         """The mean residual in hartree. The first check drops the frames that the time cannot afford."""
         residuals, ends, start = [], [], budget.seconds
-        for frame, system in self.frames.stream_systems(self.rows):
+        for frame, system in self.frames.stream_systems(self.rows, again=True):
             residuals.append(self.frames.residual(frame, system, frame.predict(model), "validation"))
             ends.append(budget.seconds)
             if budget.steps == 0 and budget.share(ends[-1] - ends[0]) > _LARGEST_SHARE:

@@ -1,5 +1,7 @@
 """Compilation is most of these tests' time, so they share few shapes and train at Hartree-Fock."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -7,7 +9,6 @@ from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset, Level, Matrices, hamiltonian
 from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.layers import Sizes
 from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.orbitals import Layout
@@ -57,15 +58,16 @@ def supervised(water):
 
 @pytest.fixture(scope="session")
 def random_network():
-    """Makes a small network in which no weight, offset or scale is zero or shared."""
+    """Makes a small network with an adapter, in which no weight, offset or scale is zero or shared."""
 
-    def make(level, data, sizes=Sizes(depth=3, channels=4, width=8)):  # noqa: B008
+    def make(level, data, sizes=Sizes(depth=2, channels=4, width=8)):  # noqa: B008
         layout, rng = Layout.for_basis(level.basis, [data]), np.random.default_rng(0)
-        model = Model.untrained(layout, Calibration.fit(layout, []), sizes, seed=0)
+        model = Model.untrained(layout, level.basis, sizes, seed=0).with_adapter(seed=1)
 
         def disturbed(leaf):
             return jax.device_put(np.float32(np.asarray(leaf) + 0.2 * rng.standard_normal(leaf.shape)))
 
-        return hamiltonian.Network(jax.tree.map(disturbed, model), level, (0,), "[]")
+        model = replace(jax.tree.map(disturbed, model), overlaps=model.overlaps)
+        return hamiltonian.Network(model, level, (0,), "[]")
 
     return make

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mfjax import MfjaxError, hamiltonian
+from mfjax import MfjaxError, dft, hamiltonian
 from mfjax.hamiltonian import budget
 
 
@@ -34,6 +34,20 @@ def test_minutes_bound_the_whole_call_and_are_used(clock, water):
     assert history.steps > 140
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
+
+
+def test_dear_solutions_leave_half_of_the_time_to_the_network(clock, water, level, monkeypatch):
+    solve = dft.scf
+
+    def slow(*arguments, **options):
+        clock.now += 10 * ("gradient_tolerance" in options)
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(dft, "scf", slow)
+    history, _ = train_on_clock(clock, {"step": 0.3}, None, water, level=level, minutes=2)
+    assert history.seconds <= 120
+    assert 0.3 * history.steps > 50
+    assert history.fock_builds["baseline"] >= 5
 
 
 def test_the_first_limit_ends_the_run(clock, water):

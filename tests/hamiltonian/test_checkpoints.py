@@ -22,7 +22,7 @@ def interrupt(monkeypatch, step, *datasets, **options):
 @pytest.mark.parametrize("method", [*hamiltonian.METHODS, None])
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, method, tmp_path, monkeypatch):
     datasets = (water[:3], water[3:20] if method else None)
-    options = {"steps": 40, "method": method or "gradient"}
+    options = {"steps": 40, "method": method or "replay"}
     whole, expected = hamiltonian.train(*datasets, **options)
     (tmp_path / "7").mkdir()
     interrupt(monkeypatch, 20, *datasets, checkpoint=tmp_path, **options)

@@ -7,7 +7,7 @@ import pytest
 
 from mfjax import Dataset, Level, Matrices, MfjaxError, dft, hamiltonian
 from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian import terms, training
+from mfjax.hamiltonian import replay, terms, training
 
 
 def error(net, data):
@@ -39,8 +39,8 @@ def test_labels_alone_teach(supervised, water):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("mfjax")]
 
 
-def test_self_consistency_alone_cuts_the_error_tenfold(frames, untrained, water, level):
-    net, history = hamiltonian.train(unlabelled=frames, level=level, steps=500)
+def test_the_papers_loss_alone_cuts_the_error_tenfold(frames, untrained, water, level):
+    net, history = hamiltonian.train(unlabelled=frames, level=level, steps=500, method="paper")
     assert error(net, water[20:]) < error(untrained, water[20:]) / 10
     assert (history.labels, history.unlabelled) == (0, 36)
     builds = history.fock_builds
@@ -51,7 +51,7 @@ def test_self_consistency_alone_cuts_the_error_tenfold(frames, untrained, water,
 
 
 def test_replay_solves_each_frame_once(frames, untrained, water, level):
-    net, history = hamiltonian.train(unlabelled=frames[:20], level=level, steps=200, method="replay")
+    net, history = hamiltonian.train(unlabelled=frames[:20], level=level, steps=200)
     assert error(net, water[20:]) < error(untrained, water[20:]) / 4
     assert history.unlabelled == 18
     assert 18 < history.fock_builds["training"] < 18 * 8
@@ -68,7 +68,8 @@ def test_unlabelled_frames_add_to_a_few_labels(frames, water, method):
 
 def test_the_weight_sets_the_share_of_self_consistency(frames, water):
     none, one, ten = (
-        hamiltonian.train(water[:8], frames, steps=9, self_consistency_weight=w) for w in (0, 1, 10)
+        hamiltonian.train(water[:8], frames, steps=9, self_consistency_weight=w, method="paper")
+        for w in (0, 1, 10)
     )
     assert same(none[0], hamiltonian.train(water[:8], steps=9)[0])
     assert "scales" not in one[1].fock_builds
@@ -94,6 +95,48 @@ def test_fine_tuning_goes_on_from_a_network_and_leaves_it_alone(supervised, fram
     assert "scales" not in history.fock_builds
 
 
+def test_an_adapter_starts_at_zero_and_learns_beside_frozen_weights(supervised, water, with_labels, tmp_path):
+    start, frames = supervised[0], Dataset.from_frames(water.numbers, 1.1 * water.positions)
+    test, seen = with_labels(frames[20:]), []
+    net, _ = hamiltonian.train(
+        unlabelled=frames[:20],
+        start=start,
+        adapter=True,
+        steps=150,
+        on_record=lambda *pair: seen.append(pair),
+    )
+    assert seen[0][1]["step"] == 0
+    assert error(seen[0][0], test) == pytest.approx(error(start, test), rel=1e-4)
+    assert error(net, test) < error(start, test) / 4
+    assert same(net.model.weights, start.model.weights)
+    assert net.provenance[-1]["adapter"]
+    net.save(tmp_path / "net.h5")
+    loaded = hamiltonian.load(tmp_path / "net.h5")
+    assert jax.tree.structure(loaded) == jax.tree.structure(net)
+    assert same(loaded, net)
+    assert loaded.model.with_adapter(seed=1) is loaded.model
+
+
+def test_the_papers_method_descends_the_papers_loss(water, level):
+    system = dft.System.from_molecule(molecule(water, 0, level.basis), level, mixed_precision=True)
+    baseline, zero = np.asarray(dft.fock(system, system.guess)), np.zeros((1, 7, 7), np.float32)
+    gradient = terms._self_consistency_gradient(zero, baseline, system, 2.0)[0][0]
+    step = 1e-5 * np.asarray(gradient / np.abs(gradient).max(), float)
+    losses = [jax.jit(hamiltonian.self_consistency_loss)(baseline + s * step, system) for s in (1, -1)]
+    assert losses[0] > losses[1]
+    assert np.vdot(gradient, step) * terms._LOSS_UNIT == pytest.approx(losses[0] - losses[1], rel=1e-4)
+
+
+def test_a_full_pool_drops_its_oldest_frames(frames, level, monkeypatch):
+    sizes, fit = [], replay.ReplayTerm._fit
+    monkeypatch.setattr(replay, "_LARGEST_POOL", 3 * 7 * 7 * 4)
+    monkeypatch.setattr(
+        replay.ReplayTerm, "_fit", lambda t, *rest: sizes.append(len(t.pools[0])) or fit(t, *rest)
+    )
+    assert hamiltonian.train(unlabelled=frames, level=level, steps=60)[1].unlabelled >= 6
+    assert max(sizes) == 3
+
+
 def test_a_run_that_does_harm_returns_the_weights_it_started_from(supervised, frames, monkeypatch):
     monkeypatch.setattr(training, "_FINE_TUNING_RATE", 3.0)
     net, history = hamiltonian.train(unlabelled=frames, start=supervised[0], steps=10)
@@ -110,12 +153,12 @@ def test_non_finite_gradients_are_skipped_and_a_run_of_nothing_else_is_refused(f
         return jax.tree.map(lambda leaf: leaf * factor, sound(*arguments))
 
     monkeypatch.setattr(terms, "_self_consistency_gradient", spoiled)
-    net, history = hamiltonian.train(unlabelled=frames, level=level, steps=6)
+    net, history = hamiltonian.train(unlabelled=frames, level=level, steps=6, method="paper")
     assert history.skipped == 2
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(net))
     json.dumps(history.records, allow_nan=False)
     with pytest.raises(MfjaxError, match="No training step gave a usable gradient"):
-        hamiltonian.train(unlabelled=frames, level=level, steps=10**6)
+        hamiltonian.train(unlabelled=frames, level=level, steps=10**6, method="paper")
 
 
 def test_mixed_molecules_charges_and_gaps_in_the_labels(shaken, with_labels, level, monkeypatch):
@@ -131,6 +174,9 @@ def test_mixed_molecules_charges_and_gaps_in_the_labels(shaken, with_labels, lev
     assert (net.charges, history.labels, history.fock_builds["checks"]) == ((-1, 0), 17, 2)
     for rows in ([18, 21], [19, 22], [20, 23]):
         assert error(net, data[rows]) < error(start, data[rows]) / 4
+    free = hamiltonian.train(unlabelled=data[:18], level=level, steps=250)[0]
+    for rows in ([18, 21], [19, 22], [20, 23]):
+        assert error(free, data[rows]) < error(start, data[rows]) / 4
 
 
 @pytest.mark.parametrize(
@@ -141,6 +187,7 @@ def test_mixed_molecules_charges_and_gaps_in_the_labels(shaken, with_labels, lev
         ({"level": Level.parse("hf/sto-3g", auxbasis="weigend")}, "weigend.* was asked for"),
         ({"method": "magic"}, "no method 'magic'"),
         ({"self_consistency_weight": -1.0}, "weight is -1"),
+        ({"adapter": True}, "adapter is trained beside a frozen network"),
         ({"seed": -1}, "seed is -1"),
     ],
 )

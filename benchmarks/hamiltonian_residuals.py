@@ -1,0 +1,60 @@
+"""How well a frame's residual, which needs no label, tracks its true error.
+
+python benchmarks/hamiltonian_residuals.py
+
+It uses the networks of hamiltonian_scarce.py and hamiltonian_transfer.py, and trains any that are missing.
+"""
+
+import argparse
+
+import hamiltonian_data
+import hamiltonian_scarce
+import hamiltonian_transfer
+import numpy as np
+from hamiltonian_runs import Experiment, parser
+from measure import print_table
+from scipy.stats import spearmanr
+
+from mfjax import Dataset, hamiltonian
+
+
+def residuals_and_errors(net: hamiltonian.Network, test: Dataset) -> list[list[float]]:
+    predicted = hamiltonian.predict(net, test, residuals=True)
+    ours, true = (
+        predicted.hamiltonians[name] for name in (hamiltonian.predicted_name(net.level), net.level.name)
+    )
+    errors = [float(np.abs(ours[row] - true[row]).mean()) for row in range(len(test))]
+    return [predicted.labels["residual"].values[:, 0].tolist(), errors]
+
+
+def main() -> None:
+    options = parser(__doc__, [*hamiltonian_scarce.MINUTES, "qm9"]).parse_args()
+    pairs = {}
+    for name in options.rows:
+        if name == "qm9":
+            task, experiment, net = hamiltonian_transfer.pretrained(argparse.Namespace(qh9=None))
+        else:
+            task, experiment = hamiltonian_data.small_molecule(name), Experiment(name, options.minutes)
+            net = hamiltonian_scarce.network(
+                experiment, task, "replay", hamiltonian_scarce.MINUTES[name]["replay"]
+            )
+        pairs[name] = experiment.kept(
+            "residuals", lambda net=net, task=task: residuals_and_errors(net, task.test)
+        )
+    pairs["all"] = np.hstack(list(pairs.values()))
+    print_table(
+        ["", "frames", "rank correlation", "residual / error: least", "median", "most"],
+        [
+            [
+                name,
+                len(errors),
+                spearmanr(residuals, errors)[0],
+                *np.quantile(np.divide(residuals, errors), [0, 0.5, 1]),
+            ]
+            for name, (residuals, errors) in pairs.items()
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""The scale experiment: the network of hamiltonian_transfer.py on Ac-Ala3-NHMe and DHA, without labels.
+
+python benchmarks/hamiltonian_scale.py [ala3 dha] [--rows ...] [--minutes M]
+python benchmarks/hamiltonian_scale.py --qh9 QH9Stable.db --frames 5000 --minutes 1440
+
+The frames need tblite: pip install ".[benchmarks]".
+"""
+
+from functools import cache
+
+import hamiltonian_data
+import hamiltonian_end_to_end as end_to_end
+import hamiltonian_published
+from hamiltonian_runs import Experiment, parser, print_metrics
+from hamiltonian_transfer import add_qh9_option, pretrained
+
+ROWS = ("zero-shot", "paper", "replay", "end-to-end")
+MINUTES = {"ala3": 5, "dha": 7}
+_END_TO_END_STEPS_PER_LABEL = 10
+
+
+def main() -> None:
+    arguments = parser(__doc__, ROWS)
+    arguments.add_argument("molecules", nargs="*", default=list(MINUTES), help=", ".join(MINUTES))
+    arguments.add_argument("--frames", type=int, default=100, help="how many unlabelled frames to make")
+    add_qh9_option(arguments)
+    options = arguments.parse_args()
+    if not set(options.molecules) <= set(MINUTES):
+        arguments.error(f"Choose from {', '.join(MINUTES)}.")
+    small, pretraining, start = pretrained(options)
+    level, steps = start.level, _END_TO_END_STEPS_PER_LABEL * len(small.labelled)
+    direct = cache(lambda: end_to_end.fit(small.labelled, level, start.model.layout, steps))
+    for name in options.molecules:
+        task = hamiltonian_data.large_molecule(name, level, options.frames)
+        experiment, rows = Experiment(f"{pretraining.folder.name}-{name}", options.minutes), []
+        for row in options.rows:
+            if row == "end-to-end":
+                errors = experiment.kept(
+                    row,
+                    lambda test=task.test: end_to_end.errors(
+                        direct()(test), end_to_end.frontier(test, level)
+                    ),
+                )
+                rows.append([row, "", "", "", *errors, ""])
+                continue
+            net = start
+            if row != "zero-shot":
+                net = experiment.train(
+                    row, None, task.unlabelled, start=start, minutes=MINUTES[name], method=row
+                )
+            rows.append(experiment.row(row, net, task.test, scf_frames=1, pyscf=False))
+        print_metrics(name, rows, hamiltonian_published.SCALE[name])
+
+
+if __name__ == "__main__":
+    main()

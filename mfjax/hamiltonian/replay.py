@@ -1,0 +1,121 @@
+"""Replay: many network steps for each Fock build."""
+
+from itertools import islice
+
+import jax
+import numpy as np
+
+from mfjax import dft
+from mfjax.hamiltonian.budget import Budget
+from mfjax.hamiltonian.checkpoints import Snapshot
+from mfjax.hamiltonian.frames import Frame
+from mfjax.hamiltonian.model import Model
+from mfjax.hamiltonian.sources import Unlabelled
+from mfjax.hamiltonian.spectrum import safe_start
+from mfjax.hamiltonian.terms import Gradient, LabelTerm, Target, Term, supervised_gradient
+
+_FRAMES_PER_SOLUTION = 16  # that the network trains on between one SCF and the next, at least
+_SOLVING_SHARE = 0.5  # of the time so far, at most
+_LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its SCF
+_LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
+# Of the SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
+_TOLERANCE = 3e-6
+_MOST_CYCLES = 30
+
+
+class ReplayTerm(Term):
+    """The distance to the network's own predictions, each iterated to self-consistency once and then kept.
+
+    No gradient passes through the eigenproblem or the Fock build: this is labelling from a good guess.
+    `labels` are drawn as often as if they lay in the pool. There is one pool for each padded shape.
+    """
+
+    def __init__(
+        self,
+        source: Unlabelled,
+        size: int,
+        weight: float,
+        labels: LabelTerm | None,
+        budget: Budget,
+        rng: np.random.Generator,
+    ) -> None:
+        self.source, self.size, self.weight, self.labels = source, size, weight, labels
+        self.budget, self.rng = budget, rng
+        self.stream = source.draw(endless=False)
+        self.pools: list[list[Target]] = [[] for _ in source.frames.shapes]
+        self.attempts, self.seconds = 0, 0.0
+
+    def gradient(self, model: Model) -> Gradient:
+        if self._is_due() and (pool := self._solve_next(model)):
+            batch = [pool[-1], *self._sample(pool, self.size - 1)]
+        else:
+            counts = np.array([*map(len, self.pools), len(self.labels.source.rows) if self.labels else 0])
+            if not counts.any():
+                return jax.tree.map(lambda weights: weights * np.nan, model.trainable), {}
+            choice = self.rng.choice(len(counts), p=counts / counts.sum())
+            if self.labels and choice == len(self.pools):
+                return self.labels.gradient(model)
+            batch = self._sample(self.pools[choice], self.size)
+        return self._fit(model, batch)
+
+    def snapshot(self) -> Snapshot:
+        arrays = {f"pool{i}": np.array([h for _, h in pool]) for i, pool in enumerate(self.pools) if pool}
+        rows = [[row for row, _ in pool] for pool in self.pools]
+        return Snapshot(
+            arrays, {"pools": rows, "replay": [self.attempts, self.seconds, self.rng.bit_generator.state]}
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        arrays, notes = snapshot
+        self.pools = [
+            list(zip(rows, arrays.get(f"pool{i}", []), strict=True)) for i, rows in enumerate(notes["pools"])
+        ]
+        self.attempts, self.seconds, self.rng.bit_generator.state = notes["replay"]
+
+    def _fit(self, model: Model, batch: list[Target]) -> Gradient:
+        gradient, error = supervised_gradient(model, self.source.frames, batch, self.weight)
+        return gradient, {"replay_error": error}
+
+    def _sample(self, pool: list[Target], count: int) -> list[Target]:
+        """Later frames are likelier, since the earlier ones have had more turns."""
+        return [pool[int(len(pool) * place)] for place in self.rng.random(count) ** (2 / 3)]
+
+    def _is_due(self) -> bool:
+        budget = self.budget
+        if self.attempts < len(self.pools) or not any(self.pools):
+            return True
+        return (
+            budget.steps * self.size >= self.attempts * _FRAMES_PER_SOLUTION
+            and budget.fraction < _LAST_SOLUTION
+            and budget.share(self.seconds) <= _SOLVING_SHARE * budget.fraction
+        )
+
+    def _solve_next(self, model: Model) -> list[Target]:
+        """Add the next frame to the pool of its shape and give that pool; nothing if the SCF fails."""
+        start, pool = self.budget.seconds, []
+        for frame, system in islice(self.stream, 1):
+            if (target := self._solve(model, frame, system)) is not None:
+                self.source.used.add(frame.row)
+                pool = self.pools[self.source.frames.groups[frame.row]]
+                pool.append(target)
+                if len(pool) * len(self.pools) * target[1].nbytes > _LARGEST_POOL:
+                    del pool[0]
+        self.attempts += 1
+        if self.attempts > len(self.pools):  # the first of each shape compiles
+            self.seconds += self.budget.seconds - start
+        return pool
+
+    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+        guess = safe_start(
+            frame.predict(model), frame.baseline, np.asarray(system.overlap), int(system.n_occupied)
+        )
+        solution = dft.scf(
+            system,
+            guess,
+            energy_tolerance=np.inf,
+            gradient_tolerance=_TOLERANCE * frame.n_orbitals,
+            max_cycles=_MOST_CYCLES,
+        )
+        self.source.frames.builds["training"] += int(solution.builds)
+        correction = (np.asarray(solution.fock) - frame.baseline).astype(np.float32)
+        return (frame.row, correction) if solution.converged else None
