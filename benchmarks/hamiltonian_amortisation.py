@@ -10,6 +10,7 @@ at each frame's first draw for extended-label-online.
 import argparse
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ from measure import print_table
 from mfjax import Dataset, hamiltonian
 
 TARGET = 30.0  # µEh
-MINUTES = {"replay": (1.5, 3), "paper": (3,)}
+MINUTES = {"replay": (2.5,), "paper": (2.5,)}
+PAPERS_FRAMES = 80  # many passes over a few frames suit that loss best
 LABELS_AND_STEPS = ((200, 3000), (400, 2500))
 _POINTS = 25
 _COLOURS = {"replay": "#000000", "paper": "#009E73", "PySCF": "#D55E00", "dft.scf": "#0072B2"}
@@ -94,7 +96,8 @@ def main() -> None:
     for method, limits in MINUTES.items():
         for minutes in limits:
             settings = {"level": level, "method": method, "minutes": minutes * options.scale}
-            run = experiment.kept(f"{method}-{minutes}", lambda s=settings: curve(task.test, None, pool, **s))
+            frames = pool[: PAPERS_FRAMES * options.scale] if method == "paper" else pool
+            run = experiment.kept(f"{method}-{minutes}", partial(curve, task.test, None, frames, **settings))
             curves.append((f"self-consistency, {method}", method, "-", run))
     costs = {s: experiment.kept(f"cost-{s}", lambda s=s: label_cost(s, pool, level)) for s in SOLVERS}
     for count, steps in np.multiply(LABELS_AND_STEPS, options.scale).tolist():

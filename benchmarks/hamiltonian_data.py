@@ -39,10 +39,14 @@ def small_molecule(name: str) -> Task:
     else:
         stored = np.load(PUBLIC_DATA / f"rmd17/{name}_pbe_def2svp.npz")
         files = [f"rmd17/{name}_{part}_01.xyz" for part in ("train", "test")]
-    positions = np.concatenate([mfjax.read(PUBLIC_DATA / file).positions for file in files])
+
+    def unlabelled() -> Dataset:
+        positions = np.concatenate([mfjax.read(PUBLIC_DATA / file).positions for file in files])
+        return Dataset.from_frames(stored["Z"], np.delete(positions, stored["frame"], axis=0))
+
     frames = Dataset.from_frames(stored["Z"], stored["R"])
     known = frames.with_hamiltonians(LEVEL, Matrices.from_list(stored["H"]))
-    pool = Dataset.from_frames(stored["Z"], np.delete(positions, stored["frame"], axis=0))
+    pool = _cached(f"{name}-frames", unlabelled)
     validation = partial(labelled, f"{name}-validation", pool[:_VALIDATION_LABELS])
     return Task(known[:LABELS], pool[_VALIDATION_LABELS:], known[LABELS:], validation)
 
@@ -65,7 +69,7 @@ def qh9(path: Path) -> Task:
 
 def qm9(labels: int = 150, tests: int = 16) -> Task:
     """QH9's split by size: labels up to 20 atoms, and the other frames from 23 up. Fluorine is left out."""
-    data = mfjax.read(PUBLIC_DATA / "qm9/qm9_6000.xyz")
+    data = _cached("qm9-frames", lambda: mfjax.read(PUBLIC_DATA / "qm9/qm9_6000.xyz"))
     data = data[np.random.default_rng(0).permutation(len(data))]
     data = data[~(data.numbers == _FLUORINE).any(axis=1)]
     small, large = data[data.n_atoms <= 20], data[data.n_atoms >= 23]

@@ -32,7 +32,9 @@ def main() -> None:
     pairs = {}
     for name in options.rows:
         if name == "qm9":
-            task, experiment, net = hamiltonian_transfer.pretrained(argparse.Namespace(qh9=None))
+            task, experiment, net = hamiltonian_transfer.pretrained(
+                argparse.Namespace(qh9=None, minutes=options.minutes)
+            )
         else:
             task, experiment = hamiltonian_data.small_molecule(name), Experiment(name, options.minutes)
             net = hamiltonian_scarce.network(
@@ -41,7 +43,6 @@ def main() -> None:
         pairs[name] = experiment.kept(
             "residuals", lambda net=net, task=task: residuals_and_errors(net, task.test)
         )
-    pairs["all"] = np.hstack(list(pairs.values()))
     print_table(
         ["", "frames", "rank correlation", "residual / error: least", "median", "most"],
         [

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -31,7 +30,7 @@ def parser(description: str | None, rows: Sequence[str]) -> argparse.ArgumentPar
 
 
 class Experiment:
-    """A folder of networks and scores. Remove it to start afresh."""
+    """A folder of networks and scores. Remove it to start afresh, as after a change to the code."""
 
     def __init__(self, name: str, minutes: float | None = None) -> None:
         self.minutes = minutes
@@ -58,14 +57,14 @@ class Experiment:
             return asdict(history)
 
         self.kept(f"{name}-history", run)
-        shutil.rmtree(checkpoint, ignore_errors=True)
+        hamiltonian.remove_checkpoint(checkpoint)
         return hamiltonian.load(path)
 
     def errors(self, name: str, net: Network, test: Dataset) -> dict[str, float]:
         return self.kept(f"{name}-errors", lambda: hamiltonian.evaluate(net, test, scf_frames=0)["metrics"])
 
     def row(self, name: str, net: Network, test: Dataset, scf_frames: int, *, pyscf: bool = True) -> Row:
-        """The seven metrics. The SCF runs from MINAO, which every row shares, are made once."""
+        """The seven metrics, and what all the network's runs spent. The SCFs from MINAO are made once."""
         errors, ratios = self.errors(name, net, test), []
         print(f"{self.folder.name}, {name}:", {key: round(x, 1) for key, x in errors.items()}, flush=True)
         for row in range(scf_frames):
@@ -74,19 +73,27 @@ class Experiment:
             def cycles(guess: Callable[[Any], np.ndarray | None], mol: Any = mol) -> int:
                 solver = mean_field(mol, net.level)
                 if pyscf:
-                    return solver.run(guess(mol)).cycles
-                limits = {"energy_tolerance": solver.conv_tol, "gradient_tolerance": solver.conv_tol**0.5}
-                return int(dft.scf(dft.System.from_pyscf(solver), density=guess(mol), **limits).cycles)
+                    solution = solver.run(guess(mol))
+                else:
+                    limits = {"energy_tolerance": solver.conv_tol, "gradient_tolerance": solver.conv_tol**0.5}
+                    solution = dft.scf(dft.System.from_pyscf(solver), density=guess(mol), **limits)
+                if not solution.converged:
+                    raise SystemExit(f"An SCF for the row {name} did not converge, so it has no SCF ratio.")
+                return int(solution.cycles)
 
             ours = self.kept(f"{name}-cycles-{row}", lambda: cycles(net.initial_guess))
             ratios.append(100 * ours / self.kept(f"minao-cycles-{row}", lambda: cycles(lambda _: None)))
         scores = errors | {"scf_ratio": float(np.mean(ratios))}
-        return [name, *(scores[key] for key in COLUMNS)]
+        spent = [
+            (run["steps"], run["unlabelled"], sum(run["fock_builds"].values())) for run in net.provenance
+        ]
+        return [name, *(scores[key] for key in COLUMNS), *np.sum(spent, axis=0).tolist()]
 
 
 def print_metrics(title: str, rows: Iterable[Row], published: dict[str, Row]) -> None:
     print(f"\n{title}\n")
     header = ["", *("{} ({})".format(*hamiltonian.METRICS[key]) for key in COLUMNS)]
+    header += ["steps", "unlabelled frames", "Fock builds"]
     print_table(header, [*rows, *([f"published: {name}", *row] for name, row in published.items())])
 
 

@@ -15,8 +15,7 @@ from hamiltonian_runs import Experiment, parser, print_metrics
 from hamiltonian_transfer import add_qh9_option, pretrained
 
 ROWS = ("zero-shot", "paper", "replay", "end-to-end")
-MINUTES = {"ala3": 5, "dha": 7}
-_END_TO_END_STEPS_PER_LABEL = 10
+MINUTES = {"ala3": 4, "dha": 6}
 
 
 def main() -> None:
@@ -28,11 +27,14 @@ def main() -> None:
     if not set(options.molecules) <= set(MINUTES):
         arguments.error(f"Choose from {', '.join(MINUTES)}.")
     small, pretraining, start = pretrained(options)
-    level, steps = start.level, _END_TO_END_STEPS_PER_LABEL * len(small.labelled)
+    level, steps = start.level, start.provenance[0]["steps"]
     direct = cache(lambda: end_to_end.fit(small.labelled, level, start.model.layout, steps))
     for name in options.molecules:
         task = hamiltonian_data.large_molecule(name, level, options.frames)
-        experiment, rows = Experiment(f"{pretraining.folder.name}-{name}", options.minutes), []
+        experiment, rows = (
+            Experiment(f"{pretraining.folder.name}-{name}-{options.frames}", options.minutes),
+            [],
+        )
         for row in options.rows:
             if row == "end-to-end":
                 errors = experiment.kept(

@@ -19,7 +19,7 @@ MINUTES = {
     "malonaldehyde": {"paper": 4, "replay": 17},
     "uracil": {"paper": 5, "replay": 14},
 }
-SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 5, "uracil": 5}
+SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 5, "uracil": 4}
 # The paper's loss gains more from many passes over a few frames than from one pass over many.
 PAPERS_FRAMES = {"ethanol": 160, "malonaldehyde": 110, "uracil": 60}
 PAPERS_WEIGHT = 0.5

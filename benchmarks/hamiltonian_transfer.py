@@ -14,8 +14,8 @@ from hamiltonian_runs import Experiment, database, parser, print_metrics
 from mfjax.hamiltonian import Network
 
 ROWS = {"zero-shot": None, "paper": {"method": "paper"}, "replay": {}, "adapter": {"adapter": True}}
-PRETRAINING_STEPS_PER_LABEL = 25
-MINUTES = 8
+PRETRAINING_STEPS = 3750
+MINUTES = {"paper": 4, "replay": 7, "adapter": 6}
 SCF_FRAMES = 3
 
 
@@ -26,22 +26,21 @@ def add_qh9_option(arguments: argparse.ArgumentParser) -> None:
 def pretrained(options: argparse.Namespace) -> tuple[Task, Experiment, Network]:
     """The network that has seen only the labels of the small molecules, with its frames and its folder."""
     task = hamiltonian_data.qh9(options.qh9) if options.qh9 else hamiltonian_data.qm9()
-    assert task.labelled is not None
-    experiment = Experiment("qh9" if options.qh9 else "qm9")
-    steps = PRETRAINING_STEPS_PER_LABEL * len(task.labelled)
-    return task, experiment, experiment.train("zero-shot", task.labelled, steps=steps)
+    experiment = Experiment("qh9" if options.qh9 else "qm9", options.minutes)
+    limit = {"minutes": options.minutes} if options.minutes else {"steps": PRETRAINING_STEPS}
+    return task, experiment, experiment.train("zero-shot", task.labelled, **limit)
 
 
 def main() -> None:
     arguments = parser(__doc__, list(ROWS))
     add_qh9_option(arguments)
     options = arguments.parse_args()
-    task, pretraining, start = pretrained(options)
-    experiment, rows = Experiment(pretraining.folder.name, options.minutes), []
+    task, experiment, start = pretrained(options)
+    rows = []
     for row in options.rows:
         net = start
         if (settings := ROWS[row]) is not None:
-            net = experiment.train(row, None, task.unlabelled, start=start, minutes=MINUTES, **settings)
+            net = experiment.train(row, None, task.unlabelled, start=start, minutes=MINUTES[row], **settings)
         rows.append(experiment.row(row, net, task.test, SCF_FRAMES))
     print_metrics("From at most 20 atoms to 23 and more", rows, hamiltonian_published.OUT_OF_DISTRIBUTION)
 

@@ -24,7 +24,8 @@ from mfjax.hamiltonian.replay import ReplayTerm
 from mfjax.hamiltonian.spectrum import Spectrum, safe_start
 from mfjax.hamiltonian.terms import Gradient, Target, self_consistency_gradient
 
-MINUTES = 1.5
+MINUTES = 1
+PAPERS_FRAMES = 40  # many passes over a few frames suit that loss best
 _COLUMNS = ("hamiltonian", "orbital_energies", "homo", "lumo", "gap")
 
 
@@ -134,7 +135,10 @@ def main() -> None:
     for row in options.rows:
 
         def run(row: str = row) -> dict[str, float]:
-            settings = {"unlabelled": task.unlabelled, "level": hamiltonian_data.LEVEL}
+            settings = {
+                "unlabelled": task.unlabelled[: PAPERS_FRAMES if row == "paper" else None],
+                "level": hamiltonian_data.LEVEL,
+            }
             settings["method"] = "paper" if row == "paper" else "replay"
             with patch.object(training, "ReplayTerm", ROWS[row]):
                 hamiltonian.train(**settings, steps=2)

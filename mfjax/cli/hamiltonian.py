@@ -47,7 +47,10 @@ def train(
         str, typer.Option(help="replay, or paper: the gradient through the eigenproblem and the Fock build.")
     ] = "replay",
     checkpoint: Annotated[
-        Path | None, typer.Option(help="A folder from which the same command carries on if it is killed.")
+        Path | None,
+        typer.Option(
+            help="The same command carries on from it if it is killed.  [default: OUTPUT.checkpoint]"
+        ),
     ] = None,
     seed: Seed = 0,
 ) -> None:
@@ -67,6 +70,7 @@ def train(
         if minutes <= overhead:
             raise MfjaxError(f"Starting up takes more than --minutes {minutes:g}. Allow at least a minute.")
         minutes -= overhead
+    checkpoint = checkpoint or output.with_name(f"{output.name}.checkpoint")
     with about(labelled, unlabelled, start), progress_bar() as update:
         network, history = hamiltonian.train(
             *sets,
@@ -84,6 +88,7 @@ def train(
             progress=update,
         )
     network.save(output)
+    hamiltonian.remove_checkpoint(checkpoint)
     print(f"{history.summary()}\nWrote {output}")
 
 

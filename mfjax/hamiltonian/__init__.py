@@ -1,5 +1,6 @@
 """An equivariant network for the Kohn-Sham Hamiltonian, trained on labels, on self-consistency or on both."""
 
+from mfjax.hamiltonian.checkpoints import remove_checkpoint
 from mfjax.hamiltonian.history import History
 from mfjax.hamiltonian.losses import self_consistency_loss, self_consistency_residual
 from mfjax.hamiltonian.metrics import METRICS, evaluate
@@ -22,6 +23,7 @@ __all__ = [
     "observables",
     "predict",
     "predicted_name",
+    "remove_checkpoint",
     "self_consistency_loss",
     "self_consistency_residual",
     "train",

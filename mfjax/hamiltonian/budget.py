@@ -54,11 +54,22 @@ class Budget:
         self.steps = int(steps)
         self._start -= seconds
 
+    @property
+    def training_seconds(self) -> float:
+        """The time since the end of the first step."""
+        return self.seconds - self._first_step
+
+    def allows(self, seconds: float) -> bool:
+        return self.seconds + seconds + self.reserve + _CLOSING_SECONDS < self._limit
+
+    def set_aside(self, seconds: float) -> None:
+        """Mark part of the open step as work that the next ones need not do."""
+        self._last_step += seconds
+
     def allows_step(self) -> bool:
         """Whether a step as slow as the slowest recent one would still end in time."""
         self._last_step = self.seconds
-        end = self._last_step + max(self._recent) + self.reserve + _CLOSING_SECONDS
-        return self.steps < self._max_steps and end < self._limit
+        return self.steps < self._max_steps and self.allows(max(self._recent))
 
     def count_step(self, *, compiled_all: bool) -> None:
         """Close the step that `allows_step` opened. `compiled_all` marks the last one that compiles."""

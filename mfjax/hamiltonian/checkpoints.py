@@ -1,7 +1,10 @@
 """Orbax checkpoints, from which a killed run goes on."""
 
 import hashlib
+import shutil
 import time
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +15,8 @@ from mfjax.errors import MfjaxError
 
 _FORMAT_VERSION = 1
 _INTERVAL = 60.0  # seconds
+# It keeps Orbax from taking a user's numbered folders for old checkpoints and deleting them.
+_SUBFOLDER = "mfjax-checkpoints"
 
 
 class Snapshot(NamedTuple):
@@ -25,38 +30,32 @@ class Checkpoints:
     """The latest snapshot of one run, in `folder`. `run` names what must be the same for it to go on."""
 
     def __init__(self, folder: str | Path, run: dict[str, Any]) -> None:
-        # Orbax takes seconds to import, which a run without checkpoints should not pay.
-        import orbax.checkpoint as ocp
-
-        self._args, self._folder = ocp.args, folder
+        self._folder, self._own = folder, Path(folder).resolve() / _SUBFOLDER
         self._run = {"format version": _FORMAT_VERSION, **run}
         self._saved_at = time.monotonic()
-        # A subfolder keeps Orbax from taking a user's numbered folders for old checkpoints and deleting them.
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
         try:
-            self._manager = ocp.CheckpointManager(
-                Path(folder).resolve() / "mfjax-checkpoints", options=options
-            )
+            self._own.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise MfjaxError(f"{folder} cannot hold checkpoints ({error}). Give another folder.") from error
 
     def latest(self) -> Snapshot | None:
         """What was last saved, if anything. Another run's checkpoint is refused."""
-        if (step := self._manager.latest_step()) is None:
+        if not any(self._own.iterdir()):
             return None
-        items = self._args.Composite(arrays=self._args.PyTreeRestore(), notes=self._args.JsonRestore())
-        try:
-            found: Any = self._manager.restore(step, args=items)
-        except Exception as error:  # Orbax passes on whatever its storage raises
-            raise MfjaxError(
-                f"The checkpoint in {self._folder} is damaged. Remove it to start afresh."
-            ) from error
+        with self._open() as (manager, args):
+            if (step := manager.latest_step()) is None:
+                return None
+            items = args.Composite(arrays=args.PyTreeRestore(), notes=args.JsonRestore())
+            try:
+                found = manager.restore(step, args=items)
+            except Exception as error:  # Orbax passes on whatever its storage raises
+                raise MfjaxError(
+                    f"The checkpoint in {self._folder} is damaged. Remove it to start afresh."
+                ) from error
         if changed := [name for name, value in self._run.items() if found.notes["run"].get(name) != value]:
             raise MfjaxError(
                 f"The checkpoint in {self._folder} is of a run that differs in its {' and '.join(changed)}. "
-                "Repeat that run's arguments to go on with it, or give another folder."
+                "Repeat that run's arguments to go on with it, or remove it to start afresh."
             )
         return Snapshot(found.arrays, found.notes)
 
@@ -65,15 +64,33 @@ class Checkpoints:
 
     def save(self, step: int, snapshot: Snapshot) -> None:
         """The checkpoint before is removed only when this one is complete."""
-        arrays, notes = (
-            self._args.PyTreeSave(snapshot.arrays),
-            self._args.JsonSave(snapshot.notes | {"run": self._run}),
-        )
-        self._manager.save(step, args=self._args.Composite(arrays=arrays, notes=notes))
+        with self._open() as (manager, args):
+            notes = args.JsonSave(snapshot.notes | {"run": self._run})
+            manager.save(step, args=args.Composite(arrays=args.PyTreeSave(snapshot.arrays), notes=notes))
         self._saved_at = time.monotonic()
 
     def close(self) -> None:
-        self._manager.close()
+        """A run that saved nothing leaves nothing behind."""
+        if not any(self._own.iterdir()):
+            remove_checkpoint(self._folder)
+
+    @contextmanager
+    def _open(self) -> Generator[tuple[Any, Any], None, None]:
+        # Orbax takes seconds to import, which a run that is too short for a checkpoint should not pay.
+        import orbax.checkpoint as ocp
+
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        with ocp.CheckpointManager(self._own, options=options) as manager:
+            yield manager, ocp.args
+
+
+def remove_checkpoint(folder: str | Path) -> None:
+    """Remove what `train` saved in `folder`, and the folder too if it holds nothing else."""
+    shutil.rmtree(Path(folder) / _SUBFOLDER, ignore_errors=True)
+    with suppress(OSError):
+        Path(folder).rmdir()
 
 
 def digest(tree: Any) -> str:

@@ -10,11 +10,12 @@ class History:
     """The account of one call of `train`.
 
     `labels` and `unlabelled` count the distinct frames that were used. `skipped` counts the updates that the
-    guard dropped. `fock_builds` counts by purpose: "baseline", "scales", "checks" (of the labels), "training"
-    and "validation"; each "response" is the derivative of one build. `records` has about a hundred entries,
-    each with the "step", "seconds", "frames" and "fock_builds" so far. "label_error", "residual" and
-    "replay_error" are mean absolute values on the training frames since the entry before, and "validation" is
-    the residual on held-out frames, all in µEh. The network returned is the one after `best_step` steps.
+    guard dropped, and `unconverged` the frames that replay left out. `fock_builds` counts by purpose:
+    "baseline", "scales", "checks" (of the labels), "training" and "validation"; each "response" is the
+    derivative of one build. `records` has about a hundred entries, each with the "step", "seconds", "frames"
+    and "fock_builds" so far. "label_error", "residual" and "replay_error" are mean absolute values on the
+    training frames since the entry before, and "validation" is the residual on held-out frames, all in µEh.
+    The network returned is the one after `best_step` steps.
     """
 
     level: str
@@ -24,6 +25,7 @@ class History:
     labels: int
     unlabelled: int
     skipped: int
+    unconverged: int
     fock_builds: dict[str, int]
     records: list[Record]
 
@@ -41,6 +43,8 @@ class History:
             )
         if self.skipped:
             sentences.append(f"{self.skipped} outsized or non-finite updates were skipped.")
+        if self.unconverged:
+            sentences.append(f"{self.unconverged} frames were left out, since their SCF did not converge.")
         if self.best_step == 0:
             sentences.append("The network has learned nothing in this run: give it more time.")
         elif self.best_step < self.steps:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from mfjax import dft
+from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.checkpoints import Snapshot
 from mfjax.hamiltonian.frames import Frame
@@ -21,6 +22,7 @@ _LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
 # Of the SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
 _TOLERANCE = 3e-6
 _MOST_CYCLES = 30
+_MOST_FAILURES = 10  # before any SCF has converged
 
 
 class ReplayTerm(Term):
@@ -43,7 +45,7 @@ class ReplayTerm(Term):
         self.budget, self.rng = budget, rng
         self.stream = source.draw(endless=False)
         self.pools: list[list[Target]] = [[] for _ in source.frames.shapes]
-        self.attempts, self.seconds = 0, 0.0
+        self.attempts, self.seconds, self.last_seconds = 0, 0.0, 0.0
 
     def gradient(self, model: Model) -> Gradient:
         if self._is_due() and (pool := self._solve_next(model)):
@@ -62,7 +64,11 @@ class ReplayTerm(Term):
         arrays = {f"pool{i}": np.array([h for _, h in pool]) for i, pool in enumerate(self.pools) if pool}
         rows = [[row for row, _ in pool] for pool in self.pools]
         return Snapshot(
-            arrays, {"pools": rows, "replay": [self.attempts, self.seconds, self.rng.bit_generator.state]}
+            arrays,
+            {
+                "pools": rows,
+                "replay": [self.attempts, self.seconds, self.last_seconds, self.rng.bit_generator.state],
+            },
         )
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -70,7 +76,7 @@ class ReplayTerm(Term):
         self.pools = [
             list(zip(rows, arrays.get(f"pool{i}", []), strict=True)) for i, rows in enumerate(notes["pools"])
         ]
-        self.attempts, self.seconds, self.rng.bit_generator.state = notes["replay"]
+        self.attempts, self.seconds, self.last_seconds, self.rng.bit_generator.state = notes["replay"]
 
     def _fit(self, model: Model, batch: list[Target]) -> Gradient:
         gradient, error = supervised_gradient(model, self.source.frames, batch, self.weight)
@@ -82,27 +88,40 @@ class ReplayTerm(Term):
 
     def _is_due(self) -> bool:
         budget = self.budget
-        if self.attempts < len(self.pools) or not any(self.pools):
+        if not any(self.pools):
             return True
-        return (
-            budget.steps * self.size >= self.attempts * _FRAMES_PER_SOLUTION
-            and budget.fraction < _LAST_SOLUTION
-            and budget.share(self.seconds) <= _SOLVING_SHARE * budget.fraction
+        # The first frame of each shape comes at once, so that all compilation is done early.
+        return budget.allows(2 * self.last_seconds) and (
+            self.attempts < len(self.pools)
+            or (
+                budget.steps * self.size >= self.attempts * _FRAMES_PER_SOLUTION
+                and budget.fraction < _LAST_SOLUTION
+                and budget.share(self.seconds) <= _SOLVING_SHARE * budget.share(budget.training_seconds)
+            )
         )
 
     def _solve_next(self, model: Model) -> list[Target]:
         """Add the next frame to the pool of its shape and give that pool; nothing if the SCF fails."""
-        start, pool = self.budget.seconds, []
+        start, source, pool = self.budget.seconds, self.source, []
         for frame, system in islice(self.stream, 1):
-            if (target := self._solve(model, frame, system)) is not None:
-                self.source.used.add(frame.row)
-                pool = self.pools[self.source.frames.groups[frame.row]]
-                pool.append(target)
-                if len(pool) * len(self.pools) * target[1].nbytes > _LARGEST_POOL:
-                    del pool[0]
+            if (target := self._solve(model, frame, system)) is None:
+                source.unconverged += 1
+                continue
+            source.used.add(frame.row)
+            pool = self.pools[source.frames.groups[frame.row]]
+            pool.append(target)
+            if len(pool) > 1 and len(pool) * len(self.pools) * target[1].nbytes > _LARGEST_POOL:
+                del pool[0]
         self.attempts += 1
+        if not any(self.pools) and self.attempts >= min(_MOST_FAILURES, len(source.rows)):
+            raise MfjaxError(
+                f"The SCF converged for none of the first {self.attempts} unlabelled frames. Check that they "
+                "are sound closed-shell molecules in Å, with a gap above their occupied orbitals."
+            )
+        self.last_seconds = self.budget.seconds - start
+        self.budget.set_aside(self.last_seconds)
         if self.attempts > len(self.pools):  # the first of each shape compiles
-            self.seconds += self.budget.seconds - start
+            self.seconds += self.last_seconds
         return pool
 
     def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:

@@ -28,7 +28,7 @@ _HELD_OUT = 8
 
 
 class Source(ABC):
-    """Frames in a seeded order. `used` holds the rows that the network has learned from.
+    """Frames in a seeded order. `used` holds the rows learned from, and `unconverged` counts failed SCFs.
 
     The first `needed` of `rows` show every shape and every element. The `firsts` of the shapes lead, so
     that all compilation happens at the start of a run, where it cannot overrun the time.
@@ -37,7 +37,7 @@ class Source(ABC):
     def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
         self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
         self.used: set[int] = set()
-        self._drawn = 0
+        self._drawn = self.unconverged = 0
         # A generator of its own, so that drawing ahead for the background thread changes nothing else.
         self._rng = rng.spawn(1)[0]
         self._streams: list[Generator] = []
@@ -69,11 +69,16 @@ class Source(ABC):
         return examples
 
     def notes(self) -> dict[str, Any]:
-        return {"drawn": self._drawn, "used": sorted(self.used), "builds": dict(self.frames.builds)}
+        return {
+            "drawn": self._drawn,
+            "unconverged": self.unconverged,
+            "used": sorted(self.used),
+            "builds": dict(self.frames.builds),
+        }
 
     def restore(self, notes: dict[str, Any]) -> None:
         """Go on from `notes`. Nothing may have been drawn yet."""
-        self._drawn = notes["drawn"]
+        self._drawn, self.unconverged = notes["drawn"], notes["unconverged"]
         self.used.update(notes["used"])
         self.frames.builds.update(notes["builds"])
 

@@ -58,11 +58,13 @@ def safe_start(
     overlap: Float[np.ndarray, "orbitals orbitals"],
     n_occupied: int,
 ) -> Float[np.ndarray, "orbitals orbitals"]:
-    """`h`, or `baseline` if `h` would fill an orbital that lies high among the baseline's empty ones.
+    """`h`, or `baseline` if it is not finite or would fill an orbital high among the baseline's empty ones.
 
     A nearly singular overlap magnifies a rough prediction's errors until such orbitals drop among the
     occupied ones. An SCF from there can end in the wrong state. A swap of frontier orbitals is let through.
     """
+    if not np.isfinite(h).all():
+        return baseline
     empty = Spectrum.solve(baseline, overlap, n_occupied).energies[n_occupied:]
     occupied = Spectrum.solve(h, overlap, n_occupied).occupied
     highest = np.linalg.eigvalsh(occupied.T @ baseline @ occupied)[-1]

@@ -136,6 +136,7 @@ def train(
         labels=len(known.used) if known else 0,
         unlabelled=len(unknown.used) if unknown else 0,
         skipped=outcome.skipped,
+        unconverged=unknown.unconverged if unknown else 0,
         fock_builds=dict(sum((source.frames.builds for source in sources), Counter())),
         records=outcome.records,
     )

@@ -61,13 +61,12 @@ def write_demo_report(scores: Sequence[Score], water: WaterRun, path: str | Path
         ),
     ]
     network = [
-        "An equivariant network learns water's Kohn-Sham Hamiltonian from geometries alone: its loss is the "
-        "difference between its prediction and the Fock matrix of that prediction's own density. "
-        + water.history.summary(),
+        "An equivariant network learns water's Kohn-Sham Hamiltonian from geometries alone: it iterates its "
+        "own predictions to self-consistency and replays the results. " + water.history.summary(),
         metrics_table(water.metrics),
         Picture(
             _training(water),
-            "Left: the self-consistency residual during training. Right: the mean absolute error of each "
+            "Left: the self-consistency residual on held-out frames. Right: the mean absolute error of each "
             "matrix entry on the test frames. Orbitals 0 to 13 are oxygen's.",
         ),
     ]
@@ -102,8 +101,9 @@ def _cost_curves(scores: Sequence[Score]) -> Figure:
 def _training(water: WaterRun) -> Figure:
     figure = Figure(figsize=(9, 3), layout="constrained")
     curve, *maps = figure.subplots(1, 3, width_ratios=(1.2, 1, 1))
-    records = [record for record in water.history.records if "residual" in record]
-    curve.semilogy([r["seconds"] for r in records], [r["residual"] for r in records], color=_COLOURS[2])
+    records = [record for record in water.history.records if "validation" in record]
+    seconds, residuals = ([record[key] for record in records] for key in ("seconds", "validation"))
+    curve.semilogy(seconds, residuals, "o-", color=_COLOURS[2])
     curve.set(xlabel="Wall time (s)", ylabel="Mean residual (µEh)")
     curve.grid(alpha=0.3)
     scale = LogNorm(1, 1e6 * max(error.max() for error in water.errors.values()), clip=True)

@@ -29,10 +29,13 @@ def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     )
     for module in (demo, report):
         monkeypatch.setattr(module, "TARGET_SIZES", (12,))
+    drawn, draw = [], report._training
+    monkeypatch.setattr(report, "_training", lambda water: drawn.append(draw(water)) or drawn[0])
     printed = run("demo -o out --minutes 0.02")
     page = Path("out/report.html").read_text("utf-8")
     numbers = re.findall(r"<td>([\d.,]+)</td>", page)
     assert len(numbers) > 50
     assert set(numbers) <= set(printed.split())
     assert page.count("<img") == 2
+    assert len(drawn[0].axes[0].lines[0].get_ydata()) > 0
     assert "nan" not in printed.split()

@@ -14,6 +14,7 @@ def test_label_train_evaluate_predict(run):
     assert "Fock matrices: pbe/sto-3g 4" in printed
 
     run("hamiltonian train --labelled data.h5 --unlabelled frames.xyz --steps 3 -o net.h5")
+    assert not Path("net.h5.checkpoint").exists()
     network = mfjax.hamiltonian.load("net.h5")
     assert network.level == mfjax.Level.parse("pbe/sto-3g", grid_level=0)
 
@@ -32,5 +33,7 @@ def test_label_train_evaluate_predict(run):
         run("hamiltonian train --labelled data.h5 --grid-level 2 --steps 1 -o other.h5")
     with pytest.raises(SystemExit, match=r"more than --minutes 0\.01"):
         run("hamiltonian train --labelled data.h5 --minutes 0.01 -o other.h5")
+    with pytest.raises(SystemExit, match="adapter is trained beside"):
+        run("hamiltonian train --labelled data.h5 --adapter --steps 1 -o other.h5")
     with pytest.raises(SystemExit, match=r"out\.h5"):
         run("hamiltonian evaluate net.h5 out.h5")

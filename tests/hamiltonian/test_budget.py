@@ -36,18 +36,20 @@ def test_minutes_bound_the_whole_call_and_are_used(clock, water):
     assert fractions[-1] == 1
 
 
-def test_dear_solutions_leave_half_of_the_time_to_the_network(clock, water, level, monkeypatch):
-    solve = dft.scf
+@pytest.mark.parametrize(("cost", "count"), [(10, 6), (70, 1)])
+def test_dear_solutions_neither_overrun_nor_starve_the_network(clock, water, level, monkeypatch, cost, count):
+    solve, solved = dft.scf, []
 
     def slow(*arguments, **options):
-        clock.now += 10 * ("gradient_tolerance" in options)
+        if "gradient_tolerance" in options:
+            clock.now += cost
+            solved.append(clock.now)
         return solve(*arguments, **options)
 
     monkeypatch.setattr(dft, "scf", slow)
-    history, _ = train_on_clock(clock, {"step": 0.3}, None, water, level=level, minutes=2)
-    assert history.seconds <= 120
-    assert 0.3 * history.steps > 50
-    assert history.fock_builds["baseline"] >= 5
+    history, _ = train_on_clock(clock, {"step": 0.4}, None, water, level=level, minutes=2)
+    assert 119 < history.seconds <= 120
+    assert len(solved) == count
 
 
 def test_the_first_limit_ends_the_run(clock, water):

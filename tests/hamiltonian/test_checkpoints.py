@@ -20,9 +20,11 @@ def interrupt(monkeypatch, step, *datasets, **options):
 
 
 @pytest.mark.parametrize("method", [*hamiltonian.METHODS, None])
-def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, method, tmp_path, monkeypatch):
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, supervised, method, tmp_path, monkeypatch):
     datasets = (water[:3], water[3:20] if method else None)
     options = {"steps": 40, "method": method or "replay"}
+    if method == "replay":
+        options |= {"start": supervised[0], "adapter": True}
     whole, expected = hamiltonian.train(*datasets, **options)
     (tmp_path / "7").mkdir()
     interrupt(monkeypatch, 20, *datasets, checkpoint=tmp_path, **options)
@@ -38,7 +40,8 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, method, tmp_path, 
         assert history.fock_builds.get(purpose) == expected.fock_builds.get(purpose)
     seconds = [record["seconds"] for record in history.records]
     assert seconds == sorted(seconds)
-    assert (tmp_path / "7").is_dir()
+    hamiltonian.remove_checkpoint(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["7"]
 
 
 def test_another_runs_checkpoint_and_a_damaged_one_are_refused(water, tmp_path, monkeypatch):

@@ -133,8 +133,23 @@ def test_a_full_pool_drops_its_oldest_frames(frames, level, monkeypatch):
     monkeypatch.setattr(
         replay.ReplayTerm, "_fit", lambda t, *rest: sizes.append(len(t.pools[0])) or fit(t, *rest)
     )
-    assert hamiltonian.train(unlabelled=frames, level=level, steps=60)[1].unlabelled >= 6
-    assert max(sizes) == 3
+    hamiltonian.train(unlabelled=frames, level=level, steps=60)
+    assert sizes[::8] == [1, 2, 3, 3, 3, 3, 3, 3]
+
+
+def test_failed_solutions_are_counted_and_a_run_of_nothing_else_is_refused(frames, water, monkeypatch):
+    solve, fails = replay.ReplayTerm._solve, iter([True, False, True, False])
+    monkeypatch.setattr(replay.ReplayTerm, "_solve", lambda *a: None if next(fails, True) else solve(*a))
+    history = hamiltonian.train(water[:8], frames, steps=30)[1]
+    assert (history.unlabelled, history.unconverged) == (2, 2)
+    assert "2 frames were left out" in history.summary()
+    with pytest.raises(MfjaxError, match="converged for none of the first 10"):
+        hamiltonian.train(water[:8], frames, steps=30)
+
+
+def test_a_single_frame_is_learned(water, level):
+    before, after = (hamiltonian.train(unlabelled=water[:1], level=level, steps=n)[0] for n in (0, 100))
+    assert error(after, water[:1]) < error(before, water[:1]) / 4
 
 
 def test_a_run_that_does_harm_returns_the_weights_it_started_from(supervised, frames, monkeypatch):
