@@ -16,15 +16,15 @@ from mfjax.hamiltonian import Network
 ROWS = ("labels", "paper", "replay", "no-labels")
 MINUTES = {
     "ethanol": {"paper": 4, "replay": 29.9, "no-labels": 11},
-    "malonaldehyde": {"paper": 4, "replay": 17},
+    "malonaldehyde": {"paper": 4, "replay": 16},
     "uracil": {"paper": 5, "replay": 14},
 }
-SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 5, "uracil": 4}
+SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 3, "uracil": 3}
 # The paper's loss gains more from many passes over a few frames than from one pass over many.
 PAPERS_FRAMES = {"ethanol": 160, "malonaldehyde": 110, "uracil": 60}
 PAPERS_WEIGHT = 0.5
 _ROUND = 2000  # steps
-_LEAST_GAIN = 0.03
+_LEAST_GAIN = 0.05
 
 
 def labels_alone(experiment: Experiment, task: Task) -> Network:

@@ -15,8 +15,8 @@ from mfjax.hamiltonian import Network
 
 ROWS = {"zero-shot": None, "paper": {"method": "paper"}, "replay": {}, "adapter": {"adapter": True}}
 PRETRAINING_STEPS = 3750
-MINUTES = {"paper": 4, "replay": 7, "adapter": 6}
-SCF_FRAMES = 3
+MINUTES = {"paper": 4, "replay": 10, "adapter": 7}
+SCF_FRAMES = 2
 
 
 def add_qh9_option(arguments: argparse.ArgumentParser) -> None:

@@ -67,7 +67,7 @@ def damped(h: Matrix, overlap: Matrix) -> Matrix:
     """H - QHQ with Q = τ / (S + τ): H with little left between nearly dependent combinations of orbitals.
 
     A potential hardly acts on a combination of small norm λ, but an error δ there moves its orbital energy
-    by δ / λ, and can drop it among the frontier orbitals. After damping it moves by at most 2δ / τ.
+    by δ / λ, and can drop it among the frontier orbitals. Damping cuts that to about 2δ / τ.
     """
     unit = jnp.eye(len(h), dtype=h.dtype)
     projector = cho_solve(cho_factor(unit + overlap / _NEARLY_DEPENDENT), unit)
