@@ -26,9 +26,9 @@ from measure import print_table
 from mfjax import Dataset, hamiltonian
 
 TARGET = 30.0  # µEh
-MINUTES = {"replay": (2.5,), "paper": (2.5,)}
+MINUTES = {"replay": (2.5,), "paper": (2,)}
 PAPERS_FRAMES = 80  # many passes over a few frames suit that loss best
-LABELS_AND_STEPS = ((200, 3000), (400, 2500))
+LABELS_AND_STEPS = ((250, 3000),)
 _POINTS = 25
 _COLOURS = {"replay": "#000000", "paper": "#009E73", "PySCF": "#D55E00", "dft.scf": "#0072B2"}
 Curve = dict[str, Any]

@@ -15,7 +15,7 @@ from hamiltonian_runs import Experiment, parser, print_metrics
 from hamiltonian_transfer import add_qh9_option, pretrained
 
 ROWS = ("zero-shot", "paper", "replay", "end-to-end")
-MINUTES = {"ala3": 4, "dha": 6}
+MINUTES = {"ala3": {"paper": 4, "replay": 4}, "dha": {"paper": 5, "replay": 9}}
 
 
 def main() -> None:
@@ -48,7 +48,7 @@ def main() -> None:
             net = start
             if row != "zero-shot":
                 net = experiment.train(
-                    row, None, task.unlabelled, start=start, minutes=MINUTES[name], method=row
+                    row, None, task.unlabelled, start=start, minutes=MINUTES[name][row], method=row
                 )
             rows.append(experiment.row(row, net, task.test, scf_frames=1, pyscf=False))
         print_metrics(name, rows, hamiltonian_published.SCALE[name])

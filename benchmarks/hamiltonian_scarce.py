@@ -15,7 +15,7 @@ from mfjax.hamiltonian import Network
 
 ROWS = ("labels", "paper", "replay", "no-labels")
 MINUTES = {
-    "ethanol": {"paper": 4, "replay": 29.9, "no-labels": 11},
+    "ethanol": {"paper": 4, "replay": 29.9, "no-labels": 10},
     "malonaldehyde": {"paper": 4, "replay": 16},
     "uracil": {"paper": 5, "replay": 14},
 }

@@ -25,7 +25,7 @@ from mfjax import Dataset, Level, dft, hamiltonian
 from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.labelling.compiled import start_worker
 
-_FRAMES_PER_CORE = 3
+_FRAMES_PER_CORE = 2
 _TOLERANCE = 3e-6  # of the orbital gradient, per orbital: replay's, which leaves about 2 µEh
 
 

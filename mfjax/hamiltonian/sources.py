@@ -25,6 +25,7 @@ UNLABELLED_EXAMPLES = 8
 _SCF_CYCLES = 5
 _EXAMPLES_SHARE = 0.2  # of the time allowed
 _HELD_OUT = 8
+_HELD_OUT_ATOMS = 100  # a large molecule has many blocks to average over, and a dear Fock build
 
 
 class Source(ABC):
@@ -136,14 +137,15 @@ class Labelled(Source):
 
 
 class Unlabelled(Source):
-    """Frames without labels. A tenth of them, at most eight, leave `rows` for `held_out`.
+    """Frames without labels. A tenth of them, up to eight or 100 atoms, leave `rows` for `held_out`.
 
     With too few frames for that, one serves both purposes.
     """
 
     def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
         super().__init__(data, level, layout, rng)
-        held = min(len(data) // 10, _HELD_OUT, len(data) - self.needed)
+        enough = np.clip(_HELD_OUT_ATOMS // data.n_atoms.mean(), 1, _HELD_OUT)
+        held = min(len(data) // 10, int(enough), len(data) - self.needed)
         self.held_out: list[int] = self.rows[-max(held, 1) :].tolist()
         self.rows = self.rows[: len(data) - held]
 
