@@ -31,7 +31,9 @@ class Overlaps(eqx.Module):
         lengths = np.linspace(CLOSEST_ATOMS**0.5, layout.cutoff**0.5, _SAMPLES) ** 2
         design = np.zeros((_SAMPLES, N_KNOTS))
         knots, weights = spline(knot_of(lengths, layout.cutoff, np), np)
-        np.put_along_axis(design, knots, weights * envelope(lengths, layout.cutoff, np)[:, None], axis=1)
+        np.put_along_axis(
+            design, np.asarray(knots), weights * envelope(lengths, layout.cutoff, np)[:, None], axis=1
+        )
         count, slots = layout.filled.shape
         blocks = np.zeros((count, count, _SAMPLES + 1, slots, slots))
         on_axis = [(0, 0, z) for z in (0, *lengths)]
