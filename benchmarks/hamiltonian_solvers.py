@@ -23,10 +23,10 @@ from measure import print_table
 
 from mfjax import Dataset, Level, dft, hamiltonian
 from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.hamiltonian.replay import TOLERANCE
 from mfjax.labelling.compiled import start_worker
 
 _FRAMES_PER_CORE = 2
-_TOLERANCE = 3e-6  # of the orbital gradient, per orbital: replay's, which leaves about 2 µEh
 
 
 def by_pyscf(frames: Dataset, level: Level, criterion: float | None = None) -> list[int]:
@@ -34,7 +34,7 @@ def by_pyscf(frames: Dataset, level: Level, criterion: float | None = None) -> l
     builds = []
     for row in range(len(frames)):
         solver = mean_field(molecule(frames, row, level.basis), level)
-        solver.set(conv_check=False, conv_tol=np.inf, conv_tol_grad=_TOLERANCE * solver.mol.nao)
+        solver.set(conv_check=False, conv_tol=np.inf, conv_tol_grad=TOLERANCE * solver.mol.nao)
         if criterion is not None:
             solver.check_convergence = lambda last: (
                 np.abs(last["fock"] - last["fock_last"]).mean() <= criterion
@@ -51,7 +51,7 @@ def by_jax(frames: Dataset, level: Level, cycles: int = 100) -> list[int]:
         system = dft.System.from_molecule(mol, level, mixed_precision=True)
         limits = {
             "energy_tolerance": np.inf,
-            "gradient_tolerance": _TOLERANCE * mol.nao,
+            "gradient_tolerance": TOLERANCE * mol.nao,
             "max_cycles": cycles,
         }
         builds.append(int(dft.scf(system, **limits).builds))

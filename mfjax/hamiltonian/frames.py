@@ -97,12 +97,16 @@ class Frames:
         return padded_frame(self.data, row, max(self.shapes[group].n_atoms, 2)), self._paddings[group]
 
     def residual(self, frame: Frame, system: dft.System, h: Matrix, purpose: str) -> float:
-        """The mean of |H - F(D(H))| in hartree, by the Fock build that the baseline has compiled."""
+        """The mean of |H - F(D(H))| in hartree."""
         if not np.isfinite(h).all():
             return np.inf
+        return float(np.abs(self.residual_matrix(system, h, purpose)).sum() / frame.n_orbitals**2)
+
+    def residual_matrix(self, system: dft.System, h: Matrix, purpose: str) -> Matrix:
+        """H - F(D(H)), padded, by the Fock build that the baseline has compiled."""
         density = Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied)).density
         self.builds[purpose] += 1
-        return float(np.abs(h - np.asarray(dft.fock(system, density))).sum() / frame.n_orbitals**2)
+        return h - np.asarray(dft.fock(system, density))
 
     def _system(self, row: int) -> dft.System:
         if row in self._systems:

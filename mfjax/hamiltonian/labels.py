@@ -6,7 +6,6 @@ from mfjax import dft
 from mfjax.data import Level, Matrices
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.frames import Frame, Frames, Matrix
-from mfjax.hamiltonian.spectrum import Spectrum
 
 # Another grid or auxiliary basis stays below both; another orbital order, unit or functional does not.
 # The mean over all entries falls as a molecule grows, until a similar functional would pass. The median on
@@ -31,9 +30,7 @@ def padded_label(
         )
     label = np.pad(labels[frame.row], (0, frame.padding.orbitals - size))
     if check is not None:
-        density = Spectrum.solve(label, np.asarray(check.overlap), int(check.n_occupied)).density
-        residual = label - np.asarray(dft.fock(check, density))
-        frames.builds["checks"] += 1
+        residual = frames.residual_matrix(check, label, "checks")
         check_residual(residual[:size, :size], frames.data.ids[frame.row], level)
     return label
 

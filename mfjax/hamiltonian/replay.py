@@ -20,7 +20,7 @@ _SOLVING_SHARE = 0.5  # of the time so far, at most
 _LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its SCF
 _LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
 # Of the SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
-_TOLERANCE = 3e-6
+TOLERANCE = 3e-6
 _MOST_CYCLES = 30
 _MOST_FAILURES = 10  # before any SCF has converged
 
@@ -132,7 +132,7 @@ class ReplayTerm(Term):
             system,
             guess,
             energy_tolerance=np.inf,
-            gradient_tolerance=_TOLERANCE * frame.n_orbitals,
+            gradient_tolerance=TOLERANCE * frame.n_orbitals,
             max_cycles=_MOST_CYCLES,
         )
         self.source.frames.builds["training"] += int(solution.builds)
