@@ -10,6 +10,8 @@ _CHECKS = 8
 _STEPS_PER_FRAME = 10  # at least, between checks
 _LARGEST_SHARE = 0.01  # of the time allowed, for one check
 _SHARE_OF_ALL = 0.05
+# A few frames cannot rank weights this close, and the later ones have seen more frames at a lower rate.
+_TIE = 1.1
 
 
 class Validation:
@@ -17,14 +19,14 @@ class Validation:
 
     def __init__(self, source: Unlabelled, model: Model) -> None:
         self.frames, self.rows = source.frames, source.held_out
-        self.best, self.best_step, self.best_residual = model, 0, np.inf
+        self.best, self.best_step, self.least_residual = model, 0, np.inf
         self.last_step, self._last_fraction = 0, 0.0
 
     def notes(self) -> list:
-        return [self.rows, self.best_step, self.best_residual, self.last_step, self._last_fraction]
+        return [self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction]
 
     def restore(self, notes: list, best: Model) -> None:
-        self.rows, self.best_step, self.best_residual, self.last_step, self._last_fraction = notes
+        self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction = notes
         self.best = best
 
     def is_due(self, budget: Budget) -> bool:
@@ -45,6 +47,7 @@ class Validation:
         budget.reserve = 1.5 * (ends[-1] - (ends[0] if budget.steps == 0 else start))
         self.last_step, self._last_fraction = budget.steps, budget.fraction
         residual = float(np.mean(residuals))
-        if residual < self.best_residual:
-            self.best, self.best_step, self.best_residual = model, budget.steps, residual
+        if residual < _TIE * self.least_residual:
+            self.best, self.best_step = model, budget.steps
+            self.least_residual = min(residual, self.least_residual)
         return residual

@@ -29,9 +29,13 @@ def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     )
     for module in (demo, report):
         monkeypatch.setattr(module, "TARGET_SIZES", (12,))
+    train = demo.hamiltonian.train
+    monkeypatch.setattr(
+        demo.hamiltonian, "train", lambda steps=3, minutes=None, **rest: train(steps=steps, **rest)
+    )
     drawn, draw = [], report._training
     monkeypatch.setattr(report, "_training", lambda water: drawn.append(draw(water)) or drawn[0])
-    printed = run("demo -o out --minutes 0.02")
+    printed = run("demo -o out")
     page = Path("out/report.html").read_text("utf-8")
     numbers = re.findall(r"<td>([\d.,]+)</td>", page)
     assert len(numbers) > 50
