@@ -1,7 +1,6 @@
 """Training runs and their scores, kept under cache/ so that an experiment goes on where it was stopped."""
 
 import argparse
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from measure import CACHE, print_table
+from measure import CACHE, kept, print_table
 
 from mfjax import Dataset, dft, hamiltonian
 from mfjax.dft.meanfield import mean_field, molecule
@@ -38,12 +37,7 @@ class Experiment:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def kept(self, name: str, compute: Callable[[], Any]) -> Any:
-        """What `compute` gave the first time, through JSON."""
-        path = self.folder / f"{name}.json"
-        if not path.exists():
-            path.with_suffix(".part").write_text(json.dumps(compute()))
-            path.with_suffix(".part").replace(path)
-        return json.loads(path.read_text())
+        return kept(self.folder / f"{name}.json", compute)
 
     def train(self, name: str, *datasets: Dataset | None, **options: Any) -> Network:
         path, checkpoint = self.folder / f"{name}.h5", self.folder / name

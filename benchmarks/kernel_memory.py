@@ -1,15 +1,18 @@
-"""Peak memory of the whole process, for the paper's largest fit or for a gradient through a fit.
+"""Peak memory of the whole process, for the paper's largest fit, a gradient through a fit, or prediction.
 
-python benchmarks/kernel_memory.py largest     # 32,768 points; about five minutes
+python benchmarks/kernel_memory.py largest     # 32,768 points; about two minutes
 python benchmarks/kernel_memory.py gradient    # 8,192 points
+python benchmarks/kernel_memory.py stream      # one million predictions
 """
 
 import argparse
+import threading
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from kernel_problem import LENGTH_SCALE, RIDGE, sample, sizes
+import psutil
+from kernel_problem import LENGTH_SCALE, RIDGE, frames, sample, sizes
 from measure import median_seconds, peak_gib, print_table, timed
 
 from mfjax import multifidelity as mf
@@ -24,9 +27,18 @@ def largest(n_rows: int = 32768) -> None:
     square, product = jnp.ones((4096, 4096)), jax.jit(jnp.matmul)
     product(square, square).block_until_ready()
     rate = 2 * len(square) ** 3 / median_seconds(lambda: product(square, square), repeats=3)
+    ideal = n_rows**3 / 3 / rate
     print_table(
-        ["Points", "Peak (GiB)", "Compilation (s)", "Fit (s)", "n³/3 as matrix products (s)", "MAE / spread"],
-        [(n_rows, peak, compilation, seconds, n_rows**3 / 3 / rate, error)],
+        [
+            "Points",
+            "Peak (GiB)",
+            "Compilation (s)",
+            "Fit (s)",
+            "n³/3 as matrix products (s)",
+            "Ratio",
+            "MAE / spread",
+        ],
+        [(n_rows, peak, compilation, seconds, ideal, seconds / ideal, error)],
     )
 
 
@@ -50,8 +62,28 @@ def gradient(n_rows: int = 8192) -> None:
     )
 
 
+def stream(n_rows: int = 1024) -> None:
+    """What `Model.predict` holds beyond its input, its checks and descriptor included."""
+    model = mf.fit(frames(n_rows, seed=0), preset="paper", sizes=sizes(n_rows))
+    queries, process, rows = frames(1_000_000, seed=1).without_labels(), psutil.Process(), []
+    model.predict(queries[:4096])
+    for count in (10_000, 100_000, 1_000_000):
+        part, done, seen = queries[:count], threading.Event(), []
+
+        def watch(done: threading.Event = done, seen: list[int] = seen) -> None:
+            while not done.wait(0.005):
+                seen.append(process.memory_info().rss)
+
+        before = process.memory_info().rss
+        threading.Thread(target=watch).start()
+        seconds = timed(lambda part=part: model.predict(part))[0]
+        done.set()
+        rows.append((count, (max(seen) - before) / 2**20, count * 253 * 8 / 2**20, seconds))
+    print_table(["Predictions", "Memory added (MiB)", "Their features at once (MiB)", "Time (s)"], rows)
+
+
 if __name__ == "__main__":
-    cases = {"largest": largest, "gradient": gradient}
+    cases = {"largest": largest, "gradient": gradient, "stream": stream}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     cases[parser.parse_args().case]()

@@ -1,26 +1,16 @@
-"""An 8,192-point MFML fit and 8,000 predictions, beside mfml-4-qc. It takes about two minutes."""
+"""An 8,192-point MFML fit and 8,000 predictions, beside mfml-4-qc. It takes about a minute."""
 
 import io
 from contextlib import redirect_stderr
 
 import jax
 import numpy as np
-from kernel_problem import LENGTH_SCALE, N_LEVELS, RIDGE, sample, sizes
+from kernel_problem import LENGTH_SCALE, RIDGE, fit_peer, sample, sizes
 from measure import median_seconds, print_table, timed
-from mfml_qc.mfml import ModelMFML
 
 from mfjax import multifidelity as mf
 
 N_ROWS, N_QUERIES = 8192, 8000
-
-
-def fit_peer(features: np.ndarray, labels: np.ndarray) -> ModelMFML:
-    values, indexes = np.empty(N_LEVELS, object), np.empty(N_LEVELS, object)
-    for level, size in enumerate(sizes(len(features))):
-        values[level], indexes[level] = labels[:size, level], np.column_stack([np.arange(size)] * 2)
-    model = ModelMFML(reg=RIDGE, kernel="matern", sigma=LENGTH_SCALE)
-    model.train(features, y_trains=values, indexes=indexes)
-    return model
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Clocks, peak memory and tables for the benchmarks."""
 
+import json
 import resource
 import statistics
 import sys
@@ -24,6 +25,15 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 def median_seconds(work: Callable[[], Any], repeats: int = 5) -> float:
     """The median wall time of `repeats` calls. Compile before calling this."""
     return statistics.median(timed(work)[0] for _ in range(repeats))
+
+
+def kept(path: Path, compute: Callable[[], Any]) -> Any:
+    """What `compute` gave the first time, through the JSON file `path`."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".part").write_text(json.dumps(compute()))
+        path.with_suffix(".part").replace(path)
+    return json.loads(path.read_text())
 
 
 def peak_gib() -> float:

@@ -8,6 +8,10 @@ class MfjaxError(ValueError):
     """Input that mfjax refuses. The message names the cause and the remedy."""
 
 
+class MissingLevelError(MfjaxError):
+    """A text file has no labels of the name that was asked for."""
+
+
 @contextmanager
 def about(*sources: object) -> Generator[None, None, None]:
     """Put the names of files in front of any refusal raised in the block."""
@@ -15,7 +19,7 @@ def about(*sources: object) -> Generator[None, None, None]:
     try:
         yield
     except MfjaxError as error:
-        raise MfjaxError(f"{names}: {error}" if names else str(error)) from error
+        raise type(error)(f"{names}: {error}" if names else str(error)) from error
 
 
 def require_float64(what: str) -> None:

@@ -1,5 +1,6 @@
 """Tests are stricter than users: float64, no rank promotion, and jaxtyping's shapes enforced."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import jax
@@ -21,3 +22,31 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_compilation_cache(tmp_path_factory):
+    """The command line would otherwise fill the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def compilations():
+    """A context that lists the compilations made inside it."""
+
+    @contextmanager
+    def watch():
+        seen = []
+
+        def listen(event, seconds, **details):
+            seen.extend([details] * event.endswith("backend_compile_duration"))
+
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            yield seen
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+
+    return watch

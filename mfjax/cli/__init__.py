@@ -4,13 +4,17 @@ import os
 import sys
 import warnings
 
+import platformdirs
 import typer
 
 from mfjax.cli import hamiltonian
 from mfjax.cli.convert import convert
+from mfjax.cli.curves import curves
 from mfjax.cli.demo import demo
 from mfjax.cli.fit import fit
+from mfjax.cli.inspect import inspect
 from mfjax.cli.label import label
+from mfjax.cli.plan import plan
 from mfjax.cli.predict import predict
 from mfjax.errors import MfjaxError
 
@@ -23,16 +27,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, label, convert, fit, predict):
+for command in (demo, label, convert, inspect, fit, predict, curves, plan):
     app.command()(command)
 app.add_typer(hamiltonian.app, name="hamiltonian")
 
 
 def main() -> None:
-    """Run the command line in float64. A refusal becomes one message and exit status 1."""
+    """Run the command line in float64, keeping what it compiles. A refusal is one message and status 1."""
     os.environ["JAX_ENABLE_X64"] = "1"
     # Idle OpenBLAS threads would spin on the cores that JAX and OpenMP need next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("mfjax"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app()

@@ -14,7 +14,8 @@ def demo(
 ) -> None:
     """Train both halves on the bundled data, print the results and write a report."""
     from mfjax.cli.terminal import print_table, progress_bar
-    from mfjax.report.demo import cost_table, kernel_table, write_demo_report
+    from mfjax.report.curves import error_table
+    from mfjax.report.demo import write_demo_report
     from mfjax.report.metrics import metrics_table
     from mfjax.workflows.demo import compare_methods, train_water_without_labels
 
@@ -22,8 +23,7 @@ def demo(
     check_output(report, "report")
     with progress_bar() as update:
         kernels = compare_methods(progress=update)
-    print_table(kernel_table(kernels))
-    print_table(cost_table(kernels))
+    print_table(error_table(kernels))
     with progress_bar() as update:
         water = train_water_without_labels(minutes, progress=update)
     print(f"Water, with no labels. {water.history.summary()}\n")

@@ -1,76 +1,63 @@
 """`mfjax fit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Output, Seed, Table, check_output
+from mfjax.cli import options
 from mfjax.errors import about
 
 
 def fit(
-    data: Annotated[Path, typer.Argument(help="An xyz or extxyz file in Å, or a stored dataset.")],
-    output: Output,
-    labels: Table = None,
-    levels: Annotated[
+    data: options.Frames,
+    output: options.Output,
+    labels: options.Table = None,
+    levels: options.Levels = None,
+    property_name: options.Property = None,
+    unit: options.Unit = None,
+    forces: Annotated[
+        bool,
+        typer.Option("--forces", help="Learn from the extxyz columns LEVEL_forces too, in the unit per Å."),
+    ] = False,
+    method: Annotated[
         str | None,
         typer.Option(
-            help="CHEAP,...,TARGET: keys, columns or stored levels.  [default: all that are stored]"
+            help="cokriging, krr, delta, mfml, o-mfml, mf-delta or o-mf-delta.  [default: cokriging]"
         ),
     ] = None,
-    property_name: Annotated[
-        str | None, typer.Option("--property", help="What the labels are.  [default: energy]")
-    ] = None,
-    unit: Annotated[
-        str | None, typer.Option(help="The unit of labels in a text file. Stored labels are converted to it.")
-    ] = None,
-    method: Annotated[str, typer.Option(help="krr, delta, mfml, o-mfml, mf-delta or o-mf-delta.")] = "mfml",
-    descriptor: Annotated[
-        str | None,
-        typer.Option(
-            help="bag-of-bonds, coulomb (as in the paper) or sorted-coulomb.  [default: bag-of-bonds]"
-        ),
-    ] = None,
-    kernel: Annotated[
-        str | None, typer.Option(help="matern, gaussian or laplacian.  [default: chosen from the data]")
-    ] = None,
-    length_scale: Annotated[float | None, typer.Option(help="[default: chosen from the data]")] = None,
-    ridge: Annotated[float | None, typer.Option(help="[default: chosen from the data]")] = None,
-    validation: Annotated[
-        Path | None,
-        typer.Option(
-            help="Labelled frames that weigh the sub-models of the o- methods.  [default: leave-one-out]"
-        ),
-    ] = None,
-    validation_labels: Annotated[Path | None, typer.Option(help="As --labels, for those frames.")] = None,
-    seed: Seed = 0,
+    descriptor: options.Descriptor = None,
+    features: options.Features = None,
+    kernel: options.Kernel = None,
+    length_scale: options.Tuned = None,
+    ridge: options.Tuned = None,
+    validation: options.Validation = None,
+    validation_labels: options.ValidationTable = None,
+    preset: options.Preset = None,
+    seed: options.Seed = 0,
 ) -> None:
     """Fit a kernel model of the last level, helped by the cheaper ones."""
     import mfjax
     from mfjax import multifidelity
+    from mfjax.data.reading import read_array, read_like
 
-    check_output(output, "kernel model", data, labels, validation, validation_labels)
-    training = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
-    with about(data):
-        name = training.property_name(property_name)
-    held_out = None
-    if validation is not None:
-        known = training.labels[name]
-        needed = [*known.levels[:-1][: "delta" in method.lower()], known.levels[-1]]
-        held_out = mfjax.read(
-            validation, levels=needed, labels=validation_labels, property=name, unit=known.unit
-        )
-    with about(data, labels, validation):
+    options.check_output(output, "kernel model", data, labels, features, validation, validation_labels)
+    training = mfjax.read(
+        data, levels=levels, labels=labels, property=property_name, unit=unit, forces=forces
+    )
+    held_out = validation and read_like(validation, training, validation_labels)
+    own = features and read_array(features)
+    with about(data, labels, features, validation):
         model = multifidelity.fit(
             training,
             method,
-            property=name,
+            property=property_name,
             descriptor=descriptor,
+            features=own,
             kernel=kernel,
             length_scale=length_scale,
             ridge=ridge,
             validation=held_out,
+            preset=preset,
             seed=seed,
         )
     model.save(output)

@@ -1,19 +1,23 @@
 """`mfjax label`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output, Seed, check_output
-from mfjax.errors import about
+from mfjax.cli.options import Auxbasis, Frames, GridLevel, Network, Output, Seed, check_output
+from mfjax.errors import MfjaxError, about
 
 
 def label(
     frames: Frames,
-    level: Annotated[
-        list[str], typer.Option(help="METHOD/BASIS[:COUNT], such as pbe/def2-svp:100. Repeatable.")
-    ],
     output: Output,
+    level: Annotated[
+        list[str] | None,
+        typer.Option(help="METHOD/BASIS[:COUNT], such as pbe/def2-svp:100, or network[:COUNT]. Repeatable."),
+    ] = None,
+    plan: Annotated[Path | None, typer.Option(help="Or the jobs that `mfjax plan` listed.")] = None,
+    network: Network = None,
     properties: Annotated[
         list[str] | None,
         typer.Option(
@@ -37,14 +41,19 @@ def label(
     """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
+    from mfjax.data.jobs import read_jobs
 
     # A stored dataset may be its own output, since labelling only adds to it.
-    check_output(output, "dataset")
+    check_output(output, "dataset", plan, network)
+    if (level is None) == (plan is None):
+        raise MfjaxError("Give either --level, such as pbe/def2-svp, or --plan.")
     data = mfjax.read(frames)
+    levels = read_jobs(plan, data) if plan else level or []
     with about(frames), progress_bar() as update:
         data = mfjax.label(
             data,
-            level,
+            levels,
+            network=network,
             properties=[name for names in properties or [] for name in names.split(",")],
             hamiltonian=hamiltonian,
             tda=tda,

@@ -14,6 +14,40 @@ Table = Annotated[
     Path | None,
     typer.Option("--labels", help="A CSV table of labels, joined by its id column or row by row."),
 ]
+Levels = Annotated[
+    str | None,
+    typer.Option(help="CHEAP,...,TARGET: keys, columns or stored levels.  [default: all that are stored]"),
+]
+Property = Annotated[str | None, typer.Option("--property", help="What the labels are.  [default: energy]")]
+Unit = Annotated[
+    str | None, typer.Option(help="The unit of labels in a text file. Stored labels are converted to it.")
+]
+Costs = Annotated[
+    str | None, typer.Option(help="Seconds per job at each level, with commas.  [default: those recorded]")
+]
+Descriptor = Annotated[
+    str | None,
+    typer.Option(
+        help="local, inverse-distances, slatm, bag-of-bonds, coulomb or sorted-coulomb.  "
+        "[default: inverse-distances for one molecule, and else local]"
+    ),
+]
+Features = Annotated[
+    Path | None, typer.Option(help="An .npy array with a row of your own features for each frame.")
+]
+Kernel = Annotated[
+    str | None, typer.Option(help="gaussian, matern or laplacian.  [default: chosen from the data]")
+]
+Tuned = Annotated[float | None, typer.Option(help="[default: chosen from the data]")]
+Validation = Annotated[
+    Path | None,
+    typer.Option(
+        help="Labelled frames that weigh the sub-models of the o- methods.  [default: leave-one-out]"
+    ),
+]
+ValidationTable = Annotated[Path | None, typer.Option(help="As --labels, for the validation frames.")]
+Preset = Annotated[str | None, typer.Option(help="'paper' for the recipe of Vinod and Zaspel.")]
+Network = Annotated[Path | None, typer.Option(help="The Hamiltonian network behind the level 'network'.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides every random choice.")]
 GridLevel = Annotated[int | None, typer.Option(help="PySCF's integration grid, 0 to 9.  [default: 3]")]
 Auxbasis = Annotated[
@@ -22,6 +56,13 @@ Auxbasis = Annotated[
         help="The density-fitting basis, or 'none' for exact integrals.  [default: def2-universal-jkfit]"
     ),
 ]
+
+
+def numbers(text: str, option: str, separator: str = ",") -> list[float]:
+    try:
+        return [float(part) for part in text.split(separator)]
+    except ValueError as error:
+        raise MfjaxError(f"{option} has {text!r} where numbers separated by {separator!r} belong.") from error
 
 
 def check_output(output: Path, kind: str, *inputs: Path | None) -> None:

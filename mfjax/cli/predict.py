@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Frames, Output, Table, check_output
+from mfjax.cli.options import Features, Frames, Network, Output, Table, check_output
 from mfjax.errors import MfjaxError, about
 
 
@@ -14,19 +14,25 @@ def predict(
     frames: Frames,
     output: Output,
     labels: Table = None,
+    features: Features = None,
+    network: Network = None,
     extrapolate: Annotated[
         bool, typer.Option("--extrapolate", help="Predict even frames that are unlike the training frames.")
     ] = False,
 ) -> None:
-    """Write a CSV table of each frame's id and prediction. Δ models read the frames' baseline labels."""
+    """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
     import mfjax
     from mfjax import multifidelity
+    from mfjax.data.reading import read_array
     from mfjax.data.table import write_table
 
-    check_output(output, "table", model, frames, labels)
+    check_output(output, "table", model, frames, labels, features, network)
     fitted = multifidelity.load(model)
     if fitted.baseline is None:
         data = mfjax.read(frames)
+    elif network is not None:
+        with about(frames):
+            data = mfjax.label(mfjax.read(frames).without_labels(), fitted.baseline, network=network)
     else:
         try:
             data = mfjax.read(
@@ -39,10 +45,11 @@ def predict(
         except MfjaxError as error:
             raise MfjaxError(
                 f"{error} This {fitted.method} model needs each frame's {fitted.baseline} baseline value, "
-                "from the frames or from --labels."
+                "from the frames, --labels or --network."
             ) from error
-    with about(frames):
-        predictions = fitted.predict(data, extrapolate=extrapolate)
-    write_table(output, data.ids, prediction=predictions)
+    own = features and read_array(features)
+    with about(frames, features):
+        predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)
+    write_table(output, {"id": data.ids, "prediction": predictions, "std": std})
     unit = fitted.unit or "the unit of the labels"
     print(f"Wrote {len(data)} predictions at {fitted.target}, in {unit}, to {output}")

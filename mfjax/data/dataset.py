@@ -93,6 +93,8 @@ class Dataset(eqx.Module):
     def with_labels(self, name: str, labels: Labels, theory: Sequence[Level] = ()) -> "Dataset":
         """A copy that holds `labels` as the property `name`."""
         self._check_length(len(labels.values))
+        if labels.forces is not None and labels.forces.shape[2] != self.numbers.shape[1]:
+            raise MfjaxError(f"The forces must be padded with zeros to {self.numbers.shape[1]} atoms.")
         return replace(self, labels={**self.labels, name: labels}, theory=self._with_theory(theory))
 
     def without_labels(self) -> "Dataset":
@@ -169,7 +171,11 @@ class Dataset(eqx.Module):
             if isinstance(rows, slice)
             else np.asarray(jax.device_get(rows), None if np.size(rows) else int)
         )
-        index = np.atleast_1d(np.arange(len(self))[selection])
+        index = (
+            np.arange(*selection.indices(len(self)))
+            if isinstance(selection, slice)
+            else np.atleast_1d(np.arange(len(self))[selection])
+        )
         return Dataset(
             tuple(self.ids[row] for row in index),
             self.numbers[index],
@@ -186,6 +192,8 @@ class Dataset(eqx.Module):
         for name, labels in self.labels.items():
             counts = (f"{level} {n}" for level, n in zip(labels.levels, labels.mask.sum(axis=0), strict=True))
             lines.append(f"  {name} ({labels.unit or 'unit not stated'}): {', '.join(counts)}")
+            if labels.force_mask.any():
+                lines[-1] += f"; {labels.force_mask.sum()} with forces"
         lines += [f"  Fock matrices: {name} {m.mask.sum()}" for name, m in self.hamiltonians.items()]
         return "\n".join(lines)
 

@@ -1,6 +1,7 @@
 """Labels of a dataset: scalar properties by level, and ragged Fock matrices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import equinox as eqx
 import numpy as np
@@ -16,7 +17,8 @@ class Labels(eqx.Module):
     """One scalar property at several levels, with gaps.
 
     `values` is NaN wherever `mask` is false. `costs` holds the CPU seconds of the job behind each label,
-    and NaN where that is unknown. `unit` is None when the user did not state it.
+    and NaN where that is unknown. `unit` is None when the user did not state it. `forces`, if there are
+    any, are minus the labels' gradients in `unit` per Å, and NaN throughout for a label that has none.
     """
 
     values: Float[np.ndarray, "frames levels"]
@@ -25,6 +27,7 @@ class Labels(eqx.Module):
     levels: tuple[str, ...] = eqx.field(static=True)
     unit: str | None = eqx.field(static=True)
     definition: str = eqx.field(static=True)
+    forces: Float[np.ndarray, "frames levels atoms 3"] | None = None
 
     @classmethod
     def from_array(
@@ -35,8 +38,9 @@ class Labels(eqx.Module):
         unit: str | None = None,
         costs: ArrayLike = np.nan,
         definition: str = "",
+        forces: ArrayLike | None = None,
     ) -> "Labels":
-        """Labels from a (frames, levels) array in which NaN marks a gap."""
+        """Labels from a (frames, levels) array in which NaN marks a gap, as it does in `forces`."""
         table = np.array(values, dtype=np.float64)
         if table.ndim != 2 or table.shape[1] != len(levels):
             raise MfjaxError(
@@ -49,7 +53,19 @@ class Labels(eqx.Module):
             raise MfjaxError(f"The label in row {row} at {levels[column]} is infinite. Leave it out.")
         mask = ~np.isnan(table)
         seconds = np.where(mask, np.asarray(costs, dtype=np.float64), np.nan)
-        return cls(table, mask, seconds, tuple(levels), unit_name(unit) if unit else None, definition)
+        unit = unit_name(unit) if unit else None
+        slopes = None if forces is None else _checked_forces(np.array(forces, np.float64), mask, levels)
+        return cls(table, mask, seconds, tuple(levels), unit, definition, slopes)
+
+    @property
+    def force_mask(self) -> Bool[np.ndarray, "frames levels"]:
+        return np.zeros_like(self.mask) if self.forces is None else ~np.isnan(self.forces[:, :, 0, 0])
+
+    def where(self, keep: Bool[np.ndarray, "frames levels"]) -> "Labels":
+        """The same labels, with gaps wherever `keep` is false."""
+        values, costs = (np.where(keep, part, np.nan) for part in (self.values, self.costs))
+        forces = None if self.forces is None else np.where(keep[:, :, None, None], self.forces, np.nan)
+        return replace(self, values=values, mask=self.mask & keep, costs=costs, forces=forces)
 
     def at(self, levels: Sequence[str]) -> "Labels":
         """The named levels alone, in the order given."""
@@ -65,19 +81,36 @@ class Labels(eqx.Module):
             unit=self.unit,
             costs=self.costs[:, found],
             definition=self.definition,
+            forces=None if self.forces is None else self.forces[:, found],
         )
 
     def to(self, unit: str) -> "Labels":
         """The same labels in `unit`. Labels that had no unit are declared to be in it."""
         factor = 1.0 if self.unit is None else unit_factor(self.unit, unit)
-        return Labels(
-            self.values * factor, self.mask, self.costs, self.levels, unit_name(unit), self.definition
-        )
+        forces = None if self.forces is None else self.forces * factor
+        return replace(self, values=self.values * factor, unit=unit_name(unit), forces=forces)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Labels":
-        return Labels(
-            self.values[rows], self.mask[rows], self.costs[rows], self.levels, self.unit, self.definition
+        forces = None if self.forces is None else self.forces[rows]
+        return replace(
+            self, values=self.values[rows], mask=self.mask[rows], costs=self.costs[rows], forces=forces
         )
+
+
+def _checked_forces(
+    forces: np.ndarray, mask: Bool[np.ndarray, "frames levels"], levels: Sequence[str]
+) -> Float[np.ndarray, "frames levels atoms 3"]:
+    if forces.ndim != 4 or (*forces.shape[:2], forces.shape[3]) != (*mask.shape, 3):
+        raise MfjaxError(f"Forces of shape {forces.shape} must be (frames, levels, atoms, 3).")
+    given = ~np.isnan(forces).all(axis=(2, 3))
+    for fault, cells in {
+        "are not all finite": given & ~np.isfinite(forces).all(axis=(2, 3)),
+        "belong to no label": given & ~mask,
+    }.items():
+        if cells.any():
+            row, column = np.argwhere(cells)[0]
+            raise MfjaxError(f"The forces in row {row} at {levels[column]} {fault}. Mend or remove them.")
+    return forces
 
 
 class Matrices(eqx.Module):

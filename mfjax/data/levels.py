@@ -32,13 +32,14 @@ class Level:
     """Everything that decides a computed label. Build one with `Level.parse`.
 
     `grid_level` is PySCF's, and None for methods without a grid. `auxbasis` is the density-fitting
-    basis, and None for exact integrals.
+    basis, and None for exact integrals. `network` is a digest of the weights behind the method "network".
     """
 
     method: str
     basis: str
     grid_level: int | None
     auxbasis: str | None
+    network: str | None = None
 
     @classmethod
     def parse(cls, name: str, *, grid_level: int | None = None, auxbasis: str | None = None) -> "Level":
@@ -72,4 +73,5 @@ class Level:
 
     def __str__(self) -> str:
         grid = [] if self.grid_level is None else [f"grid level {self.grid_level}"]
-        return f"{self.name} ({', '.join([*grid, self.auxbasis or 'exact integrals'])})"
+        weights = [f"weights {self.network}"] * bool(self.network)
+        return f"{self.name} ({', '.join([*grid, self.auxbasis or 'exact integrals', *weights])})"

@@ -69,6 +69,8 @@ def write_dataset(root: h5py.Group, data: Dataset) -> None:
             name=name, levels=json.dumps(labels.levels), unit=labels.unit or "", definition=labels.definition
         )
         group["values"], group["costs"] = labels.values, labels.costs
+        if labels.forces is not None:
+            group["forces"] = labels.forces
     for index, (name, matrices) in enumerate(data.hamiltonians.items()):
         triangles = map(matrices.triangle, np.flatnonzero(matrices.mask))
         _write_matrices(
@@ -85,6 +87,7 @@ def read_dataset(root: Any) -> Dataset:
             unit=group.attrs["unit"],
             costs=group["costs"][()],
             definition=group.attrs["definition"],
+            forces=group["forces"][()] if "forces" in group else None,
         )
         for group in _in_order(root["labels"])
     }

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from jaxtyping import Float
 from mfjax.data.files import replacing
 from mfjax.data.joining import join
 from mfjax.data.levels import find_name, name_key
-from mfjax.errors import MfjaxError
+from mfjax.errors import MfjaxError, MissingLevelError
 
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "none", "null", "-", "–", "—"}
 _NUMBER = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([de][+-]?\d+)?")
@@ -102,11 +103,17 @@ def read_table(
     return [header[column] for column in columns], padded[:-1] if rows is None else padded[rows]
 
 
-def write_table(path: str | Path, ids: Sequence[str], **columns: Float[np.ndarray, " frames"]) -> None:
-    """A row per frame. An id that a spreadsheet would run as a formula gets an apostrophe in front."""
-    cells = [f"'{name}" if _FORMULA.match(name) and _number(name) is None else name for name in ids]
+def write_table(path: str | Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
+    """A CSV file. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    table = pd.DataFrame(columns)
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(as_cell, na_action="ignore")
     with replacing(path) as draft:
-        pd.DataFrame({"id": cells, **columns}).to_csv(draft, index=False)
+        table.to_csv(draft, index=False)
+
+
+def as_cell(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) and _number(text) is None else text
 
 
 def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int:
@@ -122,7 +129,7 @@ def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int:
     scores = [sum(bool(pattern.search(line)) for pattern in patterns) for line in lines[:100]]
     if not max(scores):
         first = next((line for line in lines if line.strip()), "")
-        raise MfjaxError(
+        raise MissingLevelError(
             f"No column is named {levels[0]!r}; the table begins {first[:120]!r}. "
             "Name the levels as its header does, and save it as CSV in UTF-8."
         )
@@ -132,7 +139,7 @@ def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int:
 def _column(level: str, header: list[str]) -> int:
     index = find_name(level, header)
     if index is None:
-        raise MfjaxError(f"No column is named {level!r}. Choose from {', '.join(header)}.")
+        raise MissingLevelError(f"No column is named {level!r}. Choose from {', '.join(header)}.")
     if header.count(header[index]) > 1:
         raise MfjaxError(f"Two columns are named {level!r}. Rename or remove one.")
     return index

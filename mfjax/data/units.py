@@ -1,5 +1,7 @@
 """The units that labels may carry."""
 
+import re
+
 from ase import units
 
 from mfjax.data.levels import name_key
@@ -29,6 +31,21 @@ _SPELLINGS = {name_key(name): name for name in _UNITS} | {
 def unit_name(unit: str) -> str:
     """The standard spelling of a unit that can be converted. Any other unit is kept as written."""
     return _SPELLINGS.get(name_key(unit), unit.strip())
+
+
+def parse_seconds(text: str) -> float:
+    """A duration such as 5000, 90min, 12h or 3 days."""
+    found = re.fullmatch(
+        r"(\d+\.?\d*(?:e\+?\d+)?|\.\d+)\s*(s|sec|second|m|min|minute|h|hr|hour|d|day|)s?",
+        text.strip().lower(),
+    )
+    if not found:
+        raise MfjaxError(f"{text!r} is not a duration. Write it like 5000, 90min, 12h or 3d.")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+
+
+def is_energy(unit: str | None) -> bool:
+    return _UNITS.get(unit or "", ("",))[0] == "energy"
 
 
 def unit_factor(source: str, target: str) -> float:

@@ -18,7 +18,7 @@ from jaxtyping import Float
 from mfjax.data.dataset import Dataset
 from mfjax.data.levels import find_name
 from mfjax.data.table import parse_numbers
-from mfjax.errors import MfjaxError
+from mfjax.errors import MfjaxError, MissingLevelError
 
 # A cell is a mere box when the molecule stays this many Å from its periodic images.
 _VACUUM = 4.0
@@ -29,11 +29,12 @@ _PAIR = re.compile(r"""([^\s="']+|"[^"]*")\s*=\s*(?![^\s="']+\s*=)("[^"]*"|'[^']
 
 @dataclass(frozen=True)
 class Frames:
-    """Structures, their comment lines, and the key=value text on those."""
+    """Structures, their comment lines, the key=value text on those, and their per-atom forces by name."""
 
     data: Dataset
     keys: list[dict[str, str]]
     comments: list[str]
+    vectors: list[dict[str, Float[np.ndarray, "_atoms 3"]]]
 
     @property
     def names(self) -> list[Sequence[str]]:
@@ -46,7 +47,7 @@ class Frames:
         found = [_look_up(keys, level) for keys in self.keys]
         if not any(found):
             names = ", ".join(dict.fromkeys(name for keys in self.keys for name in keys)) or "none"
-            raise MfjaxError(
+            raise MissingLevelError(
                 f"No frame has the key {level!r}. "
                 f"Choose from the file's keys ({names}), or give a table of labels."
             )
@@ -54,10 +55,25 @@ class Frames:
         places = [f"frame {frame}, key {name}" for frame in self.data.ids]
         return name, parse_numbers([pair[1] if pair else "" for pair in found], places)
 
+    def forces(self, levels: Sequence[str]) -> Float[np.ndarray, "frames levels atoms 3"]:
+        """Each level's forces, NaN in frames that lack them. Only a lone level's may be called `forces`."""
+        forces = np.full((len(self.data), len(levels), *self.data.positions.shape[1:]), np.nan)
+        for column, level in enumerate(levels):
+            stem = re.sub("energy", "", level, flags=re.I)
+            names = [f"{stem}forces", f"forces{stem}", *["forces"] * (len(levels) == 1)]
+            for row, vectors in enumerate(self.vectors):
+                if pair := next(filter(None, (_look_up(vectors, name) for name in names)), None):
+                    forces[row, column] = np.pad(pair[1], [(0, forces.shape[2] - len(pair[1])), (0, 0)])
+        if np.isnan(forces).all():
+            raise MfjaxError(
+                f"No frame has forces. Name their columns LEVEL_forces, as in {levels[-1]}_forces."
+            )
+        return forces
+
 
 def read_frames(path: Path) -> Frames:
     """Every frame of an xyz or extxyz file, with the `id`, `charge` and `multiplicity` keys honoured."""
-    numbers, positions, keys, comments, charges, spins = [], [], [], [], [], []
+    numbers, positions, keys, comments, charges, spins, vectors = [], [], [], [], [], [], []
     for row, (line_number, lines) in enumerate(_split_frames(path)):
         # The values stay text, since ASE would turn the id 007 into the number 7.
         pairs = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in _PAIR.findall(lines[1])}
@@ -81,11 +97,12 @@ def read_frames(path: Path) -> Frames:
         comments.append(lines[1].strip())
         charges.append(charge)
         spins.append(spin)
+        arrays = atoms.arrays | (atoms.calc.results if atoms.calc else {})
+        vectors.append({k: v for k, v in arrays.items() if "forces" in k.lower() and np.shape(v)[1:] == (3,)})
     found = [_look_up(pairs, "id") for pairs in keys]
     ids = [pair[1] if pair else str(row) for row, pair in enumerate(found)]
-    return Frames(
-        Dataset.from_frames(numbers, positions, ids=ids, charges=charges, spins=spins), keys, comments
-    )
+    data = Dataset.from_frames(numbers, positions, ids=ids, charges=charges, spins=spins)
+    return Frames(data, keys, comments, vectors)
 
 
 def _split_frames(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -120,7 +137,7 @@ def _geometry_keys(comment: str) -> dict[str, Any]:
     return parsed
 
 
-def _look_up(pairs: dict[str, str], name: str) -> tuple[str, str] | None:
+def _look_up(pairs: dict[str, Any], name: str) -> tuple[str, Any] | None:
     index = find_name(name, list(pairs))
     return None if index is None else list(pairs.items())[index]
 

@@ -32,7 +32,7 @@ DEFAULT_MINUTES = 5.0
 METHODS = ("replay", "paper")
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
-_PAPERS_FINE_TUNING_RATE = 1.5e-3  # the response of the Fock matrix makes its gradient noisier
+_PAPERS_FINE_TUNING_RATE = 5e-4  # the response of the Fock matrix makes its gradient noisier
 _MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough to repay an update
 
 

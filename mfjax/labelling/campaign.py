@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import joblib
@@ -15,6 +15,7 @@ from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import start_worker, worth_compiling
 from mfjax.labelling.job import Job, run_job
 from mfjax.labelling.ledger import Ledger
+from mfjax.labelling.networks import METHOD, NetworkFile
 from mfjax.labelling.properties import HAMILTONIAN, parse_properties
 from mfjax.labelling.requests import check_request, parse_requests
 
@@ -24,8 +25,9 @@ _FAILURES_SHOWN = 5
 
 def label(
     data: Dataset,
-    levels: Sequence[str] | str,
+    levels: Sequence[str] | str | Mapping[str, Sequence[str]],
     *,
+    network: str | Path | None = None,
     properties: Sequence[str] | str = (),
     hamiltonian: bool = False,
     tda: bool = True,
@@ -43,7 +45,9 @@ def label(
 
     Args:
         levels: Each is `method/basis` or `method/basis:COUNT`. A count takes the first frames of one
-            shuffled order, so smaller subsets lie inside larger ones.
+            shuffled order, so smaller subsets lie inside larger ones. Or the ids of the frames by level,
+            as in `Plan.jobs`.
+        network: The file of a Hamiltonian network, whose energies are the level `network`.
         properties: Any of `electronic_dipole`, `excitation_1`, `excitation_2`, ... besides the energy.
         hamiltonian: Keep the Fock matrices of the HF and DFT levels.
         tda: Compute excitations in the Tamm-Dancoff approximation, or else by full linear response.
@@ -54,25 +58,39 @@ def label(
     if output is not None and Path(output).exists():
         data = _resumed(data, Path(output))
     wanted = tuple(parse_properties([properties] if isinstance(properties, str) else properties, tda))
-    counts = parse_requests(data, [levels] if isinstance(levels, str) else levels, grid_level, auxbasis)
-    keeps_fock = {level: hamiltonian and level.method not in CORRELATED_METHODS for level in counts}
+    order = np.arange(len(data)) if seed is None else np.random.default_rng(seed).permutation(len(data))
+    file, levels = (
+        None if network is None else NetworkFile.open(network),
+        [levels] if isinstance(levels, str) else levels,
+    )
+    chosen = parse_requests(data, levels, order.tolist(), grid_level, auxbasis, file)
+    keeps_fock = {
+        level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
+    }
     if hamiltonian and not any(keeps_fock.values()):
         raise MfjaxError("Only HF and DFT levels have a Fock matrix. Add one, or ask for no Hamiltonian.")
-    order = np.arange(len(data)) if seed is None else np.random.default_rng(seed).permutation(len(data))
-    for level, count in counts.items():
-        check_request(data[np.sort(order[:count])], level, wanted)
+    for level, rows in chosen.items():
+        if rows:
+            check_request(data[sorted(rows)], level, wanted)
+        if rows and file and level.network:
+            file.net.frames(data[sorted(rows)])
 
-    ledger = Ledger(data, list(counts), wanted)
+    ledger = Ledger(data, list(chosen), wanted)
     bare = Dataset(data.ids, data.numbers, data.positions, data.charges, data.spins, {}, {}, ())
-    workers, rank, todo = workers or joblib.cpu_count(), np.argsort(order), []
-    for level, count in counts.items():
-        rows = [row for row in order[:count].tolist() if ledger.lacks(row, level, keeps_fock[level])]
-        compiled = worth_compiling(bare[rows], level, wanted, workers).tolist()
-        todo += [(rank[row] / count, row, level, fast) for row, fast in zip(rows, compiled, strict=True)]
+    workers, todo = workers or joblib.cpu_count(), []
+    for level, rows in chosen.items():
+        places = {
+            row: i / len(rows) for i, row in enumerate(rows) if ledger.lacks(row, level, keeps_fock[level])
+        }
+        theory = file.net.level if file and level.network else level
+        compiled = worth_compiling(bare[list(places)], theory, wanted, workers).tolist()
+        todo += [
+            (place, row, level, fast) for (row, place), fast in zip(places.items(), compiled, strict=True)
+        ]
     # The levels advance together, so an interrupted campaign is still nested and the time left is steady.
     todo.sort(key=lambda entry: entry[0])
     jobs = (
-        Job(bare[row], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled)
+        Job(bare[row], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled, file)
         for _, row, level, compiled in todo
     )
     # Joblib shares the cores among its workers' BLAS and OpenMP threads.

@@ -16,6 +16,7 @@ from mfjax.data import Dataset, Level
 from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import compile_scf
+from mfjax.labelling.networks import NetworkFile
 from mfjax.labelling.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
 
 ENERGY_TOLERANCE = 1e-10
@@ -39,6 +40,7 @@ class Job:
     tda: bool
     max_cycles: int
     compiled: bool
+    network: NetworkFile | None
 
 
 @dataclass
@@ -67,6 +69,11 @@ def run_job(job: Job) -> Outcome:
         outcome.values[name], outcome.seconds[name] = value, time.process_time() - start
 
     try:
+        if job.network and job.level.network:
+            job.network.prepare(job.frame, job.compiled)
+            start = time.process_time()
+            keep(ENERGY.name, job.network.energy(job.frame, job.compiled))
+            return outcome
         mol = molecule(job.frame, 0, job.level.basis)
         solver = None
         if job.compiled:

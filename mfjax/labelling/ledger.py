@@ -77,4 +77,8 @@ def _widened(data: Dataset, wanted: Property, levels: Sequence[Level]) -> Labels
             )
     gaps = np.full((len(data), len(names) - len(old.levels)), np.nan)
     values, costs = np.hstack([old.values, gaps]), np.hstack([old.costs, gaps])
-    return Labels.from_array(values, names, unit=old.unit, costs=costs, definition=old.definition)
+    extra = [(0, 0), (0, gaps.shape[1]), (0, 0), (0, 0)]
+    forces = None if old.forces is None else np.pad(old.forces, extra, constant_values=np.nan)
+    return Labels.from_array(
+        values, names, unit=old.unit, costs=costs, definition=old.definition, forces=forces
+    )

@@ -1,7 +1,7 @@
 """What to compute: levels with their counts, checked before any job starts."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
 from pyscf.dft import libxc
@@ -9,36 +9,66 @@ from pyscf.lib.exceptions import BasisNotFoundError
 from pyscf.scf.dispersion import parse_dft
 
 from mfjax.data import Dataset, Level
-from mfjax.data.levels import CORRELATED_METHODS, find_name
+from mfjax.data.levels import CORRELATED_METHODS, find_name, name_key
 from mfjax.dft.meanfield import molecule
 from mfjax.errors import MfjaxError
+from mfjax.labelling.networks import METHOD, NetworkFile
 from mfjax.labelling.properties import ENERGY, Property
 
 
 def parse_requests(
-    data: Dataset, requests: Sequence[str], grid_level: int | None, auxbasis: str | None
-) -> dict[Level, int]:
-    """The number of frames to label at each level, from `method/basis[:COUNT]`."""
-    counts: dict[Level, int] = {}
+    data: Dataset,
+    requests: Sequence[str] | Mapping[str, Sequence[str]],
+    order: Sequence[int],
+    grid_level: int | None,
+    auxbasis: str | None,
+    network: NetworkFile | None,
+) -> dict[Level, list[int]]:
+    """The rows to label at each level: the first COUNT of `order`, or those of a plan."""
+    chosen: dict[Level, list[int]] = {}
     for request in requests:
         name, colon, count = request.partition(":")
         if colon and not (count.strip().isdecimal() and 1 <= int(count) <= len(data)):
             raise MfjaxError(
                 f"The count in {request!r} must be a whole number from 1 to the {len(data)} frames."
             )
-        level = Level.parse(name, grid_level=grid_level, auxbasis=auxbasis)
-        if find_name(level.name, [other.name for other in counts]) is not None:
+        known = data.level(name.strip())
+        if name_key(name.partition("/")[0]) == METHOD:
+            if network is None or name_key(name) not in (METHOD, name_key(network.level.name)):
+                raise MfjaxError(f"The level {name} needs its network. Give that file as --network.")
+            level = network.level
+        elif known and isinstance(requests, Mapping) and grid_level is None and auxbasis is None:
+            level = known  # a plan goes on with the settings of its pilot
+        else:
+            level = Level.parse(name, grid_level=grid_level, auxbasis=auxbasis)
+        if find_name(level.name, [other.name for other in chosen]) is not None:
             raise MfjaxError(f"The level {level.name} is listed twice. List it once.")
-        known = data.level(level.name)
-        counts[known if known and known.matches(level) else level] = int(count) if colon else len(data)
-    if not counts:
-        raise MfjaxError("Name at least one level, such as pbe/def2-svp.")
-    return counts
+        rows = (
+            _rows(data, requests[request])
+            if isinstance(requests, Mapping)
+            else order[: int(count or len(data))]
+        )
+        chosen[known if known and known.matches(level) else level] = list(rows)
+    if not chosen:
+        raise MfjaxError("There is nothing to label. Name at least one level, such as pbe/def2-svp.")
+    if network and network.level not in chosen and not isinstance(requests, Mapping):
+        raise MfjaxError("No level reads the network. Add the level network, or leave the file out.")
+    return chosen
+
+
+def _rows(data: Dataset, ids: Sequence[str]) -> list[int]:
+    places = {frame: row for row, frame in enumerate(data.ids)}
+    if strangers := [frame for frame in ids if frame not in places]:
+        raise MfjaxError(
+            f"The plan names the frame {strangers[0]!r}, which is not here. "
+            "Label the frames that it was made for."
+        )
+    return [places[frame] for frame in dict.fromkeys(ids)]
 
 
 def check_request(data: Dataset, level: Level, properties: Sequence[Property]) -> None:
     """Refuse now what would make the jobs for the frames in `data` fail one after another."""
-    if level.method in CORRELATED_METHODS:
+    if level.method in CORRELATED_METHODS or level.network:
         if beyond := [wanted.name for wanted in properties if wanted != ENERGY]:
             raise MfjaxError(f"{level.name} gives energies only. Ask for {beyond[0]} at an HF or DFT level.")
     else:

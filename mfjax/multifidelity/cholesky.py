@@ -51,12 +51,13 @@ class TiledCholesky(eqx.Module):
                 tiles[_at(j, j)] + jnp.diag(jnp.where(real[j], ridge, 1)), symmetrize_input=False
             )
             tiles = fori_loop(j + 1, count, divide, tiles.at[_at(j, j)].set(corner))
-            return tiles, jnp.minimum(state[1], jnp.diag(corner).min())
+            return tiles, state[1].at[j].set(jnp.diag(corner) ** 2)
 
         empty = jnp.zeros((count * (count + 1) // 2, tile, tile), features.dtype)
-        tiles, pivot = fori_loop(0, count, add_column, (empty, jnp.ones((), features.dtype)))
-        # A squared pivot is 1 less a sum of up to `size` terms. NaN, from a negative one, fails too.
-        return cls(tiles, pivot**2 > 4 * jnp.sqrt(size.astype(pivot.dtype)) * jnp.finfo(pivot.dtype).eps)
+        tiles, pivots = fori_loop(0, count, add_column, (empty, jnp.zeros(real.shape, features.dtype)))
+        # A pivot is an entry like the first less a sum of up to `size` terms. NaN fails too.
+        noise = 4 * jnp.sqrt(size.astype(pivots.dtype)) * jnp.finfo(pivots.dtype).eps * pivots[0, 0]
+        return cls(tiles, jnp.all(pivots > noise, where=real))
 
     @staticmethod
     def require_room(n_rows: int, n_features: int) -> None:

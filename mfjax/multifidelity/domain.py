@@ -3,14 +3,12 @@
 import equinox as eqx
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.composition import element_counts, formulas_of, states_of
-from mfjax.multifidelity.descriptors import Descriptor
-from mfjax.multifidelity.tiles import pad_rows
+from mfjax.multifidelity.composition import element_counts, fingerprints, formulas_of, states_of
 
 # A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
 _FEWEST_FORMULAS = 8
@@ -21,32 +19,34 @@ _REMEDY = f"Train on such frames too, remove this one, or {EXTRAPOLATE}."
 
 
 class Domain(eqx.Module):
-    """Training frames and their features, the latter padded to whole tiles.
+    """Training frames, and what queries are compared with.
 
-    `elements` are those of the whole training file, whichever levels its frames have.
+    `elements` are those of the whole training file, whichever levels its frames have. `kinds` pairs each
+    formula with its states. `clouds` holds, by formula, the mean fingerprint and the farthest from it.
     """
 
     frames: Dataset
     elements: Int[np.ndarray, " elements"]
-    descriptor: Descriptor
-    features: Float[Array, "padded d"]
     formulas: tuple[str, ...] = eqx.field(static=True)
+    kinds: frozenset[tuple[str, str]] = eqx.field(static=True)
     shortest: tuple[float, float]
+    clouds: dict[str, tuple[Float[np.ndarray, " _pairs"], float]]
 
     @classmethod
-    def of(cls, frames: Dataset, elements: Int[np.ndarray, " elements"], descriptor: Descriptor) -> "Domain":
-        features, shortest = pad_rows(descriptor.describe(frames), "edge"), _shortest_distances(frames)
+    def of(cls, frames: Dataset, elements: Int[np.ndarray, " elements"]) -> "Domain":
+        formulas, shortest, clouds = formulas_of(frames), _shortest_distances(frames), {}
+        for formula in np.unique(formulas).tolist():
+            if len(rows := np.flatnonzero(formulas == formula)) >= _FEWEST_FRAMES:
+                cloud = fingerprints(frames[rows], int(frames.n_atoms[rows[0]]))
+                centre = cloud.mean(axis=0)
+                clouds[formula] = centre, float(np.linalg.norm(cloud - centre[None], axis=1).max())
+        kinds = frozenset(zip(formulas.tolist(), states_of(frames).tolist(), strict=True))
         span = (np.fmin.reduce(shortest), np.fmax.reduce(shortest))
-        return cls(frames, elements, descriptor, features, tuple(formulas_of(frames).tolist()), span)
-
-    def covering(self, queries: Dataset) -> "Domain":
-        """The same domain, its features widened with zeros if a query needs more room."""
-        descriptor = self.descriptor.covering(self.frames, queries)
-        return self if descriptor == self.descriptor else Domain.of(self.frames, self.elements, descriptor)
+        return cls(frames, elements, tuple(formulas.tolist()), kinds, span, clouds)
 
     def check_composition(self, queries: Dataset) -> None:
         """Refuse unseen elements, molecules, sizes, charges and spins."""
-        formulas, states, known_states = formulas_of(queries), states_of(queries), states_of(self.frames)
+        formulas, states = formulas_of(queries), states_of(queries)
 
         def refuse(faulty: Bool[np.ndarray, " frames"], fault: str) -> None:
             if faulty.any():
@@ -58,7 +58,7 @@ class Domain(eqx.Module):
         symbols = ", ".join(chemical_symbols[element] for element in self.elements)
         foreign = element_counts(queries, self.elements).sum(axis=1) < queries.n_atoms
         refuse(foreign, f"has an element that the model has not seen; it knows {symbols}")
-        known = sorted(set(self.formulas))
+        known = sorted({formula for formula, _ in self.kinds})
         seen = np.isin(formulas, known)
         refuse(
             ~seen & (len(known) < _FEWEST_FORMULAS), f"is not among the model's molecules, {', '.join(known)}"
@@ -69,16 +69,15 @@ class Domain(eqx.Module):
             f"is far larger than the training frames, which have up to {atoms} atoms and {protons} protons",
         )
         # A new formula may have a state that many training formulas have.
-        pairs = set(zip(self.formulas, known_states, strict=True))
-        names, counts = np.unique([state for _, state in pairs], return_counts=True)
+        names, counts = np.unique([state for _, state in self.kinds], return_counts=True)
         familiar = np.where(
             seen,
-            [pair in pairs for pair in zip(formulas, states, strict=True)],
+            [pair in self.kinds for pair in zip(formulas, states, strict=True)],
             np.isin(states, names[counts >= _FEWEST_FORMULAS]),
         )
         refuse(~familiar, "has another charge or spin than the training frames")
 
-    def check_geometry(self, queries: Dataset, features: Float[np.ndarray, "frames d"]) -> None:
+    def check_geometry(self, queries: Dataset, atom_order: bool) -> None:
         """Refuse other units of length, other atom orders where they matter, and remote geometries."""
         shortest, (low, high) = _shortest_distances(queries), self.shortest
         odd = (shortest < 0.6 * low) | (shortest > 1.5 * high)
@@ -88,21 +87,19 @@ class Domain(eqx.Module):
                 f"apart, against {low:.2f} to {high:.2f} Å in training. Positions are in Å, not bohr. "
                 f"If they are right: {_REMEDY}"
             )
-        formulas, known = formulas_of(queries), np.array(self.formulas)
-        few_molecules = len(set(self.formulas)) < _FEWEST_FORMULAS
-        for formula in np.unique(formulas):
-            rows, peers = np.flatnonzero(formulas == formula), np.flatnonzero(known == formula)
-            if self.descriptor.reads_atom_order and len(peers) and few_molecules:
-                _check_atom_order(queries[rows], self.frames[peers])
-            if len(peers) >= _FEWEST_FRAMES:
-                cloud = np.asarray(self.features)[peers]
-                centre = cloud.mean(axis=0, keepdims=True)
-                radius = np.linalg.norm(cloud - centre, axis=1).max()
-                ratios = np.linalg.norm(features[rows] - centre, axis=1) / radius
-                if ratios.max() > 4:
+        formulas = formulas_of(queries)
+        for formula in np.unique(formulas).tolist():
+            alike = queries[formulas == formula]
+            if atom_order and len(self.kinds) < _FEWEST_FORMULAS and formula in self.formulas:
+                _check_atom_order(alike, self.frames[np.array(self.formulas) == formula][:256])
+            if formula in self.clouds:
+                centre, radius = self.clouds[formula]
+                distances = np.linalg.norm(fingerprints(alike, int(alike.n_atoms[0])) - centre[None], axis=1)
+                if distances.max() > 4 * radius:
                     raise MfjaxError(
-                        f"Frame {queries.ids[rows[ratios.argmax()]]} lies {ratios.max():.0f} times as far "
-                        f"from the mean {formula} as any training frame: perhaps another isomer. {_REMEDY}"
+                        f"Frame {alike.ids[distances.argmax()]} lies {distances.max() / radius:.0f} times "
+                        f"as far from the mean {formula} as any training frame: perhaps another isomer. "
+                        + _REMEDY
                     )
 
 
@@ -113,8 +110,7 @@ def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
     bond_lengths = (radii[:, None] + radii[None, :])[None]
     if (peers.numbers[:, :size] != numbers[None]).any():
         return
-    sample = peers.positions[:: max(len(peers) // 256, 1), :size]
-    bonds = _distances(sample).max(axis=0, keepdims=True) < 1.35 * bond_lengths
+    bonds = _distances(peers.positions[:, :size]).max(axis=0, keepdims=True) < 1.35 * bond_lengths
     # Bonds that do not join all the atoms are what several isomers happen to share.
     bonds &= connected_components(bonds[0])[0] == 1
     broken = bonds & (_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)

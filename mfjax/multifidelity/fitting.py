@@ -2,97 +2,106 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
-import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
+from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.data.reading import split_levels
 from mfjax.errors import MfjaxError, about, require_float64
+from mfjax.multifidelity import presets
 from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky
-from mfjax.multifidelity.coefficients import fit_coefficients, shrink_coefficients
-from mfjax.multifidelity.composition import elements_of
-from mfjax.multifidelity.descriptors import DESCRIPTORS
+from mfjax.multifidelity.composition import design_of, elements_of
+from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
 from mfjax.multifidelity.domain import Domain
-from mfjax.multifidelity.gaps import fill_gaps
-from mfjax.multifidelity.kernels import KERNELS
-from mfjax.multifidelity.methods import METHODS, Method
+from mfjax.multifidelity.learning import learn
+from mfjax.multifidelity.methods import METHODS
 from mfjax.multifidelity.model import Model
 from mfjax.multifidelity.offsets import Offset
+from mfjax.multifidelity.ordering import depths_of, sizes_of
+from mfjax.multifidelity.problem import Problem
 from mfjax.multifidelity.record import Record
-from mfjax.multifidelity.regression import BLOCK, evaluate, regress
-from mfjax.multifidelity.training import Table, select, validation_table
-from mfjax.multifidelity.tuning import Setting, tune
+from mfjax.multifidelity.rows import Rows, checked_features
+from mfjax.multifidelity.slopes import force_rows
+from mfjax.multifidelity.training import Table, bare, chosen_labels, select, validation_labels
 
 
 def fit(
     data: Dataset,
-    method: str = "mfml",
+    method: str | None = None,
     *,
     property: str | None = None,
     levels: Sequence[str] | str | None = None,
     descriptor: str | None = None,
+    features: ArrayLike | None = None,
     kernel: str | None = None,
     length_scale: float | None = None,
     ridge: float | None = None,
     validation: Dataset | None = None,
     sizes: Sequence[int] | Int[np.ndarray, " levels"] | None = None,
+    preset: str | None = None,
     seed: int = 0,
 ) -> Model:
-    """Fit one of `METHODS` to one property of `data`.
+    """Fit one of `METHODS`, by default co-kriging, to one property of `data` and any forces that it has.
 
     Args:
         levels: Cheapest first and the target last; by default the data's own. `krr` reads the last alone,
             and `delta` the first and the last.
-        descriptor: One of `DESCRIPTORS`. The default ignores the order of the atoms.
-        kernel: One of `KERNELS`. None means Matérn if a length scale is given, and else the better of
-            Matérn and Laplacian.
-        length_scale: Chosen by leave-one-out error when None, as is `ridge`.
+        descriptor: One of `DESCRIPTORS`. The default suits the data and ignores the order of the atoms.
+        features: A row of your own for each frame, in place of a descriptor.
+        kernel: One of `KERNELS`. By default the better of those that suit the descriptor.
+        length_scale: Chosen by the labels' likelihood when None, as is `ridge`.
         validation: Frames on which the o- methods fit their coefficients. Without it they use leave-one-out
             predictions at the frames that have the target level. Other methods do not read it.
         sizes: Use only a nested draw of this many labels at each level.
+        preset: "paper" makes the defaults MFML, the Coulomb matrix, the paper's widths and constant offsets.
         seed: Decides that draw, and the rows on which the hyperparameters are tuned.
     """
     require_float64("A kernel model")
-    chosen = METHODS[choose("method", method, METHODS)]
-    kernel = kernel and choose("kernel", kernel, KERNELS)
-    descriptor = choose("descriptor", descriptor or "bag-of-bonds", DESCRIPTORS)
-    if not (length_scale is None or 0 < length_scale < np.inf) or not (ridge is None or 0 <= ridge < np.inf):
-        raise MfjaxError(
-            "The length scale must be positive and the ridge not negative. Omit them to tune them."
-        )
-    name = data.property_name(property)
-    labels = data.labels[name]
-    if levels is not None:
-        labels = labels.at(split_levels(levels) if isinstance(levels, str) else levels)
-    frames, elements = replace(data, labels={}, hamiltonians={}), elements_of(data)
+    name, paper = data.property_name(property), presets.is_paper(preset)
+    chosen = METHODS[choose("method", method or (presets.METHOD if paper else "cokriging"), METHODS)]
+    labels, frames, elements = chosen_labels(data, name, levels), bare(data), elements_of(data)
     validation = validation if chosen.optimised else None
-    layout = DESCRIPTORS[descriptor].covering(frames, *([validation] if validation else []))
-    given = select(frames, labels, chosen, layout, sizes, seed)
-    TiledCholesky.require_room(*given.features.shape)
-    held = None if validation is None else validation_table(validation, name, given, chosen, layout)
-    table = fill_gaps(given)
+    own = None if features is None else checked_features(features, len(data))
+    if own is not None and (descriptor or validation or labels.force_mask.any()):
+        raise MfjaxError(
+            "Features of your own go with no descriptor, validation set or forces. Leave those out."
+        )
+    if paper:
+        length_scale, ridge = presets.hyperparameters(name, length_scale, ridge)
+        descriptor = descriptor or presets.DESCRIPTOR
 
-    # The target is the cheapest learned level plus a step to each next one. Each term has its own offset.
-    values = table.labels.values
-    steps = np.diff(values, axis=1) if chosen.delta else np.diff(values, axis=1, prepend=0)
-    offsets = tuple(Offset.fit(table.frames, step, elements) for step in steps.T)
-    terms = steps - np.column_stack([offset(table.frames) for offset in offsets])
-    setting = tune(table.features, terms, kernel, length_scale, ridge)
-    weights, error, used_ridge = _combine(table, terms, offsets, chosen, setting, ridge is None, held)
+    table = select(frames, labels, chosen, sizes, seed, own)
+    held = None if validation is None else validation_labels(validation, name, table, chosen)
+    domain = Domain.of(table.frames, elements)
+    if validation is not None:
+        # A frame that the model would refuse as a query must not shape its coefficients.
+        with about("The validation set"):
+            domain.check_composition(validation)
+    if own is None:
+        rows, values = _rows(
+            table, descriptor_for(descriptor, table.frames, *([validation] if validation else []))
+        )
+    else:
+        rows, values = Rows(None, np.arange(len(table.rows)), None, own[table.rows]), table.labels.values
 
-    spread = float(np.nanmean(np.abs(terms.sum(axis=1))))
-    # The offsets saw the rows that were left out, which shrinks each error by about one less their leverage.
-    optimism = 1 - offsets[-1].leverage or np.nan
-    used = [part.labels for part in (given, held) if part is not None]
-    counts = Counter[str]()
+    def design(frames: Dataset) -> np.ndarray:
+        return design_of(frames, elements)[:, : 1 if paper else None]
+
+    is_value = (
+        np.ones(len(values), bool) if rows.displacements is None else ~rows.displacements.any(axis=(1, 2))
+    )
+    terms = design(table.frames)[rows.owners] * is_value[:, None]
+    problem = Problem(rows.features, values, terms, rows.owners, table.folds[rows.owners])
+    family = rows.family.given(kernel, length_scale, ridge)
+    points = validation and held and (rows.describe(validation, None), design(validation), held.values)
+    surrogate = learn(problem, chosen, family, points)
+
+    used, counts = [part for part in (table.labels, held) if part is not None], Counter[str]()
     for part in used:
         counts.update(dict(zip(part.levels, part.mask.sum(axis=0).tolist(), strict=True)))
     cost = float(sum(part.costs[part.mask].sum() for part in used))
-    omitted = {"kernel": kernel or length_scale, "length_scale": length_scale, "ridge": ridge}
     record = Record(
         method=chosen.name,
         property_name=name,
@@ -100,56 +109,30 @@ def fit(
         definition=labels.definition,
         levels=tuple(counts),
         counts=tuple(counts.values()),
-        n_validation=0 if held is None else len(held.frames),
-        n_estimated=int(table.labels.mask.sum() - given.labels.mask.sum()),
+        n_validation=0 if validation is None else len(validation),
+        n_estimated=int(sizes_of(table.labels.mask).sum() - table.labels.mask.sum()),
+        n_forces=int(table.labels.force_mask.sum()),
         cost=None if np.isnan(cost) else cost,
-        descriptor=descriptor,
-        kernel=setting.kernel,
-        length_scale=float(setting.length_scale),
-        ridge=float(used_ridge),
-        tuned=tuple(key for key, value in omitted.items() if value is None),
-        error=error / optimism,
-        spread=spread / optimism,
+        tuned=family.tuned,
     )
-    domain = Domain.of(table.frames, elements, layout.covering(table.frames))
-    baseline = Offset.fit(table.frames, values[:, 0], elements) if chosen.delta else None
-    model = Model(record, domain, weights, offsets, baseline)
+    baseline = (
+        Offset.fit(design_of(table.frames, elements), table.labels.values[:, 0]) if chosen.delta else None
+    )
+    model = Model(record, domain, rows, surrogate, baseline)
     if validation is not None:
-        # A frame that the model would refuse as a query must not have shaped its coefficients.
         with about("The validation set"):
             model.predict(validation)
-    if ridge is not None and error > 10 * spread + 1e-9 * np.nanmax(np.abs(steps)):
-        raise MfjaxError(
-            f"With the ridge {ridge:g}, the leave-one-out error ({error:.3g}) is far above that of the "
-            f"offsets alone ({spread:.3g}). Raise the ridge, or omit it to have it tuned."
-        )
     return model
 
 
-def _combine(
-    table: Table,
-    terms: Float[np.ndarray, "frames terms"],
-    offsets: tuple[Offset, ...],
-    method: Method,
-    setting: Setting,
-    may_raise_ridge: bool,
-    held: Table | None,
-) -> tuple[Float[np.ndarray, " frames"], float, float]:
-    """The one weight vector, its leave-one-out MAE at the target level, and the ridge that was used."""
-    level, subset = method.sub_models(len(table.sizes))
-    targets, sizes = terms.cumsum(axis=1)[:, level - level[0]], table.sizes[subset]
-    kernel, signs = KERNELS[setting.kernel](setting.length_scale), method.signs(len(table.sizes))
-    solved = regress(kernel, table.features, targets, sizes, setting.ridge, may_raise_ridge=may_raise_ridge)
-    rows = slice(min(BLOCK, sizes.min()))
-    left_out, truth = targets[rows] + solved.left_out_errors[rows], terms[rows].sum(axis=1)
-
-    coefficients, errors = signs, left_out @ signs - truth
-    if held is not None:
-        values = held.labels.values
-        wanted = values[:, -1] - method.delta * values[:, 0] - sum(offset(held.frames) for offset in offsets)
-        predicted = evaluate(kernel, held.features, table.features, solved.weights)
-        coefficients = np.asarray(fit_coefficients(*jax.device_put((predicted, wanted, signs, sizes))))
-        errors = left_out @ coefficients - truth
-    elif method.optimised:
-        coefficients, errors = shrink_coefficients(left_out, truth, signs)
-    return solved.weights @ coefficients, float(np.abs(errors).mean()), solved.ridge
+def _rows(table: Table, descriptor: Descriptor) -> tuple[Rows, np.ndarray]:
+    """A row for each frame and each component of its forces, each level's first, and their labels."""
+    owners, values, displacements = np.arange(len(table.rows)), table.labels.values, None
+    if table.labels.force_mask.any():
+        moved, motions, slopes = force_rows(table.frames, table.labels)
+        values = np.vstack([values, slopes])
+        order = np.argsort(-depths_of(~np.isnan(values)), kind="stable")
+        displacements = np.concatenate([np.zeros_like(table.frames.positions), motions])[order]
+        owners, values = np.concatenate([owners, moved])[order], values[order]
+    TiledCholesky.require_room(len(owners), 0)
+    return Rows.of(descriptor, table.frames, owners, displacements), values

@@ -1,36 +1,38 @@
-"""Nesting restored by estimating the cheaper labels that a frame lacks."""
+"""Nesting restored by estimating the cheaper labels that a row lacks."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from mfjax.multifidelity.composition import elements_of
-from mfjax.multifidelity.kernels import KERNELS
-from mfjax.multifidelity.offsets import Offset
+from mfjax.multifidelity.basis import Columns
+from mfjax.multifidelity.coefficients import innovations
+from mfjax.multifidelity.problem import Family, Problem
 from mfjax.multifidelity.regression import evaluate, regress
-from mfjax.multifidelity.training import Table
 from mfjax.multifidelity.tuning import tune
 
 
-def fill_gaps(table: Table) -> Table:
-    """Give each frame every level below its dearest, so that no expensive label goes unused.
+def fill_gaps(problem: Problem, family: Family) -> Problem:
+    """Give each row every level below its dearest, so that no expensive label goes unused.
 
-    A missing label becomes the frame's label one level down plus the learned step between the two. The
-    error of that estimate cancels at the frame itself, because the step above it takes up the difference.
+    A missing step is regressed on the row's cheaper steps, and the kernel learns what they leave. The error
+    of that estimate cancels at the row itself, because the step above it takes up the difference.
     """
-    values, frames, features = table.labels.values.copy(), table.frames, table.features
-    for level, size in enumerate(table.sizes):
-        known = table.labels.mask[:, level]
-        missing = np.flatnonzero(~known[:size])
-        if len(missing):
-            below = values[:, level - 1] if level else np.zeros(len(values))
-            estimate = below + Offset.fit(frames, values[:, level] - below, elements_of(frames))(frames)
-            rest = (values[:, level] - estimate)[known, None]
-            name, length_scale, ridge = tune(features[known], rest)
-            kernel = KERNELS[name](length_scale)
-            solved = regress(
-                kernel, features[known], rest, np.array([len(rest)]), ridge, may_raise_ridge=True
-            )
-            learned = evaluate(kernel, features[missing], features[known], solved.weights)
-            values[missing, level] = estimate[missing] + learned[:, 0]
-    return replace(table, labels=replace(table.labels, values=values, mask=~np.isnan(values)))
+    values, features = problem.values.copy(), problem.features
+    for level, size in enumerate(problem.sizes.tolist()):
+        known, missing = (np.flatnonzero(np.isnan(values[:size, level]) == gap) for gap in (False, True))
+        if not len(missing):
+            continue
+        columns, count = Columns(values[known, : level + 1], problem.design[known]), len(known)
+        steps = columns.table[:, : level + 1]
+        setting = tune(family, features[known], steps[:, -1:])
+        solved = regress(family, setting, features[known], steps, np.full(level + 1, count))
+        offsets = [columns.offset((step - 1, step), count) for step in range(level + 1)]
+        freedom = count - np.count_nonzero(columns.design[:, 0]) * max(offset.leverage for offset in offsets)
+        grams = np.tile(steps.T @ solved.weights, (level + 1, 1, 1))
+        mixture = innovations(grams, np.full(level + 1, freedom))[-1]
+        kernel = family.kernel(*setting[:2])
+        expected = evaluate(kernel, features[missing], features[known], solved.weights)
+        expected = expected + np.column_stack([offset(problem.design[missing]) for offset in offsets])
+        cheaper = np.diff(values[missing, :level], axis=1, prepend=0)
+        values[missing, level] = cheaper.sum(axis=1) + expected @ mixture - cheaper @ mixture[:-1]
+    return replace(problem, values=values)

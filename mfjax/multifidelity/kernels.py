@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 # Features whose absolute differences one fused loop adds up, before it writes the running sum.
@@ -17,12 +18,7 @@ def _as_float(value: ArrayLike) -> Array:
 
 
 class Kernel(eqx.Module):
-    """A positive definite kernel with k(x, x) = 1. A subclass supplies `matrix`."""
-
-    length_scale: Float[Array, ""] = eqx.field(converter=_as_float)
-
-    # SciPy's name for the distance that the length scale divides.
-    metric: ClassVar[Literal["euclidean", "cityblock"]] = "euclidean"
+    """A positive definite kernel. A subclass supplies `matrix`."""
 
     @abc.abstractmethod
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
@@ -31,22 +27,35 @@ class Kernel(eqx.Module):
     def __call__(self, x: Float[ArrayLike, " d"], y: Float[ArrayLike, " d"]) -> Float[Array, ""]:
         return self.matrix(jnp.atleast_2d(x), jnp.atleast_2d(y))[0, 0]
 
+    def points(self, x: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "points _width"]:
+        """The vectors within the rows of `x` whose distances the length scale divides."""
+        return x
 
-class Matern(Kernel):
+
+class Radial(Kernel):
+    """A function of the distance over the length scale, with k(x, x) = 1."""
+
+    length_scale: Float[Array, ""] = eqx.field(converter=_as_float)
+
+    # SciPy's name for that distance.
+    metric: ClassVar[Literal["euclidean", "cityblock"]] = "euclidean"
+
+
+class Matern(Radial):
     """Matérn 3/2: (1 + a) exp(-a), with a = √3 |x - y|₂ / σ."""
 
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
         return _matern(_squared_distances(jnp.asarray(x), jnp.asarray(y)) * (3 / self.length_scale**2))
 
 
-class Gaussian(Kernel):
+class Gaussian(Radial):
     """exp(-|x - y|₂² / 2σ²)."""
 
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
         return jnp.exp(_squared_distances(jnp.asarray(x), jnp.asarray(y)) * (-0.5 / self.length_scale**2))
 
 
-class Laplacian(Kernel):
+class Laplacian(Radial):
     """exp(-|x - y|₁ / σ). At a kink its derivative is the mean of the two one-sided ones."""
 
     metric: ClassVar[Literal["euclidean", "cityblock"]] = "cityblock"

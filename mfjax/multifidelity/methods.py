@@ -1,4 +1,4 @@
-"""The six methods, each a choice of sub-models."""
+"""The methods, each a choice of sub-models."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ class Method:
     multifidelity: bool = False  # learns the levels below the target as well
     delta: bool = False  # learns differences from the cheapest level, which each query must supply
     optimised: bool = False  # fits the sub-models' coefficients to a validation set
+    cokriging: bool = False  # regresses each step between levels on the cheaper steps
 
     def learned_levels(self, n_levels: int) -> range:
         """The columns that have a sub-model."""
@@ -32,8 +33,12 @@ class Method:
         """Arrays f and g: sub-model s learns level f[s] on the rows that have level g[s].
 
         Those with f = g come first and have the sign +1. The rest have g = f + 1 and the sign -1.
+        Co-kriging has every pair with f ≤ g.
         """
         levels = np.array(self.learned_levels(n_levels))
+        if self.cokriging:
+            subsets, learned = np.tril_indices(n_levels)
+            return learned, subsets
         return np.concatenate([levels, levels[:-1]]), np.concatenate([levels, levels[1:]])
 
     def signs(self, n_levels: int) -> Float[np.ndarray, " models"]:
@@ -59,5 +64,6 @@ METHODS = {
         Method("o-mfml", multifidelity=True, optimised=True),
         Method("mf-delta", multifidelity=True, delta=True),
         Method("o-mf-delta", multifidelity=True, delta=True, optimised=True),
+        Method("cokriging", multifidelity=True, cokriging=True),
     ]
 }

@@ -1,80 +1,150 @@
 """A fitted model: it predicts from frames, describes itself, and lives in one file."""
 
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Literal, overload
 
 import equinox as eqx
 import numpy as np
 from ase.data import chemical_symbols
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.data.files import create_file, open_file
-from mfjax.data.store import read_dataset, write_dataset
 from mfjax.errors import MfjaxError, about, require_float64
-from mfjax.multifidelity.descriptors import DESCRIPTORS
+from mfjax.multifidelity.composition import design_of, elements_of
+from mfjax.multifidelity.descriptors import name_of
 from mfjax.multifidelity.domain import EXTRAPOLATE, Domain
-from mfjax.multifidelity.kernels import KERNELS
+from mfjax.multifidelity.learning import Surrogate
 from mfjax.multifidelity.offsets import Offset
+from mfjax.multifidelity.potential import Potential, values_and_forces
 from mfjax.multifidelity.record import Record
-from mfjax.multifidelity.tiles import LARGEST_TILE, kernel_product, pad_rows
-from mfjax.multifidelity.training import labels_at
+from mfjax.multifidelity.rows import Rows, checked_features
+from mfjax.multifidelity.storage import Contents, read_model, write_model
+from mfjax.multifidelity.tiles import LARGEST_TILE
+from mfjax.multifidelity.training import bare, labels_at
 
-FORMAT_VERSION = 1
-_KIND = "kernel model"
+_FRAMES_PER_GRADIENT = 32
 
 
 class Model(eqx.Module):
     """Σ offsets + Σᵢ wᵢ k(query, xᵢ), to which a Δ method adds the query's baseline value.
 
-    `offsets` has one entry for the cheapest learned level and one for each step up from it.
-    `baseline_offset` is what a Δ model expects of a query's baseline value.
+    `baseline_offset` is what a Δ model expects of that value.
     """
 
     record: Record = eqx.field(static=True)
     domain: Domain
-    weights: Float[np.ndarray, " frames"]
-    offsets: tuple[Offset, ...]
+    rows: Rows
+    surrogate: Surrogate
     baseline_offset: Offset | None
 
-    def predict(self, data: Dataset, *, extrapolate: bool = False) -> Float[np.ndarray, " frames"]:
+    @overload
+    def predict(
+        self,
+        data: Dataset,
+        *,
+        return_std: Literal[False] = False,
+        features: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> np.ndarray: ...
+
+    @overload
+    def predict(
+        self,
+        data: Dataset,
+        *,
+        return_std: Literal[True],
+        features: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def predict(
+        self,
+        data: Dataset,
+        *,
+        return_std: bool = False,
+        features: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The target level's value for each frame, in the labels' unit, computed a tile at a time.
 
-        A frame unlike the training frames is refused, unless `extrapolate` is set.
+        With `return_std` it comes with a deviation, and 90% of errors lie within 1.645 of those. A model of
+        your own features needs the frames' `features`. A frame unlike the training frames is refused,
+        unless `extrapolate` is set.
         """
         require_float64("A kernel model")
-        if not len(data):
-            return np.zeros(0)
-        values = self._baseline_values(data, extrapolate)
-        frames = replace(data, labels={}, hamiltonians={})
-        chunks = [slice(start, start + LARGEST_TILE) for start in range(0, len(data), LARGEST_TILE)]
-        if not extrapolate:
+        if (features is None) == (self.rows.descriptor is None):
+            needs = "needs each frame's features" if features is None else "makes its own features: pass none"
+            raise MfjaxError(f"This model {needs}.")
+        own = None if features is None else checked_features(features, len(data), self.rows.features.shape[1])
+        results = np.zeros((1 + return_std, len(data)))
+        if len(data):
+            results[0], frames = self._baseline_values(data, extrapolate), bare(data)
+            chunks = [slice(start, start + LARGEST_TILE) for start in range(0, len(data), LARGEST_TILE)]
+            for chunk in [] if extrapolate else chunks:
+                self._check(frames[chunk])
+            rows = self.rows.covering(self.domain.frames, frames)
+            makers = [self.surrogate.mean, self.surrogate.std][: len(results)]
+            functions = [make(rows.features) for make in makers]
             for chunk in chunks:
-                self._check_composition(frames[chunk])
-        domain = self.domain.covering(frames)
-        kernel, weights = KERNELS[self.kernel](self.length_scale), pad_rows(self.weights[:, None])
-        for chunk in chunks:
-            part = frames[chunk]
-            features = domain.descriptor.describe(part)
-            if not extrapolate:
-                domain.check_geometry(part, features)
-            learned = kernel_product(kernel, pad_rows(features, "edge"), domain.features, weights)
-            offsets = sum(offset(part) for offset in self.offsets)
-            values[chunk] += np.asarray(learned)[: len(part), 0] + offsets
-        return values
+                part = frames[chunk]
+                described = rows.describe(part, None if own is None else own[chunk])
+                results[:, chunk] += [function(described, self._design(part)) for function in functions]
+        return (results[0], results[1]) if return_std else results[0]
 
-    def _check_composition(self, frames: Dataset) -> None:
-        """Refuse frames whose atoms, charge or spin the training labels do not cover."""
-        self.domain.check_composition(frames)
-        for level, offset in zip(self.record.levels[-len(self.offsets) :], self.offsets, strict=True):
-            doubtful = offset.doubt(frames) > 3 * np.nan_to_num(self.error)
+    def potential(self, frame: Dataset, *, extrapolate: bool = False) -> Potential:
+        """The prediction for the molecule in `frame`, as a pure function of its positions."""
+        if len(frame) != 1:
+            raise MfjaxError(f"A potential is that of one frame, and there are {len(frame)}. Pass data[row].")
+        return self._potential(frame, extrapolate, 0)
+
+    def forces(self, data: Dataset, *, extrapolate: bool = False) -> Float[np.ndarray, "frames atoms 3"]:
+        """Minus the gradient of each frame's prediction, in the labels' unit per Å. Padded atoms get zero."""
+        forces = np.zeros_like(data.positions)
+        if len(data):
+            whole = self._potential(data, extrapolate, slice(None))
+            for start in range(0, len(data), _FRAMES_PER_GRADIENT):
+                rows = np.arange(start, start + _FRAMES_PER_GRADIENT).clip(max=len(data) - 1)
+                part = Potential(
+                    whole.descriptor, whole.terms, whole.numbers[rows], whole.order[rows], whole.offset[rows]
+                )
+                forces[rows] = values_and_forces(part, data.positions[rows])[1]
+        return forces
+
+    def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
+        require_float64("A kernel model")
+        frames = bare(data)
+        if not extrapolate:
+            self._check(frames)
+        rows = self.rows.covering(self.domain.frames, frames)
+        if rows.descriptor is None or self.baseline:
+            raise MfjaxError(
+                "Forces need a model of geometries alone. Fit with a descriptor, and no Δ method."
+            )
+        offsets = np.sum([offset(self._design(frames)) for offset in self.surrogate.offsets], axis=0)
+        arrays = rows.descriptor.arranged(frames)[0], rows.descriptor.order(frames), offsets
+        return Potential(
+            rows.descriptor, self.surrogate.terms(rows.features), *(np.asarray(a[index]) for a in arrays)
+        )
+
+    def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
+        return design_of(frames, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
+
+    def _check(self, frames: Dataset) -> None:
+        """Refuse frames whose atoms, charge, spin or geometry the training labels do not cover."""
+        descriptor, offsets, design = self.rows.descriptor, self.surrogate.offsets, self._design(frames)
+        if descriptor is not None:
+            self.domain.check_composition(frames)
+        for level, offset in zip(self.record.levels[-len(offsets) :], offsets, strict=True):
+            doubtful = offset.doubt(design) > np.nan_to_num(np.fmax(3 * self.error, self.surrogate.spread))
             if doubtful.any():
                 raise MfjaxError(
                     f"The labels at {level} do not determine the offset for the composition of frame "
                     f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level, "
                     f"or {EXTRAPOLATE}."
                 )
+        if descriptor is not None:
+            self.domain.check_geometry(frames, descriptor.reads_atom_order)
 
     def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:
         offset, level = self.baseline_offset, self.record.levels[0]
@@ -84,30 +154,22 @@ class Model(eqx.Module):
             labels = labels_at(
                 data, self.property_name, [level], self.unit, self.record.definition, self.domain.frames
             )
-            values, expected = labels.values[:, 0], offset(data)
-            allowed = 20 * offset.spread + 100 * offset.doubt(data) + 1e-9 * np.abs(values)
+            values, design = labels.values[:, 0], design_of(data, self.domain.elements)
+            expected = offset(design)
+            allowed = 20 * offset.spread + 100 * offset.doubt(design) + 1e-9 * np.abs(values)
             odd = np.abs(values - expected) > allowed
-            odd &= np.isin(data.numbers, [0, *offset.elements]).all(axis=1)
+            odd &= np.isin(data.numbers, [0, *self.domain.elements]).all(axis=1)
             if odd.any() and not extrapolate:
                 raise MfjaxError(
                     f"Frame {data.ids[odd.argmax()]} has {values[odd.argmax()]:.6g}, where about "
                     f"{expected[odd.argmax()]:.6g} is expected. Check that job and the unit. "
                     f"If both are right, {EXTRAPOLATE}."
                 )
-        return values.copy()
+        return values
 
     def save(self, path: str | Path) -> None:
-        """Write one self-contained HDF5 file, which docs/multifidelity.md describes."""
-        with create_file(path, _KIND, FORMAT_VERSION) as file:
-            file.attrs["record"] = self.record.to_json()
-            write_dataset(file.create_group("frames"), self.domain.frames)
-            file.update(weights=self.weights, elements=self.domain.elements)
-            named = {f"offsets/{index}": offset for index, offset in enumerate(self.offsets)}
-            for name, offset in (named | {"baseline_offset": self.baseline_offset}).items():
-                if offset is not None:
-                    file.update(
-                        {f"{name}/{field.name}": getattr(offset, field.name) for field in fields(offset)}
-                    )
+        """Write one self-contained HDF5 file."""
+        write_model(path, Contents(self.record, self.domain, self.rows, self.surrogate, self.baseline_offset))
 
     @property
     def method(self) -> str:
@@ -141,40 +203,51 @@ class Model(eqx.Module):
         return self.record.cost
 
     @property
+    def descriptor(self) -> str | None:
+        """One of `DESCRIPTORS`, or None for features of your own."""
+        return self.rows.descriptor and name_of(self.rows.descriptor)
+
+    @property
     def kernel(self) -> str:
-        return self.record.kernel
+        return self.surrogate.expansions[0].setting.kernel
 
     @property
     def length_scale(self) -> float:
-        return self.record.length_scale
+        """That of the cheapest level, as is `ridge`. Co-kriging may give dearer levels their own."""
+        return self.surrogate.expansions[0].setting.length_scale
 
     @property
     def ridge(self) -> float:
-        return self.record.ridge
+        return self.surrogate.expansions[0].setting.ridge
 
     @property
     def error(self) -> float:
-        """The leave-one-out MAE at the target level. It is NaN when the offsets use up every target label."""
-        return self.record.error
+        """The cross-validated MAE at the target level. NaN when the offsets use up a level's labels."""
+        return self.surrogate.error
 
     def __repr__(self) -> str:
         record, unit = self.record, f" {self.unit}" if self.unit else ""
         formulas = sorted(set(self.domain.formulas))
-        symbols = ", ".join(chemical_symbols[number] for number in self.domain.descriptor.elements)
+        symbols = ", ".join(chemical_symbols[number] for number in elements_of(self.domain.frames))
         molecules = ", ".join(formulas) if len(formulas) < 6 else f"{len(formulas)} formulas with {symbols}"
-        tuned = ", ".join(record.tuned).replace("_", " ")
+        tuned, own = ", ".join(record.tuned).replace("_", " "), len(self.surrogate.expansions) - 1
+        needs = "geometries alone" if self.descriptor else "each frame's features"
         rows = {
-            "frames": f"{len(self.weights)} of {molecules}"
+            "frames": f"{len(self.domain.frames)} of {molecules}"
             + f", and {record.n_validation} for validation" * bool(record.n_validation),
             "labels": ", ".join(f"{level} {count}" for level, count in self.counts.items())
+            + f"; {record.n_forces} with forces" * bool(record.n_forces)
             + f"; {record.n_estimated} gaps were filled by estimates" * bool(record.n_estimated),
             "label cost": "not recorded" if self.cost is None else f"{self.cost:,.1f} CPU seconds",
-            "kernel": f"{self.kernel} on {record.descriptor}, length scale {self.length_scale:.4g}, "
-            f"ridge {self.ridge:.3g}" + f" (tuned: {tuned})" * bool(tuned),
+            "kernel": f"{self.kernel} on {self.descriptor or 'given features'}, length scale "
+            f"{self.length_scale:.4g}, ridge {self.ridge:.3g}"
+            + f" (tuned: {tuned})" * bool(tuned)
+            + f"; {own} of the dearer levels tuned apart" * bool(own),
             "error": "unknown, for lack of target labels"
             if np.isnan(self.error)
-            else f"{self.error:.3g}{unit} (leave-one-out MAE; offsets alone give {record.spread:.3g})",
-            "needs": f"each frame's value at {self.baseline}" if self.baseline else "geometries alone",
+            else f"{self.error:.3g}{unit} (cross-validated MAE; "
+            f"offsets alone give {self.surrogate.spread:.3g})",
+            "needs": f"each frame's value at {self.baseline}" if self.baseline else needs,
         }
         title = (
             f"{self.method} model of {self.property_name} at {self.target} ({self.unit or 'unit not stated'})"
@@ -185,19 +258,4 @@ class Model(eqx.Module):
 def load(path: str | Path) -> Model:
     """Open a model that `Model.save` wrote."""
     require_float64("A kernel model")
-    with open_file(path, _KIND, FORMAT_VERSION) as opened:
-        file: Any = opened
-        record = Record.from_json(file.attrs["record"])
-        frames = read_dataset(file["frames"])
-
-        def offset(name: str) -> Offset:
-            return Offset(**{field.name: file[name][field.name][()] for field in fields(Offset)})
-
-        descriptor = DESCRIPTORS[record.descriptor].covering(frames)
-        return Model(
-            record,
-            Domain.of(frames, file["elements"][()], descriptor),
-            file["weights"][()],
-            tuple(offset(f"offsets/{index}") for index in range(len(file["offsets"]))),
-            offset("baseline_offset") if "baseline_offset" in file else None,
-        )
+    return Model(*read_model(path))

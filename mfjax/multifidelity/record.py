@@ -1,16 +1,15 @@
-"""What a fitted model says about itself."""
+"""What a fitted model says about its labels."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Record:
-    """How a model was made. It is stored as JSON, so a new field needs a default.
+    """It is stored as JSON, so a new field needs a default.
 
     `counts` are the labels used at each of `levels`, `n_validation` frames included, and `cost` is their
-    CPU seconds. `error` is the leave-one-out MAE at the target level, and `spread` the MAE of offsets alone.
-    `n_estimated` counts the gaps that were filled. `tuned` names the hyperparameters that were chosen.
+    CPU seconds. `n_estimated` counts the gaps that were filled, and `n_forces` the labels with forces.
+    `tuned` names the hyperparameters that were chosen.
     """
 
     method: str
@@ -21,19 +20,6 @@ class Record:
     counts: tuple[int, ...]
     n_validation: int
     n_estimated: int
+    n_forces: int
     cost: float | None
-    descriptor: str
-    kernel: str
-    length_scale: float
-    ridge: float
     tuned: tuple[str, ...]
-    error: float
-    spread: float
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def from_json(cls, text: str) -> "Record":
-        stored = json.loads(text)
-        return cls(**stored | {name: tuple(stored[name]) for name in ("levels", "counts", "tuned")})

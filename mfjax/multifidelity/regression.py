@@ -1,4 +1,4 @@
-"""The core on host arrays, padded so that fits of any method and of similar size share one compilation."""
+"""The core on host arrays, padded so that fits of similar size share one compilation."""
 
 from typing import NamedTuple
 
@@ -7,59 +7,58 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.cholesky import TiledCholesky
 from mfjax.multifidelity.kernels import Kernel
+from mfjax.multifidelity.problem import Family, Setting
 from mfjax.multifidelity.submodels import solve_columns
 from mfjax.multifidelity.tiles import kernel_product, pad_rows
 
-# Tuning and the error estimate read this many leading rows, so their cost does not grow with the cube of all.
+# Tuning and error bars read this many leading rows, so their cost does not grow with the cube of all.
 BLOCK = 512
-_COLUMN_GRAIN = 12
+_COLUMN_GRAIN = 32
 
 
 class Regression(NamedTuple):
-    """`solve_columns` in NumPy, with the ridge that gave it."""
+    """`solve_columns` in NumPy, with the setting that gave it."""
 
     weights: np.ndarray
     left_out_errors: np.ndarray
-    ridge: float
-
-
-def try_regression(
-    kernel: Kernel,
-    features: Float[np.ndarray, "rows d"],
-    targets: Float[np.ndarray, "rows columns"],
-    sizes: Int[np.ndarray, " columns"],
-    ridge: float,
-) -> Regression | None:
-    """None when the ridge is too small for the factorisation."""
-    (n_rows, n_columns), extra = targets.shape, -len(sizes) % _COLUMN_GRAIN
-    padded = pad_rows(np.pad(targets, [(0, 0), (0, extra)]))
-    counts = jax.device_put(np.pad(sizes, (0, extra)))
-    *parts, ok = solve_columns(
-        kernel, pad_rows(features, "edge"), padded, counts, np.float64(ridge), min(len(padded), BLOCK)
-    )
-    weights, errors = (np.asarray(part)[:n_rows, :n_columns] for part in parts)
-    return Regression(weights, errors, ridge) if ok else None
+    factor: TiledCholesky
+    setting: Setting
 
 
 def regress(
-    kernel: Kernel,
+    family: Family,
+    setting: Setting,
     features: Float[np.ndarray, "rows d"],
     targets: Float[np.ndarray, "rows columns"],
     sizes: Int[np.ndarray, " columns"],
-    ridge: float,
     *,
-    may_raise_ridge: bool,
+    leave_out: bool = False,
 ) -> Regression:
-    """A ridge that was tuned on the leading block can be too small for all the rows, and is then raised."""
-    while (result := try_regression(kernel, features, targets, sizes, ridge)) is None:
-        if not may_raise_ridge or ridge > 1:
-            raise MfjaxError(
-                f"The kernel matrix cannot be factored with the ridge {ridge:g} and the length scale "
-                f"{float(kernel.length_scale):g}. Raise the ridge, or omit it to have it tuned."
-            )
-        ridge *= 100
-    return result
+    """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows."""
+    (n_rows, n_columns), extra = targets.shape, -len(sizes) % _COLUMN_GRAIN
+    x, y = pad_rows(features, "edge"), pad_rows(np.pad(targets, [(0, 0), (0, extra)]))
+    kernel, counts = family.kernel(*setting[:2]), jax.device_put(np.pad(sizes, (0, extra)))
+    while True:
+        solved = solve_columns(
+            kernel, x, y, counts, np.float64(setting.ridge), leave_out * min(len(y), BLOCK)
+        )
+        if solved.ok:
+            weights, errors = (np.asarray(part)[:n_rows, :n_columns] for part in solved[:2])
+            return Regression(weights, errors, solved.factor, setting)
+        del solved
+        setting = with_larger_ridge(family, setting)
+
+
+def with_larger_ridge(family: Family, setting: Setting) -> Setting:
+    """A ridge that was tuned on the leading block can be too small for all the rows. A given one is kept."""
+    if family.ridge is not None or setting.ridge > 1:
+        raise MfjaxError(
+            f"The kernel matrix cannot be factored with the ridge {setting.ridge:g} and the length scale "
+            f"{setting.length_scale:g}. Raise the ridge, or omit it to have it tuned."
+        )
+    return setting._replace(ridge=100 * setting.ridge)
 
 
 def evaluate(

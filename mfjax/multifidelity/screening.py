@@ -8,7 +8,7 @@ from jaxtyping import Float
 from mfjax.data import Dataset, Labels
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.composition import elements_of, formulas_of, states_of
+from mfjax.multifidelity.composition import design_of, elements_of, formulas_of, states_of
 from mfjax.multifidelity.offsets import Offset
 
 
@@ -41,10 +41,10 @@ def check_order(frames: Dataset, labels: Labels) -> None:
 
 def check_baseline(frames: Dataset, labels: Labels) -> None:
     """Refuse a frame from which a Δ method has nothing to subtract."""
-    gaps = ~labels.mask[:, 0]
+    gaps = ~labels.mask[:, 0] | (labels.force_mask.any(axis=1) & ~labels.force_mask[:, 0])
     if gaps.any():
         raise MfjaxError(
-            f"Frame {frames.ids[gaps.argmax()]} lacks the baseline level {labels.levels[0]} "
+            f"Frame {frames.ids[gaps.argmax()]} lacks the baseline level {labels.levels[0]}, or its forces "
             f"({gaps.sum()} such in all). Compute the missing labels, or use mfml, which estimates them."
         )
 
@@ -62,26 +62,26 @@ def check_states(frames: Dataset) -> None:
 
 def check_values(frames: Dataset, labels: Labels) -> None:
     """Refuse a failed job recorded as zero or as a wild number, and levels in different units."""
-    elements = elements_of(frames)
+    design = design_of(frames)
     for level, values in zip(labels.levels, labels.values.T, strict=True):
         zero = values == 0
         if zero.any() and (np.abs(values) > 0).any():
-            offset = Offset.fit(frames, np.where(zero, np.nan, values), elements)
+            offset = Offset.fit(design, np.where(zero, np.nan, values))
             # With too few values to measure a spread, their scatter or a hundredth of their size stands in.
-            scatter = np.nanmax(np.abs(values - offset(frames))[~zero])
+            scatter = np.nanmax(np.abs(values - offset(design))[~zero])
             spread = np.nan_to_num(offset.spread, nan=max(scatter, 0.01 * np.nanmax(np.abs(values))))
-            failed = zero & (np.abs(offset(frames)) > 10 * spread)
+            failed = zero & (np.abs(offset(design)) > 10 * spread)
             if failed.any():
                 raise MfjaxError(
                     f"Frame {frames.ids[failed.argmax()]} has the label 0 at {level}, where about "
-                    f"{offset(frames)[failed.argmax()]:.6g} is expected. If that job failed, leave its label "
+                    f"{offset(design)[failed.argmax()]:.6g} is expected. If that job failed, leave its label "
                     "empty. If the label is right, write it as 1e-12."
                 )
         _check_outliers(frames, values, level)
     for cheap, dear in pairwise(range(len(labels.levels))):
         pair, both = labels.values[:, [cheap, dear]], labels.mask[:, cheap] & labels.mask[:, dear]
         shared = np.where(both[:, None], pair, np.nan) if both.sum() >= 8 else pair
-        low, high = np.sort([Offset.fit(frames, column, elements).spread for column in shared.T])
+        low, high = np.sort([Offset.fit(design, column).spread for column in shared.T])
         # The closest common pair of units, eV and kcal/mol, differ by 23. Less than 1e-9 is rounding.
         if high > 12 * low and low > 1e-9 * np.nanmax(np.abs(shared)):
             raise MfjaxError(
@@ -92,14 +92,24 @@ def check_values(frames: Dataset, labels: Labels) -> None:
 
 def _check_outliers(frames: Dataset, values: Float[np.ndarray, " frames"], level: str) -> None:
     """Refuse a label that no distortion of a molecule explains, such as -999 or one in another unit."""
-    elements = elements_of(frames)
-    misses = np.abs(values - Offset.fit(frames, values, elements)(frames))
+    design = design_of(frames)
+    misses = np.abs(values - Offset.fit(design, values)(design))
     # The worst twentieth is set aside, since wild labels widen the spread that they are measured by.
-    offset = Offset.fit(frames, np.where(misses > np.nanquantile(misses, 0.95), np.nan, values), elements)
-    expected = offset(frames)
-    wild = (np.abs(values - expected) > 1000 * offset.spread) & (offset.doubt(frames) == 0)
+    offset = Offset.fit(design, np.where(misses > np.nanquantile(misses, 0.95), np.nan, values))
+    expected = offset(design)
+    wild = (np.abs(values - expected) > 1000 * offset.spread) & (offset.doubt(design) == 0)
     if wild.any() and offset.spread > 1e-9 * np.abs(expected).max():
         raise MfjaxError(
             f"Frame {frames.ids[wild.argmax()]} has the label {values[wild.argmax()]:.6g} at {level}, where "
             f"about {expected[wild.argmax()]:.6g} is expected. Check its unit, or leave it empty."
         )
+
+
+def check_like(known: Dataset, like: Labels, frames: Dataset, labels: Labels) -> None:
+    """Refuse further labels whose scale is not that of `like`, as in another unit."""
+    elements = elements_of(known)
+    for level, ours, theirs in zip(like.levels, like.values.T, labels.values.T, strict=True):
+        offset, design = Offset.fit(design_of(known), ours), design_of(frames, elements)
+        misses = np.abs(theirs - offset(design))[~np.isnan(theirs) & (offset.doubt(design) == 0)]
+        if len(misses) and np.median(misses) > 10 * offset.spread + 1e-9 * np.nanmax(np.abs(ours)):
+            raise MfjaxError(f"Its labels at {level} are far from the training labels. Check their unit.")

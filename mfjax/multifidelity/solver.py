@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from mfjax.errors import MfjaxError, require_float64
 from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky
-from mfjax.multifidelity.coefficients import fit_coefficients
+from mfjax.multifidelity.coefficients import fit_coefficients, innovations
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.methods import METHODS, Method
 from mfjax.multifidelity.submodels import solve_columns
@@ -149,7 +149,11 @@ def _solve(
     solved = solve_columns(kernel, features, targets.reshape(n_rows, -1), column_sizes, ridge)
 
     signs = jnp.asarray(method.signs(n_levels))
-    if validation is None:
+    if method.cokriging:
+        coefficients = jax.vmap(_cokriging, in_axes=(2, 2, None), out_axes=1)(
+            table, solved.weights.reshape(targets.shape), sizes
+        )
+    elif validation is None:
         coefficients = jnp.broadcast_to(signs[:, None], targets.shape[1:])
     else:
         points, wanted = validation
@@ -162,3 +166,15 @@ def _solve(
     ok = solved.ok & nested & jnp.isfinite(weights).all()
     weights = (weights * jnp.where(ok, 1, jnp.nan)).reshape(n_rows, *properties)
     return Predictor(kernel, features, weights, coefficients.reshape(-1, *properties), ok, method)
+
+
+def _cokriging(
+    labels: Float[Array, "rows levels"], weights: Float[Array, "rows models"], sizes: Int[Array, " levels"]
+) -> Float[Array, " models"]:
+    """The sub-models' coefficients. They learn levels, and a step is the difference of two."""
+    n_rows, count = labels.shape
+    subset, level = np.tril_indices(count)
+    steps = jnp.diff(jnp.where(jnp.arange(n_rows)[:, None] < sizes[None], labels, 0), axis=1, prepend=0)
+    by_level = jnp.zeros((n_rows, count, count)).at[:, subset, level].set(weights)
+    mixtures = innovations(jnp.einsum("ra,rgb->gab", steps, jnp.diff(by_level, axis=2, prepend=0)), sizes)
+    return -jnp.diff(mixtures, axis=1, append=0)[subset, level]

@@ -17,6 +17,7 @@ class SubModels(NamedTuple):
 
     weights: Array
     left_out_errors: Array
+    factor: TiledCholesky
     ok: Array
 
 
@@ -53,4 +54,4 @@ def solve_columns(
         # Without row i, a column predicts yᵢ - αᵢ / (A⁻¹)ᵢᵢ there, and (A⁻¹)ᵢᵢ = Σᵣ (L⁻¹)ᵣᵢ² over its rows.
         diagonals = (factor.forward(jnp.eye(len(features), n_left_out)) ** 2).T @ member.astype(float)
         errors = -errors / jnp.where(member[:n_left_out], diagonals, 1)
-    return SubModels(weights, errors, factor.ok & jnp.isfinite(weights).all())
+    return SubModels(weights, errors, factor, factor.ok & jnp.isfinite(weights).all())

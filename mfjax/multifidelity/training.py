@@ -1,44 +1,44 @@
-"""From a user's dataset to the ordered rows that a fit reads."""
+"""From a user's dataset to the ordered frames that a fit reads."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
+from mfjax.data.reading import split_levels
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import screening
-from mfjax.multifidelity.composition import elements_of, formulas_of
-from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.composition import design_of, geometry_keys
 from mfjax.multifidelity.methods import Method
 from mfjax.multifidelity.offsets import Offset
+from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order, sizes_of
 
 
 @dataclass(frozen=True)
 class Table:
-    """Frames with their features, and one property's labels at the levels that a method reads."""
+    """Frames with one property's labels, their rows in the user's dataset, and their folds."""
 
     frames: Dataset
-    features: Float[np.ndarray, "frames d"]
     labels: Labels
+    rows: Int[np.ndarray, " frames"]
+    folds: Int[np.ndarray, " frames"]
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Table":
-        return Table(self.frames[rows], self.features[rows], self.labels.take(rows))
+        return Table(self.frames[rows], self.labels.take(rows), self.rows[rows], self.folds[rows])
 
-    @property
-    def sizes(self) -> Int[np.ndarray, " levels"]:
-        """The frames that have each level or a dearer one."""
-        return (self.depths[:, None] > np.arange(len(self.labels.levels))[None]).sum(axis=0)
 
-    @property
-    def depths(self) -> Int[np.ndarray, " frames"]:
-        """Each frame's dearest level, counted from 1."""
-        return (self.labels.mask * np.arange(1, len(self.labels.levels) + 1)[None]).max(axis=1)
+def bare(data: Dataset) -> Dataset:
+    return replace(data, labels={}, hamiltonians={})
 
-    def keys(self) -> list[bytes]:
-        """Equal for frames that the descriptor cannot tell apart."""
-        return [row.tobytes() for row in np.round(self.features, 6) + 0.0]
+
+def chosen_labels(data: Dataset, name: str, levels: Sequence[str] | str | None) -> Labels:
+    """The property `name` at `levels`, or at all of its own."""
+    labels = data.labels[name]
+    return (
+        labels if levels is None else labels.at(split_levels(levels) if isinstance(levels, str) else levels)
+    )
 
 
 def labels_at(
@@ -73,55 +73,66 @@ def select(
     frames: Dataset,
     labels: Labels,
     method: Method,
-    descriptor: Descriptor,
     sizes: Sequence[int] | Int[np.ndarray, " levels"] | None,
     seed: int,
+    features: np.ndarray | None = None,
 ) -> Table:
-    """The screened labels that `method` reads, one row per distinct frame, each level's rows first."""
+    """The screened labels that `method` reads, one row per distinct frame, each level's rows first.
+
+    With the user's own `features`, those decide which frames are the same.
+    """
     used = method.used_levels(len(labels.levels))
     screening.check_order(frames, labels)
-    if sizes is not None and len(sizes) != len(labels.levels):
-        raise MfjaxError(f"There are {len(sizes)} sizes for {len(labels.levels)} levels. Give one for each.")
+    if sizes is not None and (len(sizes) != len(labels.levels) or np.mod(sizes, 1).any()):
+        raise MfjaxError(f"There are {len(labels.levels)} levels. Give whole sizes, one for each.")
     labels = labels.at([labels.levels[level] for level in used])
-    rows = np.flatnonzero(labels.mask.any(axis=1))
-    frames, labels = frames[rows], labels.take(rows)
-    screening.check_states(frames)
-    table = _merge_duplicates(Table(frames, descriptor.describe(frames), labels))
+    folds = folds_of(design_of(frames), labels.mask[:, -1])
+    table = Table(frames, labels, np.arange(len(frames)), folds).take(np.flatnonzero(labels.mask.any(axis=1)))
+    if features is None:
+        screening.check_states(table.frames)
+    keys = (
+        geometry_keys(table.frames) if features is None else [row.tobytes() for row in features[table.rows]]
+    )
+    table = _merge_duplicates(table, keys)
     if method.delta:
         screening.check_baseline(table.frames, table.labels)
     screening.check_values(table.frames, table.labels)
-    counts = table.sizes if sizes is None else np.array(sizes)[used]
-    table = _draw(_order(table, seed), counts)
+    available = sizes_of(table.labels.mask)
+    counts = available if sizes is None else np.array(sizes, int)[used]
+    if (np.diff(counts, append=1) > 0).any() or (counts > available).any():
+        raise MfjaxError(
+            f"The sizes {tuple(counts.tolist())} must be positive, never grow, and stay within "
+            f"{tuple(available.tolist())}."
+        )
+    order = nested_order(design_of(table.frames), depths_of(table.labels.mask), np.random.default_rng(seed))
     # A baseline label serves only on a frame that has a dearer one.
-    table = table.take(np.arange(counts[int(method.delta)]))
+    table = table.take(order[: counts[int(method.delta)]])
+    table = replace(table, labels=table.labels.where(np.arange(len(table.rows))[:, None] < counts[None]))
     scarce = table.labels.mask.sum(axis=0) < 2
     if scarce.any():
         raise MfjaxError(f"Fewer than two frames have {labels.levels[scarce.argmax()]}. Label several more.")
     return table
 
 
-def validation_table(
-    data: Dataset, name: str, training: Table, method: Method, descriptor: Descriptor
-) -> Table:
+def validation_labels(data: Dataset, name: str, training: Table, method: Method) -> Labels:
     """The target and any baseline labels of enough frames, none of which is a training frame."""
     levels = training.labels.levels[:1] * method.delta + training.labels.levels[-1:]
-    method.require_validation_points(len(data), len(training.sizes))
+    method.require_validation_points(len(data), len(training.labels.levels))
     with about("The validation set"):
         unit, definition = training.labels.unit, training.labels.definition
         labels = replace(labels_at(data, name, levels, unit, definition, training.frames), levels=levels)
-        frames = replace(data, labels={}, hamiltonians={})
-        screening.check_values(frames, labels)
-        table, seen = Table(frames, descriptor.describe(frames), labels), set(training.keys())
-        for frame, key in zip(frames.ids, table.keys(), strict=True):
+        screening.check_values(data, labels)
+        seen = set(geometry_keys(training.frames))
+        for frame, key in zip(data.ids, geometry_keys(bare(data)), strict=True):
             if key in seen:
                 raise MfjaxError(f"Frame {frame} is also a training frame. Remove it from one of the two.")
-    return table
+    return labels
 
 
-def _merge_duplicates(table: Table) -> Table:
+def _merge_duplicates(table: Table, keys: Sequence[Hashable]) -> Table:
     """One row per distinct frame, with the mean of its labels and the sum of their costs."""
-    first: dict[bytes, int] = {}
-    owners = np.array([first.setdefault(key, row) for row, key in enumerate(table.keys())])
+    first: dict[Hashable, int] = {}
+    owners = np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
     if len(first) == len(owners):
         return table
     labels, frames = table.labels, table.frames
@@ -135,7 +146,7 @@ def _merge_duplicates(table: Table) -> Table:
     means = totals / np.where(counts > 0, counts, np.nan)
     for level, values in enumerate(labels.values.T):
         conflicts = np.abs(values - means[owners, level])
-        spread = np.nan_to_num(Offset.fit(frames, values, elements_of(frames)).spread)
+        spread = np.nan_to_num(Offset.fit(design_of(frames), values).spread)
         # Two runs of one job may differ by their convergence thresholds.
         if np.nanmax(conflicts) > spread / 4 + 1e-7 * np.nanmax(np.abs(values)):
             twins = np.flatnonzero((owners == owners[np.nanargmax(conflicts)]) & labels.mask[:, level])
@@ -144,33 +155,11 @@ def _merge_duplicates(table: Table) -> Table:
                 f"Frames {frames.ids[low]} and {frames.ids[high]} have one geometry, but the labels "
                 f"{values[low]:.8g} and {values[high]:.8g} at {labels.levels[level]}. Remove the wrong one."
             )
-    merged = Labels.from_array(
-        means, labels.levels, unit=labels.unit, costs=costs, definition=labels.definition
-    )
-    return Table(frames, table.features, merged).take(np.array(list(first.values())))
-
-
-def _order(table: Table, seed: int) -> Table:
-    """Order the rows so that each level's come first, and else at random with the formulas evenly spread."""
-    random, depths = np.random.default_rng(seed), table.depths
-    groups = np.char.add(formulas_of(table.frames), np.char.mod(" %d", depths))
-    places = np.zeros(len(groups))
-    for group in np.unique(groups):
-        rows = np.flatnonzero(groups == group)
-        places[rows] = (random.permutation(len(rows)) + random.random()) / len(rows)
-    return table.take(np.lexsort((places, -depths)))
-
-
-def _draw(table: Table, sizes: Int[np.ndarray, " levels"]) -> Table:
-    """Keep the first sizes[f] labels of each level of an ordered table."""
-    if (np.diff(sizes, append=1) > 0).any() or (sizes > table.sizes).any():
-        raise MfjaxError(
-            f"The sizes {tuple(sizes.tolist())} must be positive, never grow, and stay within "
-            f"{tuple(table.sizes.tolist())}."
-        )
-    labels = table.labels
-    values = np.where(np.arange(len(labels.values))[:, None] < sizes[None], labels.values, np.nan)
-    kept = Labels.from_array(
-        values, labels.levels, unit=labels.unit, costs=labels.costs, definition=labels.definition
-    )
-    return Table(table.frames, table.features, kept)
+    forces = None if labels.forces is None else labels.forces.copy()
+    if forces is not None:
+        # A twin's forces hold for the first frame only if the two are placed and numbered alike.
+        alike = (frames.positions == frames.positions[owners]).all(axis=(1, 2))
+        rows, levels = np.nonzero(labels.force_mask & alike[:, None])
+        forces[owners[rows], levels] = forces[rows, levels]
+    merged = replace(labels, values=means, mask=counts > 0, costs=costs, forces=forces)
+    return replace(table, labels=merged).take(np.array(list(first.values())))

@@ -1,88 +1,128 @@
-"""Choosing the kernel, its length scale and the ridge by leave-one-out error on the training labels."""
+"""Choosing the kernel, its length scale and the ridge, by gradient descent on the labels' likelihood.
 
-from functools import cache
+With the amplitude at its best, minus the log likelihood per label is, but for a constant, the log of
+e = rms(L⁻¹y) · (Π Lᵢᵢ)^(1/n): the typical error in predicting each label from those before it. The terms of a
+model are independent, so the score is the log of their e added in quadrature.
+"""
+
+from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Bool, Float
+from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 
-from mfjax.multifidelity.kernels import KERNELS
-from mfjax.multifidelity.regression import BLOCK, try_regression
+from mfjax.multifidelity.kernels import KERNELS, Kernel
+from mfjax.multifidelity.problem import Family, Setting
+from mfjax.multifidelity.regression import BLOCK
+from mfjax.multifidelity.tiles import pad_rows
 
-# The search runs over log₂ of the length scale in median distances, and log₁₀ of the ridge.
-_GRID = ((-3, 0, 3, 6), (-11, -8, -5, -2))
-_LOWER, _UPPER = (-9, -12), (9, 1)
-# Leaving out one of fewer rows than this only measures extrapolation, so they get a plain interpolant.
-_FEWEST_ROWS, _PLAIN = 8, (1, -8)
-_MOVES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
-
-
-class Setting(NamedTuple):
-    """Hyperparameters, with `kernel` a key of `KERNELS`."""
-
-    kernel: str
-    length_scale: float
-    ridge: float
+# Length scales are in median distances, and ridges in units of the kernel's diagonal.
+_WIDTHS, _RIDGES = (0.5, 4.0), (1e-10, 1e-7, 1e-4, 1e-1)
+_BOUNDS = np.log([(2.0**-9, 2.0**9), (1e-11, 10)])
+# Fewer rows than this cannot tell noise from signal, so they get a plain interpolant.
+_FEWEST_ROWS, _PLAIN = 8, np.log([2.0, 1e-8])
+_MOST_EVALUATIONS = 16
+_FAILED = 1e3
+# A level gets hyperparameters of its own if they cut its e by a tenth and raise its log likelihood by 4.
+_LEAST_GAIN, _LEAST_EVIDENCE = 0.1, 4.0
 
 
 def tune(
-    features: Float[np.ndarray, "rows d"],
-    terms: Float[np.ndarray, "rows terms"],
-    kernel: str | None = None,
-    length_scale: float | None = None,
-    ridge: float | None = None,
+    family: Family, features: Float[np.ndarray, "rows d"], terms: Float[np.ndarray, "rows terms"]
 ) -> Setting:
-    """Fill in whatever is None. `terms` add up to the target, and each ends in NaN where it is unknown.
-
-    A length scale means something for one kernel only, so with one given the default kernel is Matérn.
-    """
-    if length_scale is not None and ridge is not None:
-        return Setting(kernel or "matern", length_scale, ridge)
-    names = (
-        [kernel]
-        if kernel
-        else ["matern"]
-        if length_scale or len(terms) < _FEWEST_ROWS
-        else ["matern", "laplacian"]
-    )
-    return min(_search(features[:BLOCK], terms[:BLOCK], name, length_scale, ridge) for name in names)[1]
+    """Fill in what `family` leaves open. `terms` add up to the target, and each ends in NaN where unknown."""
+    if family.length_scale and family.ridge is not None:
+        return Setting(family.names[0], family.length_scale, family.ridge)
+    if len(terms) < _FEWEST_ROWS:
+        return _Search(family, family.names[-1], features, terms).setting(_PLAIN)
+    searches = (_Search(family, name, features, terms) for name in family.names)
+    return min(search.descend(np.log(_WIDTHS)) for search in searches)[1]
 
 
-def _search(
-    features: Float[np.ndarray, "rows d"],
-    terms: Float[np.ndarray, "rows terms"],
-    kernel: str,
-    length_scale: float | None,
-    ridge: float | None,
-) -> tuple[float, Setting]:
-    """The best point of a coarse grid, refined by a compass search, and its score."""
-    kind, sizes = KERNELS[kernel], np.isfinite(terms).sum(axis=0)
-    sample = features[:: max(len(features) // 128, 1)]
-    median = (float(np.median(pdist(sample, kind.metric))) if len(sample) > 1 else 0) or 1.0
+def retune(
+    family: Family, shared: Setting, features: Float[np.ndarray, "rows d"], term: Float[np.ndarray, " rows"]
+) -> Setting:
+    """Hyperparameters for one term alone where they pay, and else `shared`."""
+    if (family.length_scale and family.ridge is not None) or len(term) < 2 * _FEWEST_ROWS:
+        return shared
+    search = _Search(family, shared.kernel, features, term[:, None])
+    start = np.log(np.array([shared.length_scale, max(shared.ridge, 1e-300)]) / search.units)
+    score, own = search.descend(start[:1])
+    gain = search.score(start)[0] - score
+    return own if gain > max(_LEAST_GAIN, _LEAST_EVIDENCE / min(len(term), BLOCK)) else shared
 
-    def setting(point: tuple[int, int]) -> Setting:
+
+class _Search:
+    """One kernel's score on the leading rows, at points (log length scale, log ridge) in `units`."""
+
+    def __init__(self, family: Family, name: str, features: np.ndarray, terms: np.ndarray) -> None:
+        features, terms = features[:BLOCK], terms[:BLOCK]
+        self.family, self.name, padded = family, name, pad_rows(features, "edge")
+        self.terms, self.member = pad_rows(np.nan_to_num(terms)), pad_rows(~np.isnan(terms))
+        self.gram = lru_cache(4)(lambda length_scale: _gram(family.kernel(name, length_scale), padded))
+        points = family.kernel(name, 1.0).points(features)
+        distances = pdist(points[:: max(len(points) // 128, 1)], KERNELS[name].metric)
+        median = float(np.median(distances)) if distances.any() else 0
+        self.units = np.array([median or 1.0, 1.0])
+        diagonal = np.diag(self.gram(self.setting(np.log([_WIDTHS[-1], 1])).length_scale)[0])
+        self.units[1] = diagonal[: len(features)].mean()
+
+    def setting(self, point: np.ndarray) -> Setting:
+        length_scale, ridge = (self.units * np.exp(point)).tolist()
+        given = self.family
         return Setting(
-            kernel, length_scale or median * 2.0 ** point[0], 10.0 ** point[1] if ridge is None else ridge
+            self.name, given.length_scale or length_scale, ridge if given.ridge is None else given.ridge
         )
 
-    @cache
-    def score(trial: Setting) -> float:
-        # The terms' mean absolute errors, added in quadrature. That reads every label of the block, where
-        # the error of the whole model would rest on the few target labels.
-        result = try_regression(kind(trial.length_scale), features, terms, sizes, trial.ridge)
-        return float(np.linalg.norm(np.abs(result.left_out_errors).sum(axis=0) / sizes)) if result else np.inf
+    def score(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The score and its gradient, which is zero along what the user gave."""
+        _, length_scale, ridge = self.setting(point)
+        value, slope = _score(
+            np.zeros(2), *self.gram(length_scale), np.float64(ridge), self.terms, self.member
+        )
+        if not (np.isfinite(value) and np.isfinite(slope).all()):
+            return _FAILED, np.zeros(2)
+        return float(value), np.asarray(slope) * [not self.family.length_scale, self.family.ridge is None]
 
-    if len(terms) < _FEWEST_ROWS:
-        return np.inf, setting(_PLAIN)
-    best = min(product(*_GRID), key=lambda point: score(setting(point)))
-    for step in (2, 1):
-        while True:
-            points = (np.array([best]) + step * _MOVES).clip([_LOWER], [_UPPER]).tolist()
-            nearby = min(((a, b) for a, b in points), key=lambda point: score(setting(point)))
-            # A gain below one per cent is noise.
-            if not score(setting(nearby)) < 0.99 * score(setting(best)):
-                break
-            best = nearby
-    return score(setting(best)), setting(best)
+    def descend(self, widths: np.ndarray) -> tuple[float, Setting]:
+        """The least score, from the best of a few starting points, and its setting."""
+        start = min(map(np.array, product(widths, np.log(_RIDGES))), key=lambda point: self.score(point)[0])
+        # The score is a logarithm, so a small slope is a small relative gain. L-BFGS would stop by its size.
+        options = {"maxfun": _MOST_EVALUATIONS, "ftol": 1e-5, "gtol": 4e-3}
+        found = minimize(self.score, start, jac=True, method="L-BFGS-B", bounds=_BOUNDS, options=options)
+        return float(found.fun), self.setting(found.x)
+
+
+@jax.jit
+def _gram(kernel: Kernel, x: Float[Array, "rows d"]) -> tuple[Array, Array]:
+    """The kernel matrix and its derivative in the log of the length scale, a kernel's only real leaf."""
+
+    def matrix(shift: Array) -> Array:
+        stretched = jax.tree.map(
+            lambda leaf: leaf * jnp.exp(shift) if leaf.dtype == x.dtype else leaf, kernel
+        )
+        return stretched.matrix(x, x)
+
+    return jax.jvp(matrix, (jnp.zeros(()),), (jnp.ones(()),))
+
+
+@jax.jit
+@jax.value_and_grad
+def _score(
+    shifts: Float[Array, " 2"],
+    gram: Float[Array, "rows rows"],
+    slope: Float[Array, "rows rows"],
+    ridge: Float[Array, ""],
+    terms: Float[Array, "rows terms"],
+    member: Bool[Array, "rows terms"],
+) -> Float[Array, ""]:
+    real, counts = member.any(axis=1), member.sum(axis=0)
+    matrix = jnp.where(real[:, None] & real[None, :], gram + shifts[0] * slope, 0)
+    factor = jnp.linalg.cholesky(matrix + jnp.diag(jnp.where(real, ridge * jnp.exp(shifts[1]), 1)))
+    squares = (member * jax.scipy.linalg.solve_triangular(factor, terms, lower=True) ** 2).sum(axis=0)
+    logs = jnp.log(squares / counts + 1e-300) + 2 * (jnp.log(jnp.diag(factor)) @ member) / counts
+    return jax.nn.logsumexp(logs) / 2

@@ -24,11 +24,9 @@ def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
         return mfjax.example(name)[48:62] if name == "water" else mfjax.example(name)
 
     monkeypatch.setattr(demo, "example", few_frames)
-    monkeypatch.setattr(
-        demo.multifidelity, "fit", partial(demo.multifidelity.fit, length_scale=30.0, ridge=1e-8)
-    )
-    for module in (demo, report):
-        monkeypatch.setattr(module, "TARGET_SIZES", (12,))
+    quick = {"descriptor": "coulomb", "length_scale": 30.0, "ridge": 1e-8, "draws": 2}
+    monkeypatch.setattr(demo.multifidelity, "curves", partial(demo.multifidelity.curves, **quick))
+    monkeypatch.setattr(demo, "TARGET_SIZES", (3, 6))
     train = demo.hamiltonian.train
     monkeypatch.setattr(
         demo.hamiltonian, "train", lambda steps=3, minutes=None, **rest: train(steps=steps, **rest)
@@ -37,8 +35,8 @@ def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     monkeypatch.setattr(report, "_training", lambda water: drawn.append(draw(water)) or drawn[0])
     printed = run("demo -o out")
     page = Path("out/report.html").read_text("utf-8")
-    numbers = re.findall(r"<td>([\d.,]+)</td>", page)
-    assert len(numbers) > 50
+    numbers = re.findall(r"<td>([\d.,]+)[< ]", page)
+    assert len(numbers) > 40
     assert set(numbers) <= set(printed.split())
     assert page.count("<img") == 2
     assert len(drawn[0].axes[0].lines[0].get_ydata()) > 0

@@ -40,14 +40,17 @@ def files(run):
 FIT = "fit train.xyz --labels train.csv --levels cheap,dear --unit eV"
 
 
-@pytest.mark.parametrize("method", ["mfml", "o-mfml", "delta"])
+@pytest.mark.parametrize("method", ["cokriging", "o-mfml", "delta"])
 def test_fit_then_predict(run, files, method):
     assert method in run(f"{FIT} --method {method} -o model.h5")
     assert "eV" in run("predict model.h5 new.xyz --labels new.csv -o out.csv")
     table = pd.read_csv("out.csv", dtype={"id": str})
-    assert list(table) == ["id", "prediction"]
+    assert list(table) == ["id", "prediction", "std"]
     assert list(table["id"]) == ["'=1+1", "007", "-3"]
     np.testing.assert_allclose(table["prediction"], dear(QUERIES), atol=0.01)
+    assert (np.abs(table["prediction"] - dear(QUERIES)) < 10 * table["std"]).all() and table[
+        "std"
+    ].max() < 0.01
 
 
 def test_a_validation_file_needs_only_the_levels_that_are_read(run, files):
@@ -84,9 +87,10 @@ def test_refusals(run, files, line, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_a_new_process_turns_float64_on_and_loads_neither_pyscf_nor_flax(run, files, monkeypatch):
+def test_a_new_process_turns_float64_on_reuses_compilations_and_loads_no_pyscf(run, files, monkeypatch):
     run(f"{FIT} -o model.h5")
-    monkeypatch.delenv("JAX_ENABLE_X64")
+    for name in ("JAX_ENABLE_X64", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"):
+        monkeypatch.delenv(name)
     command = [
         sys.executable,
         "-X",
@@ -99,7 +103,12 @@ def test_a_new_process_turns_float64_on_and_loads_neither_pyscf_nor_flax(run, fi
         "-o",
         "out.csv",
     ]
-    imports = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "compiled")
+    monkeypatch.setenv("JAX_EXPLAIN_CACHE_MISSES", "1")
+    first, imports = (
+        subprocess.run(command, check=True, capture_output=True, text=True).stderr for _ in range(2)
+    )
+    assert "PERSISTENT COMPILATION CACHE MISS" in first and "PERSISTENT COMPILATION CACHE MISS" not in imports
     assert "equinox" in imports and "pyscf" not in imports and "flax" not in imports
     expected = mfjax.multifidelity.load("model.h5").predict(mfjax.read("new.xyz"))
     np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], expected, atol=1e-8, rtol=0)

@@ -115,3 +115,22 @@ def test_public_files_read_as_ase_reads_them(shared_data):
     assert len(data) == 700
     np.testing.assert_array_equal(data.frame(699)[1], last.positions)
     assert data.labels["energy"].values[-1, 0] == last.info["ccsdt_ccpvdz"]
+
+
+def test_forces_are_read_by_level_and_survive_the_store(tmp_path):
+    header = "Properties=species:S:1:pos:R:3:{}:R:3 low=1 high_energy=2"
+    path = tmp_path / "forces.xyz"
+    path.write_text(
+        f"1\n{header.format('Forces_low')}\nH 0 0 0 1 2 3\n"
+        f"2\n{header.format('high_forces')}\nH 0 0 0 4 5 6\nH 0 0 1 7 8 9\n"
+    )
+    assert mfjax.read(path, levels="low,high_energy").labels["energy"].forces is None
+    mfjax.write(mfjax.read(path, levels="low,high_energy", unit="eV", forces=True), tmp_path / "data.h5")
+    labels = mfjax.read(tmp_path / "data.h5", unit="meV").labels["energy"]
+    assert labels.force_mask.tolist() == [[True, False], [False, True]]
+    np.testing.assert_allclose(labels.forces[labels.force_mask][:, :, 0], [[1000, 0], [4000, 7000]])
+
+    path.write_text(f"1\n{header.format('forces')}\nH 0 0 0 1 2 3\n")
+    assert mfjax.read(path, levels="low", forces=True).labels["energy"].forces.ravel().tolist() == [1, 2, 3]
+    with pytest.raises(mfjax.MfjaxError, match="LEVEL_forces"):
+        mfjax.read(path, levels="low,high_energy", forces=True)

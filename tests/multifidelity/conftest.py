@@ -19,8 +19,23 @@ def _energies(atoms):
     ]
 
 
-def _sample(names, sizes, seed=0):
-    """Rattled frames of the molecules in turn, with sizes[f] labels at level f. Each job costs 10^f."""
+def _forces(atoms):
+    """Central differences of `_energies`, as (levels, atoms, 3)."""
+    moved, slopes = atoms.copy(), []
+    for step in 1e-5 * np.eye(atoms.positions.size).reshape(-1, len(atoms), 3):
+        ends = []
+        for sign in (-1, 1):
+            moved.positions = atoms.positions + sign * step
+            ends.append(np.array(_energies(moved)))
+        slopes.append((ends[0] - ends[1]) / 2e-5)
+    return np.transpose(slopes).reshape(3, -1, 3)
+
+
+def _sample(names, sizes, seed=0, forces=None):
+    """Rattled frames of the molecules in turn, with sizes[f] labels at level f. Each job costs 10^f.
+
+    The first forces[f] labels of level f have forces, if all the molecules are one.
+    """
     random, frames = np.random.default_rng(seed), []
     shapes = [molecule(name) for name in names]
     for row in range(sizes[0]):
@@ -28,7 +43,12 @@ def _sample(names, sizes, seed=0):
         atoms.positions += random.normal(0, 0.04, atoms.positions.shape)
         frames.append(atoms)
     values = np.where(np.arange(sizes[0])[:, None] < [sizes], [_energies(atoms) for atoms in frames], np.nan)
-    labels = Labels.from_array(values, ["low", "mid", "high"], unit="hartree", costs=[1, 10, 100])
+    if forces:
+        known = np.arange(sizes[0])[:, None] < [forces]
+        forces = np.where(known[:, :, None, None], [_forces(atoms) for atoms in frames], np.nan)
+    labels = Labels.from_array(
+        values, ["low", "mid", "high"], unit="hartree", costs=[1, 10, 100], forces=forces
+    )
     data = Dataset.from_frames([atoms.numbers for atoms in frames], [atoms.positions for atoms in frames])
     return data.with_labels("energy", labels)
 

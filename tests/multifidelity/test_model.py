@@ -8,7 +8,7 @@ import mfjax
 from mfjax import Dataset, Labels, Level, MfjaxError
 from mfjax import multifidelity as mf
 
-FIXED = {"length_scale": 50.0, "ridge": 1e-9}
+FIXED = {"descriptor": "bag-of-bonds", "length_scale": 50.0, "ridge": 1e-9}
 MANY = ["H2O", "NH3", "H2CO", "CH4", "HCN", "CH3OH", "C2H4", "H2O2", "N2H4", "C2H2"]
 
 
@@ -19,7 +19,7 @@ def delta(train):
 
 @pytest.fixture(scope="module")
 def broad(sample):
-    return mf.fit(sample(MANY, (120, 60, 30)), kernel="matern")
+    return mf.fit(sample(MANY, (120, 60, 30)), descriptor="bag-of-bonds", kernel="matern")
 
 
 def reordered(data, order):
@@ -41,7 +41,7 @@ def test_the_default_ignores_atom_order(model, queries):
 
 def test_the_unsorted_matrix_refuses_another_atom_order(sample):
     data = sample(["CH3OH"], (40, 20, 10))
-    model = mf.fit(data, descriptor="coulomb", **FIXED)
+    model = mf.fit(data, **FIXED | {"descriptor": "coulomb"})
     # The first order moves an element. The second swaps the hydroxyl hydrogen with a methyl one.
     for order in ([1, 0, 2, 3, 4, 5], [0, 1, 3, 2, 4, 5]):
         with pytest.raises(MfjaxError, match="does not have its atoms in the order"):
@@ -76,7 +76,7 @@ def test_a_new_and_larger_molecule_gets_its_atoms_offsets(broad, queries, sample
 
 
 @pytest.mark.parametrize("names", [["H2O", "HCl"], [*MANY, "HCl"]])
-@pytest.mark.parametrize("method", ["krr", "mfml"])
+@pytest.mark.parametrize("method", ["krr", "mfml", "cokriging"])
 def test_an_element_without_target_labels_is_refused_for_total_energies(names, method, sample, relabel):
     data = sample(names, (110, 66, 44))
     chlorine, values = (data.numbers == 17).any(axis=1), data.labels["energy"].values.copy()
@@ -130,7 +130,7 @@ def test_a_saved_model_is_the_same_model(model, delta, queries, tmp_path):
     for original in (model, delta):
         original.save(tmp_path / "m.h5")
         loaded = mf.load(tmp_path / "m.h5")
-        np.testing.assert_array_equal(loaded.predict(queries), original.predict(queries))
+        np.testing.assert_array_equal(*(m.predict(queries, return_std=True) for m in (loaded, original)))
         assert (loaded.record, repr(loaded)) == (original.record, repr(original))
 
 

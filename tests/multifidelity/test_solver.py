@@ -48,7 +48,7 @@ def predict(method, x=X, y=Y, sizes=SIZES, width=WIDTH, ridge=RIDGE, queries=QUE
     return f(queries, ANSWERS[:, 0]) if "delta" in method else f(queries)
 
 
-@pytest.mark.parametrize("method", mf.METHODS)
+@pytest.mark.parametrize("method", list(mf.METHODS)[:-1])
 def test_equals_one_solve_per_sub_model_and_reads_no_other_entry(method):
     known = np.arange(len(X))[:, None] < [SIZES]
     ours = predict(method, np.where(known[:, :1], X, np.nan), np.where(known, Y, np.nan))

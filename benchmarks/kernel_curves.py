@@ -1,0 +1,30 @@
+"""`mf.curves` with its defaults on four sets. Each report is written under cache/curves/.
+
+python benchmarks/kernel_curves.py [bundled benzene qm7 qm7b]
+"""
+
+import sys
+from functools import partial
+
+import kernel_data
+from measure import CACHE, print_table
+
+from mfjax import multifidelity as mf
+from mfjax.report.curves import DEFAULT_PREDICTIONS, error_table, write_study
+
+CASES = {
+    "bundled": (kernel_data.bundled, {}),
+    "benzene": (kernel_data.benzene, {"sizes": [4, 8, 16, 32, 64, 128], "growth": [2, 3]}),
+    "qm7": (kernel_data.qm7, {"sizes": [16, 32, 64, 128, 256, 512]}),
+    "qm7b": (partial(kernel_data.qm7b, costs=True), {"sizes": [8, 16, 32, 64]}),
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or CASES:
+        sets, options = CASES[name]
+        study = mf.curves(*sets(), **options)
+        write_study(study, CACHE / "curves" / name)
+        table = error_table(study)
+        print(f"\n{name}. {table.title}")
+        print_table(table.header, table.rows)
+        print(*study.recommendation(DEFAULT_PREDICTIONS), study.break_even(), sep="\n")

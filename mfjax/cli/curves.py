@@ -1,0 +1,95 @@
+"""`mfjax curves`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfjax.cli import options
+from mfjax.errors import MfjaxError, about
+
+
+def curves(
+    data: Annotated[Path, typer.Argument(help="Labelled frames, or a folder of QeMFi's files.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    labels: options.Table = None,
+    levels: options.Levels = None,
+    properties: Annotated[
+        list[str] | None, typer.Option("--property", help="What the labels are. Repeatable.  [default: all]")
+    ] = None,
+    unit: options.Unit = None,
+    test: Annotated[
+        Path | None, typer.Option(help="Frames to test on.  [default: a quarter of DATA]")
+    ] = None,
+    test_labels: Annotated[Path | None, typer.Option(help="As --labels, for those frames.")] = None,
+    validation: options.Validation = None,
+    validation_labels: options.ValidationTable = None,
+    methods: Annotated[
+        str | None, typer.Option(help="Those of `fit`, hml and predicted-delta, with commas.  [default: all]")
+    ] = None,
+    sizes: Annotated[
+        str | None,
+        typer.Option(
+            help="Target counts, as 8,16,32, or counts by level, as 256:64:8,512:64:8.  [default: doubling]"
+        ),
+    ] = None,
+    growth: Annotated[
+        str, typer.Option(help="The ratio of labels between levels. Several, as 2,3,4, give the Γ-curve.")
+    ] = "2",
+    draws: Annotated[int | None, typer.Option(min=1, help="Random nested draws.  [default: 5]")] = None,
+    costs: options.Costs = None,
+    predictions: Annotated[int, typer.Option(min=0, help="How many predictions you will make.")] = 80_000,
+    error: Annotated[
+        float | None, typer.Option(help="The MAE that you need.  [default: one that half the curves reach]")
+    ] = None,
+    descriptor: options.Descriptor = None,
+    kernel: options.Kernel = None,
+    length_scale: options.Tuned = None,
+    ridge: options.Tuned = None,
+    preset: options.Preset = None,
+    timings: Annotated[bool, typer.Option("--timings", help="Time each model's own fit too.")] = False,
+    seed: options.Seed = 0,
+) -> None:
+    """Compare the methods' errors and costs, and recommend the cheapest for your accuracy."""
+    from mfjax import multifidelity
+    from mfjax.cli.terminal import print_table, progress_bar
+    from mfjax.data.reading import read_like, read_properties
+    from mfjax.report.curves import REPORT, TABLE, error_table, write_study
+
+    for name in (REPORT, TABLE):
+        options.check_output(
+            output / name, "report", data, labels, test, test_labels, validation, validation_labels
+        )
+    if error is not None and not error > 0:
+        raise MfjaxError(f"The error is {error}. Give a positive number.")
+    names = [name for listed in properties or [] for name in listed.split(",")]
+    training = read_properties(data, names, levels=levels, labels=labels, unit=unit)
+    tests, held = (
+        path and read_like(path, training, table)
+        for path, table in ((test, test_labels), (validation, validation_labels))
+    )
+    with about(data, labels, test, validation), progress_bar() as update:
+        study = multifidelity.curves(
+            training,
+            tests,
+            held,
+            properties=names or None,
+            methods=None if methods is None else methods.split(","),
+            sizes=None
+            if sizes is None
+            else [options.numbers(row, "--sizes", ":") for row in sizes.split(",")],
+            growth=options.numbers(growth, "--growth"),
+            draws=draws,
+            costs=None if costs is None else options.numbers(costs, "--costs"),
+            descriptor=descriptor,
+            kernel=kernel,
+            length_scale=length_scale,
+            ridge=ridge,
+            preset=preset,
+            timings=timings,
+            seed=seed,
+            progress=update,
+        )
+    write_study(study, output, predictions, error)
+    print_table(error_table(study))
+    print(*study.recommendation(predictions, error), f"Wrote {output / REPORT}", sep="\n")

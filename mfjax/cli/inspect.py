@@ -1,0 +1,50 @@
+"""`mfjax inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfjax.cli import options
+from mfjax.errors import MfjaxError
+
+
+def inspect(
+    data: options.Frames,
+    labels: options.Table = None,
+    levels: options.Levels = None,
+    property_name: options.Property = None,
+    unit: options.Unit = None,
+    figure: Annotated[
+        Path | None, typer.Option(help="A .png, .pdf or .svg file of each level against the target.")
+    ] = None,
+    jobs: Annotated[
+        Path | None,
+        typer.Option(help="A CSV table of the jobs that restore nesting, for `mfjax label --plan`."),
+    ] = None,
+) -> None:
+    """Show counts, nesting, costs and the correlation between levels, and run the checks of `fit`."""
+    import mfjax
+    from mfjax.cli.terminal import print_table
+    from mfjax.data.jobs import write_jobs
+    from mfjax.report.inspection import level_table, missing_jobs, write_figure
+    from mfjax.workflows import inspection
+
+    for output in filter(None, (figure, jobs)):
+        options.check_output(output, "report", data, labels)
+    if figure and figure.suffix not in (".png", ".pdf", ".svg"):
+        raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")
+    frames = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
+    print(f"{frames}\n")
+    inspections = inspection.inspect(frames)
+    for found in inspections:
+        print_table(level_table(found))
+        print(*missing_jobs(found) or ["The levels are nested."], "", sep="\n")
+    if (figure or jobs) and not inspections:
+        raise MfjaxError(f"{data} holds no labels to show. Name their keys or columns with --levels.")
+    if figure:
+        write_figure(inspections, figure)
+    if jobs:
+        write_jobs(jobs, *(found.jobs for found in inspections))
+    if faults := [f"{data}, {found.name}: {found.fault}" for found in inspections if found.fault]:
+        raise MfjaxError("\n".join(faults))

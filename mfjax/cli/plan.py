@@ -1,0 +1,48 @@
+"""`mfjax plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfjax.cli import options
+from mfjax.errors import about
+
+
+def plan(
+    data: Annotated[
+        Path, typer.Argument(help="All the frames, with a pilot of them labelled at every level.")
+    ],
+    budget: Annotated[
+        str | None, typer.Option(help="More CPU time to spend: seconds, or as 90min, 12h or 3d.")
+    ] = None,
+    error: Annotated[float | None, typer.Option(help="Or the MAE to reach, in the labels' unit.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A CSV table of the jobs, for `mfjax label --plan`.")
+    ] = None,
+    labels: options.Table = None,
+    levels: options.Levels = None,
+    property_name: options.Property = None,
+    unit: options.Unit = None,
+    costs: options.Costs = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Choose the frames to label next at each level, for the least error or the least cost."""
+    import mfjax
+    from mfjax import multifidelity
+    from mfjax.data.jobs import write_jobs
+    from mfjax.data.units import parse_seconds
+
+    if output is not None:
+        options.check_output(output, "table", data, labels)
+    seconds = None if budget is None else parse_seconds(budget)
+    prices = None if costs is None else options.numbers(costs, "--costs")
+    pilot = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
+    with about(data, labels):
+        chosen = multifidelity.plan(
+            pilot, budget=seconds, error=error, property=property_name, costs=prices, seed=seed
+        )
+    print(chosen)
+    if output is not None:
+        write_jobs(output, chosen.jobs)
+    print(f"Wrote {output}" if output else "Add -o PLAN.csv to list the jobs.")

@@ -1,0 +1,180 @@
+"""From a `Problem` to a fitted function with error bars, in plain arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float
+
+from mfjax.errors import MfjaxError
+from mfjax.multifidelity.basis import Basis, Columns, Part
+from mfjax.multifidelity.cholesky import TiledCholesky
+from mfjax.multifidelity.combination import HeldOut, combine
+from mfjax.multifidelity.gaps import fill_gaps
+from mfjax.multifidelity.kernels import Kernel
+from mfjax.multifidelity.methods import Method
+from mfjax.multifidelity.offsets import Offset
+from mfjax.multifidelity.problem import Family, Problem, Setting
+from mfjax.multifidelity.regression import BLOCK, Regression, evaluate, regress
+from mfjax.multifidelity.tiles import kernel_product, pad_rows
+from mfjax.multifidelity.tuning import retune, tune
+from mfjax.multifidelity.uncertainty import calibration, fold_residuals, left_out_rows, variances
+
+
+class Expansion(eqx.Module):
+    """Σᵢ wᵢ k(query, xᵢ) over the leading rows: the sum of the parts that share one setting.
+
+    The parts have `sizes` rows, and `amplitudes` turn the kernel's variances into those of their errors.
+    """
+
+    setting: Setting = eqx.field(static=True)
+    kernel: Kernel
+    weights: Float[np.ndarray, " rows"]
+    sizes: tuple[int, ...] = eqx.field(static=True)
+    amplitudes: Float[np.ndarray, " parts"]
+
+
+class Surrogate(eqx.Module):
+    """A sum of `offsets` and `expansions`, with the cross-validated MAE of the whole and RMSE of each part.
+
+    There is an offset and a part for each learned level. `spread` is the MAE of the offsets alone.
+    """
+
+    expansions: tuple[Expansion, ...]
+    offsets: tuple[Offset, ...]
+    part_errors: Float[np.ndarray, " parts"]
+    error: float
+    spread: float
+
+    def mean(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A function of the queries' features and design, given the training rows' features."""
+        terms = self.terms(features)
+
+        def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
+            padded = pad_rows(queries, "edge")
+            learned = sum(np.asarray(kernel_product(k, padded, x, w))[: len(queries), 0] for k, x, w in terms)
+            return learned + sum(offset(design) for offset in self.offsets)
+
+        return at
+
+    def std(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """As `mean`. It is infinite if the labels were too few to measure an error."""
+        shapes = [variances(e.kernel, e.setting.ridge, features, e.sizes) for e in self.expansions]
+
+        def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
+            learned = sum(
+                shape(queries) @ e.amplitudes for shape, e in zip(shapes, self.expansions, strict=True)
+            )
+            total = np.sqrt(learned + sum(offset.doubt(design) ** 2 for offset in self.offsets))
+            return np.where(np.isnan(total), np.inf, total)
+
+        return at
+
+    def terms(self, features: Float[np.ndarray, "rows d"]) -> list[tuple]:
+        """Each expansion's kernel, features and weights, on the device and padded to whole tiles."""
+        return [
+            (e.kernel, pad_rows(features[: len(e.weights)], "edge"), pad_rows(e.weights[:, None]))
+            for e in self.expansions
+        ]
+
+
+class _Group(NamedTuple):
+    """The parts that share a setting, by index, and their regression with a column for each."""
+
+    members: list[int]
+    solved: Regression
+
+
+def learn(
+    problem: Problem, method: Method, family: Family, validation: tuple[np.ndarray, ...] | None = None
+) -> Surrogate:
+    """Tune, fit and cross-validate. `validation` holds the features, design and labels of further frames."""
+    TiledCholesky.require_room(*problem.features.shape)
+    problem = fill_gaps(problem, family)
+    features, sizes = problem.features, problem.sizes.tolist()
+    columns, counts = Columns(problem.values, problem.design), sorted(set(sizes[method.delta :]))
+    terms = np.where(np.isnan(problem.values), np.nan, columns.table[:, : len(sizes)])[:, method.delta :]
+    width = columns.table.shape[1]
+    solved = regress(
+        family,
+        tune(family, features, terms),
+        features,
+        np.tile(columns.table, len(counts)),
+        np.repeat(counts, width),
+        leave_out=method.optimised and validation is None,
+    )
+    weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
+    basis, held = Basis(columns, counts, weights, errors), None
+    if validation is not None:
+        predicted = evaluate(family.kernel(*solved.setting[:2]), validation[0], features, solved.weights)
+        held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
+    parts = combine(basis, method, range(len(sizes)), sizes, held)
+
+    groups = _own_settings(family, solved.setting, features, columns, parts) if method.cokriging else []
+    shared = [index for index in range(len(parts)) if not any(index in group.members for group in groups)]
+    weights = np.column_stack([weights[:, basis.place(parts[i].size)] @ parts[i].vector for i in shared])
+    groups.insert(0, _Group(shared, solved._replace(weights=weights)))
+    surrogate = _cross_validated(problem, family, columns, parts, groups, method)
+    error, spread = surrogate.error, surrogate.spread
+    if family.ridge is not None and error > 10 * spread + 1e-9 * np.nanmax(np.abs(problem.values)):
+        raise MfjaxError(
+            f"With the ridge {family.ridge:g}, the cross-validated error ({error:.3g}) is far above that of "
+            f"the offsets alone ({spread:.3g}). Raise the ridge, or omit it to have it tuned."
+        )
+    return surrogate
+
+
+def _own_settings(
+    family: Family, shared: Setting, features: np.ndarray, columns: Columns, parts: Sequence[Part]
+) -> list[_Group]:
+    """The dearer parts that gain from hyperparameters of their own, each with a factor of its own."""
+    groups = []
+    for index, part in enumerate(parts[1:], start=1):
+        x, term = features[: part.size], columns.table[: part.size] @ part.vector
+        if (setting := retune(family, shared, x, term)) != shared:
+            groups.append(_Group([index], regress(family, setting, x, term[:, None], np.array([part.size]))))
+    return groups
+
+
+def _cross_validated(
+    problem: Problem,
+    family: Family,
+    columns: Columns,
+    parts: Sequence[Part],
+    groups: Sequence[_Group],
+    method: Method,
+) -> Surrogate:
+    left_out = left_out_rows(problem)
+    scored = np.flatnonzero(problem.design[left_out, 0])[:BLOCK]
+    rows, expansions = left_out[scored], []
+    residuals, shapes = np.zeros((2, len(rows), len(parts)))
+    for members, (weights, _, factor, setting) in groups:
+        kernel, sizes = family.kernel(*setting[:2]), tuple(parts[index].size for index in members)
+        residuals[:, members] = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])[
+            scored
+        ]
+        shape = variances(kernel, setting.ridge, problem.features, sizes)
+        shapes[:, members] = shape(problem.features[rows], (problem.folds[rows], problem.folds))
+        expansions.append(Expansion(setting, kernel, weights.sum(axis=1), sizes, np.ones(len(sizes))))
+
+    # The offsets saw the rows that were left out, which shrinks each error by about one less their leverage.
+    optimism = np.array([1 - part.offset.leverage if part.offset.leverage < 1 else np.nan for part in parts])
+    at_target, offsets = rows < parts[-1].size, tuple(part.offset for part in parts)
+    fitted = columns.table[rows[at_target]] @ sum(part.vector for part in parts)
+    wanted = columns.difference((method.delta - 1, problem.values.shape[1] - 1))[rows[at_target]]
+    wanted = wanted - sum(offset(problem.design[rows[at_target]]) for offset in offsets)
+    errors = wanted - fitted + residuals[at_target] @ (1 / optimism)
+
+    counts = (~np.isnan(residuals)).sum(axis=0) * optimism**2
+    squares = np.nan_to_num(residuals) ** 2
+    amplitudes = (squares / shapes).sum(axis=0) / counts
+    amplitudes *= calibration(errors, np.sqrt(shapes[at_target] @ amplitudes)) ** 2
+    return Surrogate(
+        tuple(replace(e, amplitudes=amplitudes[g.members]) for e, g in zip(expansions, groups, strict=True)),
+        offsets,
+        np.sqrt(squares.sum(axis=0) / counts),
+        float(np.abs(errors).mean()),
+        float(np.abs(wanted).mean() / optimism[-1]),
+    )

@@ -1,0 +1,210 @@
+"""`curves`: from a dataset to a study."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mfjax.data import Dataset
+from mfjax.data.units import is_energy
+from mfjax.errors import MfjaxError, require_float64
+from mfjax.multifidelity import presets
+from mfjax.multifidelity.basis import Columns
+from mfjax.multifidelity.cholesky import TiledCholesky
+from mfjax.multifidelity.composition import design_of, formulas_of
+from mfjax.multifidelity.descriptors import descriptor_for, name_of
+from mfjax.multifidelity.ordering import nested_order
+from mfjax.multifidelity.problem import Family, Setting
+from mfjax.multifidelity.regression import BLOCK
+from mfjax.multifidelity.studies.draws import Sample, draw_errors, training_seconds
+from mfjax.multifidelity.studies.points import Point, Sizes, list_points
+from mfjax.multifidelity.studies.splits import Split, split
+from mfjax.multifidelity.studies.study import Study
+from mfjax.multifidelity.tuning import tune
+
+DEFAULT_DRAWS = 5
+
+
+def curves(
+    data: Dataset,
+    test: Dataset | None = None,
+    validation: Dataset | None = None,
+    *,
+    properties: Sequence[str] | str | None = None,
+    levels: Sequence[str] | str | None = None,
+    methods: Sequence[str] | None = None,
+    sizes: Sizes | None = None,
+    growth: Sequence[float] | float = 2,
+    draws: int | None = None,
+    costs: Sequence[float] | None = None,
+    descriptor: str | None = None,
+    kernel: str | None = None,
+    length_scale: float | None = None,
+    ridge: float | None = None,
+    preset: str | None = None,
+    timings: bool = False,
+    seed: int = 0,
+    progress: Callable[[float, str], None] | None = None,
+) -> Study:
+    """The test error and the cost of every method, baseline and size, on nested draws from `data`.
+
+    Args:
+        test: Frames with the target level, and baselines for the Δ methods. By default a quarter of `data`.
+        validation: Frames on which the o- methods fit their coefficients. By default they leave one out.
+        properties, levels, methods: By default all, the methods with "hml" and "predicted-delta".
+        sizes: Counts of target labels, or rows with a count for each level. By default they double.
+        growth: The ratio of labels between neighbouring levels. Several give the Γ-curve.
+        costs: Seconds per job at each level, in place of those recorded.
+        descriptor, kernel, length_scale, ridge: As for `fit`. What is omitted is tuned once per property.
+        preset: "paper" takes the paper's split, sizes, draws, centring, descriptor and widths.
+        timings: Also time each size's own fit, which costs about one more draw.
+    """
+    require_float64("A kernel model")
+    paper, progress = presets.is_paper(preset), progress or (lambda fraction, status: None)
+    draws = (presets.DRAWS if paper else DEFAULT_DRAWS) if draws is None else draws
+    if draws < 1:
+        raise MfjaxError(f"There are {draws} draws. Give 1 or more.")
+    asked = [properties] if isinstance(properties, str) else properties or list(data.labels) or [None]
+    names = list(dict.fromkeys(map(data.property_name, asked)))
+    units = {name: "kcal/mol" if paper and is_energy(data.labels[name].unit) else None for name in names}
+    progress(0.0, "preparing")
+    sets = split(data, test, validation, units, levels, costs, paper)
+    points = _points(sets, presets.TARGET_SIZES if paper and sizes is None else sizes, growth, methods)
+    if not any(point.method.optimised for point in points):
+        sets = replace(sets, validation=None)
+
+    held = [part for part in (sets.validation, sets.test) if part is not None]
+    layout = descriptor_for(descriptor or (presets.DESCRIPTOR if paper else None), sets.pool, *held)
+    n_rows, random = max(point.sizes[0] for point in points), np.random.default_rng(seed)
+    TiledCholesky.require_room(n_rows, 0)
+    terms = slice(1 if paper else None)
+    design = design_of(sets.pool, np.array(layout.elements))[:, terms]
+    orders = np.array([nested_order(design, sets.depths, random)[:n_rows] for _ in range(draws)])
+    means = {name: np.diff(np.nanmean(_nested(sets, name), axis=0), prepend=0) for name in names}
+    drawn, orders = np.unique(orders, return_inverse=True)
+    whole, sets = sets.pool, replace(sets, pool=sets.pool[drawn], depths=sets.depths[drawn])
+    features, design = layout.describe(sets.pool), design[drawn]
+    query_features = np.concatenate([layout.describe(part) for part in held])
+    query_design = np.concatenate([design_of(part, np.array(layout.elements))[:, terms] for part in held])
+
+    groups: dict[Setting, tuple[Family, list[str]]] = {}
+    for name in names:
+        given = presets.hyperparameters(name, length_scale, ridge) if paper else (length_scale, ridge)
+        family = Family(layout.kernels, layout.kernel).given(kernel, *given)
+        progress(0.0, f"tuning for {name}")
+        setting = _tuned(
+            family, features[orders[0, :BLOCK]], _nested(sets, name)[orders[0]], design[orders[0]]
+        )
+        groups.setdefault(setting, (family, []))[1].append(name)
+
+    rows, done = [], 0
+    for setting, (family, members) in groups.items():
+        pool = Sample(features, design, np.array([_nested(sets, name) for name in members]))
+        truth = [np.concatenate([part.labels[name].values for part in held]) for name in members]
+        queries = Sample(query_features, query_design, np.array(truth))
+        centres = [means[name] if paper else None for name in members]
+        results = draw_errors(
+            family, setting, pool, orders, queries, len(sets.validation or ()), points, centres
+        )
+        for draw, errors in enumerate(results):
+            for name, maes in zip(members, errors.tolist(), strict=True):
+                rows += _rows(sets, name, draw, orders[draw], points, maes)
+            done += 1
+            progress(done / (draws * len(groups)), f"{', '.join(members)}: draw {draw + 1} of {draws}")
+    table = pd.DataFrame(sorted(rows, key=lambda row: names.index(row["property"])))
+    if timings:
+        setting, (family, _) = next(iter(groups.items()))
+        times = {
+            size: training_seconds(family.kernel(*setting[:2]), setting.ridge, features[orders[0, :size]])
+            for size in table["n_rows"].unique()
+        }
+        table["training_seconds"] = table["n_rows"].map(times)
+
+    parts = {"pool": whole, "validation": sets.validation, "test": sets.test}
+    first, tuned = sets.pool.labels[names[0]], any(family.tuned for family, _ in groups.values())
+    read = first.take(orders[0, :BLOCK])
+    return Study(
+        table=table,
+        levels=first.levels,
+        composition=pd.DataFrame(
+            {k: Counter(formulas_of(part).tolist()) for k, part in parts.items() if part}
+        ).fillna(0),
+        descriptor=name_of(layout),
+        settings={name: setting for setting, (_, members) in groups.items() for name in members},
+        target_costs={name: float(sets.test.labels[name].costs[:, -1].mean()) for name in names},
+        tuning_labels=tuple((read.mask.sum(axis=0) * tuned).tolist()),
+        is_paper=paper,
+    )
+
+
+def _points(
+    sets: Split,
+    sizes: Sizes | None,
+    growth: Sequence[float] | float,
+    methods: Sequence[str] | None,
+) -> list[Point]:
+    """The models for which the pool has the labels, and the held-out frames any baseline."""
+    held = [part for part in (sets.test, sets.validation) if part is not None]
+    known = [np.all([labels.mask.all(axis=0) for labels in part.labels.values()], axis=0) for part in held]
+    available = [int((sets.depths > level).sum()) for level in range(len(known[0]))]
+    points = [
+        point
+        for point in list_points(available, sizes, np.atleast_1d(growth).tolist(), methods)
+        if not point.method.delta or all(has[point.levels[0]] for has in known[: 1 + point.method.optimised])
+    ]
+    if not points:
+        raise MfjaxError(
+            "The Δ methods need a cheaper level on every test frame. Label those, or add methods."
+        )
+    for point in points:
+        if sets.validation is not None and point.method.optimised:
+            point.method.require_validation_points(len(sets.validation), len(point.levels))
+    return points
+
+
+def _nested(sets: Split, name: str) -> np.ndarray:
+    values = sets.pool.labels[name].values
+    return np.where(np.arange(values.shape[1])[None] < sets.depths[:, None], values, np.nan)
+
+
+def _tuned(family: Family, features: np.ndarray, values: np.ndarray, design: np.ndarray) -> Setting:
+    values, design = values[: len(features)], design[: len(features)]
+    steps = Columns(values, design).table[:, : values.shape[1]]
+    return tune(family, features, np.where(np.isnan(values), np.nan, steps))
+
+
+def _rows(
+    sets: Split, name: str, draw: int, order: np.ndarray, points: Sequence[Point], errors: Sequence[float]
+) -> list[dict[str, object]]:
+    """The table's rows for one property and draw, with the cost of every label that a model reads."""
+    labels = sets.pool.labels[name]
+    spent, per_query = labels.costs[order].cumsum(axis=0), sets.test.labels[name].costs.mean(axis=0)
+    further = None if sets.validation is None else sets.validation.labels[name].costs.sum(axis=0)
+    rows = []
+    for point, error in zip(points, errors, strict=True):
+        method, cost = (
+            point.method,
+            sum(spent[n - 1, level] for level, n in zip(point.levels, point.sizes, strict=True)),
+        )
+        if method.optimised and further is not None:
+            cost += further[-1] + (further[0] if method.delta else 0)
+        rows.append(
+            {
+                "property": name,
+                "unit": labels.unit or "",
+                "method": point.name,
+                "baseline": labels.levels[point.baseline],
+                "growth": point.growth,
+                "n_target": point.sizes[-1],
+                "n_validation": len(sets.validation or ()) * method.optimised,
+                "n_rows": point.sizes[0],
+                "sizes": ":".join(map(str, point.sizes)),
+                "draw": draw,
+                "mae": error,
+                "cost": cost,
+                "query_cost": per_query[point.levels[0]] if method.delta else 0.0,
+            }
+        )
+    return rows

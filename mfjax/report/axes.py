@@ -1,0 +1,24 @@
+"""The look that all figures share."""
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, then two greys.
+COLOURS = ("#000000", "#E69F00", "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#009E73", "#666666", "#AAAAAA")
+MARKERS = "osD^vP*X<"
+
+
+def plain(text: str) -> str:
+    """A user's name for a label in a figure, where dollar signs would start a formula."""
+    return text.replace("$", r"\$")
+
+
+def logarithmic(axes: Axes) -> None:
+    """Log axes with plain numbers on them, spaced to suit their ranges. Call it after plotting."""
+    axes.set(xscale="log", yscale="log")
+    for axis, (low, high) in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
+        steps = range(1, 10) if high < 4 * low else (1, 2, 5) if high < 60 * low else (1,)
+        axis.set_major_locator(LogLocator(subs=tuple(steps), numticks=7))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
+        axis.set_minor_formatter(NullFormatter())
+    axes.grid(alpha=0.3)

@@ -1,0 +1,127 @@
+"""A study's tables, page and folder."""
+
+from pathlib import Path
+from typing import Any
+
+from mfjax.data.files import replacing
+from mfjax.data.table import write_table
+from mfjax.multifidelity import Study
+from mfjax.multifidelity.studies.study import duration
+from mfjax.report.curve_figures import cost_figures, leading_curve, learning_figures
+from mfjax.report.page import Picture, write_page
+from mfjax.report.table import Table, figures
+
+DEFAULT_PREDICTIONS = 80_000
+REPORT, TABLE = "report.html", "curves.csv"
+# Table 1 of Vinod and Zaspel: KRR, MFML, Δ-ML and MFΔML on QeMFi, with 2,048 labels at def2-TZVP.
+_PUBLISHED = Table(
+    "Published for QeMFi, with 2,048 target labels",
+    [
+        "Method",
+        "energy (kcal/mol)",
+        "excitation_1 (kcal/mol)",
+        "excitation_2 (kcal/mol)",
+        "electronic_dipole",
+    ],
+    [
+        ["krr", "11.41", "2.54", "2.69", "0.16"],
+        ["delta", "2.54", "1.72", "2.6", "0.06"],
+        ["mfml", "2.93", "1.42", "1.92", "0.07"],
+        ["mf-delta", "1.3", "1.18", "1.93", "0.04"],
+    ],
+)
+
+
+def error_table(study: Study) -> Table:
+    """The paper's Table 1: each method from its cheapest baseline, at the largest size that all reach."""
+    summary = study.summary()
+    curves = {method: leading_curve(summary, method) for method in summary["method"].unique()}
+    size = min(int(rows["n_target"].max()) for rows in curves.values())
+    rows = []
+    for method, curve in curves.items():
+        own = curve[curve["n_target"] == size].drop_duplicates("property", keep="last")
+        if len(own):
+            cells = (
+                f"{figures(mae)} ± {figures(spread, 2)}" for mae, spread in own[["mae", "spread"]].to_numpy()
+            )
+            rows.append([method, *cells])
+    units = dict(zip(summary["property"], summary["unit"], strict=True))
+    return Table(
+        f"Test MAE with {size:,} training labels at {study.levels[-1]} "
+        f"(mean ± standard deviation of {study.table['draw'].nunique()} draws)",
+        ["Method", *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items())],
+        rows,
+    )
+
+
+def write_study(
+    study: Study, folder: str | Path, predictions: float = DEFAULT_PREDICTIONS, error: float | None = None
+) -> None:
+    """Write the table of results, a PDF of each figure, and a page that recommends a method."""
+    folder = Path(folder)
+    write_table(folder / TABLE, study.table)
+    learning = dict(learning_figures(study))
+    costs = dict(cost_figures(study, predictions)) if study.has_costs else {}
+    for name, picture in (learning | costs).items():
+        with replacing(folder / f"{name}.pdf") as draft:
+            picture.figure.savefig(draft, format="pdf", metadata={"Creator": None, "Producer": None})
+    sections: dict[str, list[str | Table | Picture]] = {
+        "Errors": [describe(study), error_table(study), *[_PUBLISHED] * study.is_paper],
+        "Learning curves": list(learning.values()),
+    }
+    if study.has_costs:
+        sections["Cost"] = [*costs.values(), *_cost_tables(study, predictions, error)]
+    sections["Recommendation"] = list(study.recommendation(predictions, error))
+    write_page(folder / REPORT, f"Multifidelity methods for {study.levels[-1]}", sections)
+
+
+def describe(study: Study) -> str:
+    """How the models were made, and which labels the curves are not charged for."""
+    settings = "; ".join(
+        f"{name}: {kernel}, length scale {length_scale:.3g}, ridge {ridge:.2g}"
+        for name, (kernel, length_scale, ridge) in study.settings.items()
+    )
+    counts = ", ".join(f"{n} at {level}" for level, n in zip(study.levels, study.tuning_labels, strict=True))
+    text = (
+        f"The levels are {', '.join(study.levels)}. Within a draw, all models share one nested order of the "
+        f"pool. The descriptor is {study.descriptor} ({settings})."
+    )
+    if any(study.tuning_labels):
+        text += f" These were tuned once for all curves. No curve is charged the labels read: {counts}."
+    if study.is_paper:
+        text += " As in the paper, each level is centred by its mean over the pool, which is not charged."
+    if "validation" not in study.composition:
+        text += " The o- methods fit their coefficients by leave-one-out, with no validation set."
+    return text
+
+
+def _cost_tables(study: Study, predictions: float, error: float | None) -> list[Table]:
+    reach: Any = study.cost_to_reach(error, predictions)
+    tables = [
+        Table(
+            f"{name}: each method's cheapest way to {predictions:,.0f} predictions with an MAE of "
+            f"{own['mae'].iloc[0]:.3g} {own['unit'].iloc[0]}",
+            ["Method", "From", "Target labels", "Training labels", "In all"],
+            [
+                [row.method, row.baseline, f"{row.n_target:,}", duration(row.cost), duration(row.total_cost)]
+                for row in own.drop_duplicates("method").itertuples()
+            ],
+        )
+        for name in study.settings
+        if len(own := reach[reach["property"] == name])
+    ]
+    even: Any = study.break_even(error)
+    rows = [
+        [
+            row.property,
+            f"{row.mae:.3g} {row.unit}",
+            duration(row.mfml_cost),
+            duration(row.mf_delta_cost),
+            f"{row.predictions:,.0f}",
+        ]
+        for row in even.itertuples()
+    ]
+    header = ["Property", "MAE", "Labels of mfml", "Labels of mf-delta", "Break-even predictions"]
+    return tables + [Table("Beyond this many predictions, MFML costs less than MFΔML", header, rows)] * bool(
+        rows
+    )

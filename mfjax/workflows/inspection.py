@@ -1,0 +1,54 @@
+"""What a dataset holds, and what `fit` would object to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from mfjax.data import Dataset, Labels
+from mfjax.errors import MfjaxError
+from mfjax.multifidelity import METHODS
+from mfjax.multifidelity.composition import design_of
+from mfjax.multifidelity.offsets import Offset
+from mfjax.multifidelity.planning import nesting_jobs
+from mfjax.multifidelity.training import bare, select
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """One property. `residuals` are its labels less what the frames' composition explains.
+
+    `correlations` are those of each level's residuals with the target's. `jobs` would restore nesting.
+    `fault` is the refusal that `fit` would give, if any.
+    """
+
+    name: str
+    labels: Labels
+    residuals: Float[np.ndarray, "frames levels"]
+    correlations: Float[np.ndarray, " levels"]
+    jobs: dict[str, tuple[str, ...]]
+    fault: str | None
+
+
+def inspect(data: Dataset) -> list[Inspection]:
+    """Each property's counts, nesting and correlations, and the checks of `fit` on it."""
+    design, found = design_of(data), []
+    for name, labels in data.labels.items():
+        residuals, correlations = labels.values.copy(), np.full(len(labels.levels), np.nan)
+        for level in np.flatnonzero(labels.mask.any(axis=0)):
+            residuals[:, level] -= Offset.fit(design, labels.values[:, level])(design)
+        for level, column in enumerate(residuals.T):
+            both = labels.mask[:, level] & labels.mask[:, -1]
+            if both.sum() > 2:
+                # Offsets fitted on other frames would leave a difference between the formulas.
+                pair = [
+                    x - Offset.fit(design[both], x)(design[both]) for x in (column[both], residuals[both, -1])
+                ]
+                correlations[level] = np.corrcoef(pair)[0, 1] if np.std(pair, axis=1).all() else np.nan
+        try:
+            select(bare(data), labels, METHODS["mfml"], None, 0)
+            fault = None
+        except MfjaxError as error:
+            fault = str(error)
+        found.append(Inspection(name, labels, residuals, correlations, nesting_jobs(data, labels), fault))
+    return found
