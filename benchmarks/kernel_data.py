@@ -1,13 +1,10 @@
 """The public multifidelity sets, each as a pool, a validation set and a test set."""
 
-import tarfile
-import tempfile
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 from measure import CACHE, PUBLIC_DATA, kept
 
 import mfjax
@@ -41,14 +38,11 @@ def _time_jobs(frames: Dataset, levels: list[str]) -> list[float]:
 
 def qm7() -> Sets:
     """DFTB3 and PBE0 atomisation energies, split at random."""
-    table = pd.read_csv(PUBLIC_DATA / "qm7/hof_qm7.txt", sep=r"\s+", names=["file", "PBE0", "DFTB3"])
-    with tarfile.open(PUBLIC_DATA / "qm7/qm7_xyz.tar.gz") as archive, tempfile.TemporaryDirectory() as folder:
-        texts = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
-        (joined := Path(folder) / "qm7.xyz").write_bytes(b"\n".join(texts[name] for name in table["file"]))
-        frames = mfjax.read(joined)
-    data = frames.with_labels(
-        "energy", Labels.from_array(table[["DFTB3", "PBE0"]], ["DFTB3", "PBE0"], unit="kcal/mol")
+    folder = PUBLIC_DATA / "qm7"
+    data = mfjax.read(
+        folder / "qm7_xyz.tar.gz", labels=folder / "hof_qm7.txt", levels="column3,column2", unit="kcal/mol"
     )
+    data = data.with_labels("energy", replace(data.labels["energy"], levels=("DFTB3", "PBE0")))
     return Sets(
         *(data[rows] for rows in np.split(np.random.default_rng(0).permutation(len(data)), [5800, 6800]))
     )

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mfjax.errors import MfjaxError
+from mfjax.errors import MfjaxError, allowing
 
 if TYPE_CHECKING:
     from mfjax import data, dft, hamiltonian, multifidelity
@@ -16,6 +16,7 @@ __all__ = [
     "Level",
     "Matrices",
     "MfjaxError",
+    "allowing",
     "data",
     "dft",
     "example",

@@ -1,7 +1,13 @@
 """Refusals: how mfjax says that it cannot give a right answer."""
 
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+# The checks that rest on evidence, not on proof, and so can be overridden by name.
+CHECKS = ("bond-lengths", "order", "outliers", "precision", "shifted", "spreads")
+_allowed: ContextVar[tuple[str, ...]] = ContextVar("allowed", default=())
 
 
 class MfjaxError(ValueError):
@@ -22,6 +28,27 @@ def about(*sources: object) -> Generator[None, None, None]:
         raise type(error)(f"{names}: {error}" if names else str(error)) from error
 
 
+@contextmanager
+def allowing(*checks: str) -> Generator[None, None, None]:
+    """Within the block, let pass what the named `CHECKS` would refuse."""
+    if unknown := [name for name in checks if name not in CHECKS]:
+        raise MfjaxError(f"There is no check {unknown[0]!r}. Choose from {', '.join(CHECKS)}.")
+    token = _allowed.set((*_allowed.get(), *checks))
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def suspect(check: str, message: str) -> None:
+    """Refuse with `message`, unless `check` is allowed."""
+    if check not in _allowed.get():
+        raise MfjaxError(
+            f"{message} If the data is right, pass --allow {check} "
+            f'(in Python, with mfjax.allowing("{check}")).'
+        )
+
+
 def require_float64(what: str) -> None:
     """Refuse to run `what` while JAX would silently round its arrays to float32."""
     import jax
@@ -38,6 +65,9 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     import psutil
 
     available = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # a container's limit, where there is one
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        available = min(available, limit - psutil.Process().memory_info().rss)
     if n_bytes > available:
         raise MfjaxError(
             f"{what} needs about {n_bytes / 2**30:.1f} GiB and {available / 2**30:.1f} GiB are free. {remedy}"

@@ -38,7 +38,9 @@ def curves(
     ] = "2",
     draws: Annotated[int | None, typer.Option(min=1, help="Random nested draws.  [default: 5]")] = None,
     costs: options.Costs = None,
-    predictions: Annotated[int, typer.Option(min=0, help="How many predictions you will make.")] = 80_000,
+    predictions: Annotated[
+        int | None, typer.Option(min=0, help="How many predictions you will make.  [default: 80,000]")
+    ] = None,
     error: Annotated[
         float | None, typer.Option(help="The MAE that you need.  [default: one that half the curves reach]")
     ] = None,
@@ -49,12 +51,13 @@ def curves(
     preset: options.Preset = None,
     timings: Annotated[bool, typer.Option("--timings", help="Time each model's own fit too.")] = False,
     seed: options.Seed = 0,
+    allow: options.Allow = None,
 ) -> None:
     """Compare the methods' errors and costs, and recommend the cheapest for your accuracy."""
     from mfjax import multifidelity
     from mfjax.cli.terminal import print_table, progress_bar
     from mfjax.data.reading import read_like, read_properties
-    from mfjax.report.curves import REPORT, TABLE, error_table, write_study
+    from mfjax.report.curves import DEFAULT_PREDICTIONS, REPORT, TABLE, error_table, write_study
 
     for name in (REPORT, TABLE):
         options.check_output(
@@ -90,6 +93,7 @@ def curves(
             seed=seed,
             progress=update,
         )
+    predictions = DEFAULT_PREDICTIONS if predictions is None else predictions
     write_study(study, output, predictions, error)
     print_table(error_table(study))
-    print(*study.recommendation(predictions, error), f"Wrote {output / REPORT}", sep="\n")
+    print(*study.notes, *study.recommendation(predictions, error), f"Wrote {output / REPORT}", sep="\n")

@@ -34,6 +34,7 @@ def fit(
     validation_labels: options.ValidationTable = None,
     preset: options.Preset = None,
     seed: options.Seed = 0,
+    allow: options.Allow = None,
 ) -> None:
     """Fit a kernel model of the last level, helped by the cheaper ones."""
     import mfjax

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Auxbasis, Frames, GridLevel, Output, Seed, check_output
+from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Output, Seed, check_output
 from mfjax.errors import MfjaxError, about
 
 app = typer.Typer(
@@ -53,6 +53,7 @@ def train(
         ),
     ] = None,
     seed: Seed = 0,
+    allow: Allow = None,
 ) -> None:
     """Train a network on labelled frames, unlabelled frames or both."""
     started = time.monotonic()
@@ -100,6 +101,7 @@ def evaluate(
     scf_frames: Annotated[
         int, typer.Option(min=0, help="Frames for the SCF ratio, which costs two PySCF runs each.")
     ] = 10,
+    allow: Allow = None,
 ) -> None:
     """Compare a network's Hamiltonians with computed ones."""
     import mfjax
@@ -124,6 +126,7 @@ def predict(
     residuals: Annotated[
         bool, typer.Option("--residuals", help="Store each frame's self-consistency residual and energy too.")
     ] = False,
+    allow: Allow = None,
 ) -> None:
     """Store the frames with their predicted Hamiltonians, frontier orbital energies and dipoles."""
     import mfjax

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mfjax.cli import options
-from mfjax.errors import MfjaxError
+from mfjax.errors import MfjaxError, about
 
 
 def inspect(
@@ -22,10 +22,12 @@ def inspect(
         Path | None,
         typer.Option(help="A CSV table of the jobs that restore nesting, for `mfjax label --plan`."),
     ] = None,
+    allow: options.Allow = None,
 ) -> None:
     """Show counts, nesting, costs and the correlation between levels, and run the checks of `fit`."""
     import mfjax
     from mfjax.cli.terminal import print_table
+    from mfjax.data.geometry import check_geometry
     from mfjax.data.jobs import write_jobs
     from mfjax.report.inspection import level_table, missing_jobs, write_figure
     from mfjax.workflows import inspection
@@ -46,5 +48,7 @@ def inspect(
         write_figure(inspections, figure)
     if jobs:
         write_jobs(jobs, *(found.jobs for found in inspections))
+    with about(data):
+        check_geometry(frames)
     if faults := [f"{data}, {found.name}: {found.fault}" for found in inspections if found.fault]:
         raise MfjaxError("\n".join(faults))

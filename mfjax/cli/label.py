@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Auxbasis, Frames, GridLevel, Network, Output, Seed, check_output
+from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Network, Output, Seed, check_output
 from mfjax.errors import MfjaxError, about
 
 
@@ -37,11 +37,16 @@ def label(
     workers: Annotated[
         int | None, typer.Option(min=1, help="Processes to use.  [default: one per core]")
     ] = None,
+    timeout: Annotated[
+        str, typer.Option(help="Give up a job after this long, as in 90min or 12h. 0 sets no limit.")
+    ] = "24h",
+    allow: Allow = None,
 ) -> None:
     """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
     from mfjax.data.jobs import read_jobs
+    from mfjax.data.units import parse_seconds
 
     # A stored dataset may be its own output, since labelling only adds to it.
     check_output(output, "dataset", plan, network)
@@ -62,6 +67,7 @@ def label(
             seed=seed if shuffle else None,
             max_cycles=max_cycles,
             workers=workers,
+            timeout=parse_seconds(timeout) or None,
             output=output,
             progress=lambda done, total: update(done / max(total, 1), f"{done} of {total} jobs"),
         )

@@ -6,13 +6,28 @@ from typing import Annotated
 
 import typer
 
-from mfjax.errors import MfjaxError
+from mfjax.errors import CHECKS, MfjaxError, allowing
 
+_READ_IN_FOLDERS = (".xyz", ".extxyz", ".npz")
+
+
+def _allow(context: typer.Context, checks: list[str] | None) -> list[str] | None:
+    context.with_resource(allowing(*(name for names in checks or [] for name in names.split(","))))
+    return checks
+
+
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(callback=_allow, help=f"Override a check: {', '.join(CHECKS)}. Repeatable."),
+]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-Frames = Annotated[Path, typer.Argument(help="An xyz or extxyz file in Å, or a stored dataset.")]
+Frames = Annotated[
+    Path,
+    typer.Argument(help="Frames in Å: xyz, extxyz, npz, db, traj, a folder, an archive or a stored dataset."),
+]
 Table = Annotated[
     Path | None,
-    typer.Option("--labels", help="A CSV table of labels, joined by its id column or row by row."),
+    typer.Option("--labels", help="A CSV or xlsx table of labels, joined by its id column or row by row."),
 ]
 Levels = Annotated[
     str | None,
@@ -71,7 +86,10 @@ def check_output(output: Path, kind: str, *inputs: Path | None) -> None:
 
     if output.is_dir():
         raise MfjaxError(f"{output} is a folder. Name a file to write.")
-    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+    holders = [output, *output.resolve().parents] if output.suffix.lower() in _READ_IN_FOLDERS else [output]
+    if output.exists() and any(
+        path and path.exists() and held.samefile(path) for path in inputs for held in holders
+    ):
         raise MfjaxError(f"{output} is also an input. Choose another output.")
     check_replaceable(output, kind)
     try:

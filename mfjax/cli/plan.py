@@ -26,6 +26,7 @@ def plan(
     unit: options.Unit = None,
     costs: options.Costs = None,
     seed: options.Seed = 0,
+    allow: options.Allow = None,
 ) -> None:
     """Choose the frames to label next at each level, for the least error or the least cost."""
     import mfjax

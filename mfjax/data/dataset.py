@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level, find_name
+from mfjax.data.limits import check_size
 from mfjax.errors import MfjaxError
 
 Rows = int | np.integer | slice | Sequence[int] | np.ndarray | Array
@@ -77,7 +78,8 @@ class Dataset(eqx.Module):
             raise MfjaxError(
                 f"The id {Counter(names).most_common(1)[0][0]!r} is repeated. Give each frame its own."
             )
-        width = max(np.size(z) for z in numbers)
+        width = max(map(np.size, numbers))
+        check_size(count, width)
         all_numbers, all_positions = np.zeros((count, width), np.int64), np.zeros((count, width, 3))
         for row, (z, r) in enumerate(zip(numbers, positions, strict=True)):
             size = np.size(z)

@@ -1,29 +1,60 @@
 """mfjax's own files: versioned HDF5, replaced atomically."""
 
+import glob
 import os
 import secrets
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
 import h5py
+import psutil
 
 from mfjax.errors import MfjaxError
 
 
 @contextmanager
 def replacing(path: str | Path) -> Generator[Path, None, None]:
-    """Yield a path to write to. It takes the place of `path` only when the block succeeds."""
+    """Yield a path to write to. It takes the place of `path` only when the block succeeds.
+
+    What a killed writer of `path` left behind is removed.
+    """
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    for litter in target.parent.glob(f".{glob.escape(target.name)}.[0-9]*-????????.part"):
+        writer = litter.suffixes[-2][1:].partition("-")[0]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            litter.unlink(missing_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}-{secrets.token_hex(4)}.part")
     try:
         yield draft
         with draft.open("rb+") as stream:
             os.fsync(stream.fileno())
         draft.replace(target)
+    except (OSError, RuntimeError) as error:  # HDF5 raises either for a full disk
+        cause = os.strerror(code) if (code := getattr(error, "errno", None)) else error
+        raise MfjaxError(
+            f"{path} could not be written ({cause}), and is as it was. Check the disk."
+        ) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(path: str | Path) -> Generator[None, None, None]:
+    """Refuse to work on `path` while another process does. A killed process holds no lock."""
+    target = Path(path).resolve()
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise MfjaxError(f"Another run is writing {path}. Wait for it, or choose another output.") from error
+    try:
+        yield
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
 
 
 def is_sqlite(path: str | Path) -> bool:

@@ -9,6 +9,10 @@ from mfjax.errors import MfjaxError
 DEFAULT_GRID_LEVEL = 3
 DEFAULT_AUXBASIS = "def2-universal-jkfit"
 CORRELATED_METHODS = ("mp2", "ccsd", "ccsd(t)")
+_LADDERS = (
+    ("^(hf|scf)", "^mp2", "^ccsd", r"^ccsd\(?t(?!z)"),
+    ("sto3g", "321g", "631(?!1)|svp|dz", "6311|tz", "qz", "5z"),
+)
 
 
 def name_key(name: str) -> str:
@@ -25,6 +29,22 @@ def find_name(name: str, names: Sequence[str]) -> int | None:
         spellings = " or ".join(repr(names[i]) for i in matches)
         raise MfjaxError(f"{name!r} could mean {spellings}. Spell it as the data does.")
     return matches[0] if matches else None
+
+
+def is_dearer(name: str, other: str) -> bool:
+    """Whether the names alone show `name` to be higher in its method or basis, and lower in neither."""
+
+    def ranks(level: str) -> list[int | None]:
+        key = name_key(level)
+        return [
+            max((i for i, form in enumerate(forms) if re.search(form, key)), default=None)
+            for forms in _LADDERS
+        ]
+
+    gaps = [a - b for a, b in zip(ranks(name), ranks(other), strict=True) if a is not None and b is not None]
+    # Where only one name shows a method or a basis, the other's might be anything.
+    comparable = all((a is None) == (b is None) for a, b in zip(ranks(name), ranks(other), strict=True))
+    return comparable and max(gaps, default=0) > 0 <= min(gaps)
 
 
 @dataclass(frozen=True)

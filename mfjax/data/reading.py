@@ -1,83 +1,148 @@
 """`mfjax.read`: one entry point for frames and their labels."""
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from io import TextIOWrapper
+from lzma import LZMAError
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
+import pandas as pd
+from ase.io.formats import open_with_compression
 
 from mfjax.data.databases import connect, table_names
 from mfjax.data.dataset import Dataset
 from mfjax.data.files import is_sqlite
+from mfjax.data.folders import is_collection, read_collection
+from mfjax.data.frames import Block, Frames
 from mfjax.data.labels import Labels
+from mfjax.data.molecules import read_ase_database, read_objects, read_trajectory
+from mfjax.data.npz import read_npz
 from mfjax.data.qemfi import qemfi_files, read_qemfi
 from mfjax.data.qh9 import qh9_split, read_qh9
 from mfjax.data.schnorb import read_schnorb, schnorb_split
 from mfjax.data.store import read_store
 from mfjax.data.table import read_table
-from mfjax.data.xyz import read_frames
+from mfjax.data.xyz import read_xyz
 from mfjax.errors import MfjaxError, MissingLevelError, about
+
+_DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    SyntaxError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    LZMAError,
+)
 
 
 def read(
-    path: str | Path,
+    source: Any,
     *,
     levels: Sequence[str] | str | None = None,
-    labels: str | Path | None = None,
+    labels: str | PathLike | pd.DataFrame | None = None,
     property: str | None = None,
     unit: str | None = None,
     forces: bool = False,
 ) -> Dataset:
-    """Read an xyz or extxyz file (in Å), a stored dataset, a QH9 or MD17 database, or QeMFi's files.
+    """Read frames in Å, and their labels. docs/files.md lists the formats.
 
     Args:
-        levels: The labels to read, cheapest first: columns of the table `labels` if there is one, or else
-            extxyz keys or stored levels. Without it a stored dataset is read whole, and a text file gives
+        source: The path of a file, folder or archive; `ase.Atoms` or PySCF molecules; or a DataFrame of them.
+        levels: The labels to read, cheapest first: from the table `labels` if there is one, or else the
+            frames' keys or stored levels. Without it a stored dataset is read whole, and anything else gives
             structures alone.
-        labels: A CSV table, joined by its `id` column or else row by row.
+        labels: A wide or long table in CSV, TSV, xlsx or a DataFrame, joined by id or else row by row.
         property: What the labels are, `energy` by default. It chooses among a stored dataset's properties.
-        unit: The unit of the labels in a text file. Stored labels are converted to it.
-        forces: Read an extxyz file's forces too, in `unit` per Å, from columns called LEVEL_forces.
+        unit: The unit of the labels. Those whose file states another are converted to it.
+        forces: Read the frames' forces too, in `unit` per Å, from columns called LEVEL_forces.
     """
-    path = Path(path)
-    names = _names(levels)
-    if labels is None and (files := qemfi_files(path)):
-        data = read_qemfi(files)
-        with about(path):
-            return _select(data, names, property, unit)
-    for file in (path, labels):
-        if file is not None and not Path(file).is_file():
-            raise MfjaxError(f"{file} is not a file. Check the path.")
-    if labels is not None and not names:
-        raise MfjaxError(f"Name the columns of {labels} to read, as the levels.")
-
-    database = path.suffix.lower() == ".db" or is_sqlite(path)
-    if database or path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path):
-        data = read_database(path) if database else read_store(path)
-        if labels is None:
+    path, names, name = _path(source), _names(levels), property or "energy"
+    table = labels if labels is None or isinstance(labels, pd.DataFrame) else _path(labels)
+    if table is not None and not names:
+        raise MfjaxError(f"Name the columns of {_path(labels) or 'the table'} to read, as the levels.")
+    data, slopes = _read_whole(path) if path else None, None
+    if data is not None:
+        if table is None:
             with about(path):
                 return _select(data, names, property, unit)
-        slopes = None
         frame_names = [] if data.ids == tuple(map(str, range(len(data)))) else [data.ids]
     else:
-        with about(path):
-            frames = read_frames(path)
-            data = frames.data
-            slopes = frames.forces(names) if forces and names else None
-            if labels is None:
-                if not names:
-                    return data
-                found, columns = zip(*map(frames.column, names), strict=True)
-                keyed = Labels.from_array(np.transpose(columns), found, unit=unit, forces=slopes)
-                return data.with_labels(property or "energy", keyed)
+        with _reading(path):
+            frames = Frames(_blocks(path) if path else read_objects(source))
+            data, slopes = frames.data, frames.forces(names) if forces and names else None
+            if table is None:
+                return data.with_labels(name, frames.labels(names, unit, slopes)) if names else data
             frame_names = frames.names
-    with about(labels):
-        found, values = read_table(Path(labels), names, data.ids, frame_names)
-        return data.with_labels(
-            property or "energy", Labels.from_array(values, found, unit=unit, forces=slopes)
+    with _reading(_path(labels)):
+        found, values = read_table(table, names, name, data.ids, frame_names)
+        return data.with_labels(name, Labels.from_array(values, found, unit=unit, forces=slopes))
+
+
+def _path(source: object) -> Path | None:
+    if not isinstance(source, str | PathLike):
+        return None
+    if not Path(source).exists():
+        raise MfjaxError(f"{source} is not a file. Check the path.")
+    return Path(source)
+
+
+@contextmanager
+def _reading(path: Path | None) -> Generator[None, None, None]:
+    """Name the file in a refusal, and in whatever a library raises for a damaged one."""
+    with about(path):
+        try:
+            yield
+        except _DAMAGE as error:
+            if path is None or isinstance(error, MfjaxError):
+                raise
+            raise MfjaxError(
+                f"It is damaged, or not what its name says ({error}). Save or fetch it again."
+            ) from error
+
+
+def _read_whole(path: Path) -> Dataset | None:
+    """The dataset in a file that brings its own levels and properties, and None for any other file."""
+    if files := qemfi_files(path):
+        return read_qemfi(files)
+    if path.is_dir():
+        return None
+    if path.suffix.lower() == ".db" or is_sqlite(path):
+        return None if _is_ase_database(path) else read_database(path)
+    return read_store(path) if path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path) else None
+
+
+def _is_ase_database(path: Path) -> bool:
+    """MD17's Hamiltonians are in ASE databases too, and have a reader of their own."""
+    with connect(path) as connection:
+        if not {"systems", "keys"} <= set(table_names(connection)):
+            return False
+        first = connection.execute(
+            "SELECT instr(CAST(data AS BLOB), CAST('hamiltonian' AS BLOB)) FROM systems LIMIT 1"
         )
+        return not any(place for (place,) in first)
+
+
+def _blocks(path: Path) -> Iterator[Block]:
+    suffix = path.suffix.lower()
+    if is_collection(path):
+        yield from read_collection(path)
+    elif suffix in (".npz", ".traj") or is_sqlite(path):
+        yield from {".npz": read_npz, ".traj": read_trajectory}.get(suffix, read_ase_database)(path)
+    else:
+        stream: Any = open_with_compression(str(path), "rb")
+        with TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
+            yield from read_xyz(text)
 
 
 def read_properties(

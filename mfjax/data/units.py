@@ -44,6 +44,14 @@ def parse_seconds(text: str) -> float:
     return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
 
 
+def length_factor(unit: str) -> float:
+    """The Å in one of the unit that a file states for its positions."""
+    lengths = dict.fromkeys(["ang", "angstrom", "a", "å"], 1.0) | {"bohr": units.Bohr, "nm": units.nm}
+    if name_key(unit) not in lengths:
+        raise MfjaxError(f"Its positions are in {unit!r}. Save them in Å.")
+    return lengths[name_key(unit)]
+
+
 def is_energy(unit: str | None) -> bool:
     return _UNITS.get(unit or "", ("",))[0] == "energy"
 

@@ -1,176 +1,163 @@
-"""Frames from xyz and extended xyz files, parsed by ASE."""
+"""Frames from xyz and extended xyz text, QM9's layout included.
 
-import io
+The lines are split here, thousands of frames at a time. ASE's reader is too slow for a million frames,
+and stops silently at a blank line.
+"""
+
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from functools import lru_cache, partial
+from io import TextIOBase
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 import numpy as np
-from ase import Atoms
-from ase.data import chemical_symbols
-from ase.io.extxyz import XYZError, key_val_str_to_dict, read_xyz
-from ase.neighborlist import neighbor_list
-from jaxtyping import Float
+from ase.data import atomic_numbers
+from ase.io.extxyz import key_val_str_to_dict
 
-from mfjax.data.dataset import Dataset
-from mfjax.data.levels import find_name
-from mfjax.data.table import parse_numbers
-from mfjax.errors import MfjaxError, MissingLevelError
+from mfjax.data.frames import Block, Cell, Header
+from mfjax.data.limits import check_size
+from mfjax.errors import MfjaxError
 
-# A cell is a mere box when the molecule stays this many Å from its periodic images.
-_VACUUM = 4.0
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
-_ATOMIC_NUMBER = re.compile(r"^[ \t]*(\d+)(?=\s)", re.M)
-_PAIR = re.compile(r"""([^\s="']+|"[^"]*")\s*=\s*(?![^\s="']+\s*=)("[^"]*"|'[^']*'|\S*)""")
+_FRAMES_PER_BLOCK, _LONGEST_LINE = 4096, 2**20
+_OTHER_EXPONENTS = re.compile(r"(?<=[\d.])([dD]|\*\^)(?=[+-]?\d)")
+_PAIR = re.compile(r"""(?<![^\s="'])([^\s="']+|"[^"]*")\s*=\s*(?![^\s="']+\s*=)("[^"]*"|'[^']*'|\S*)""")
+_ELEMENTS = {
+    spelling: number
+    for symbol, number in atomic_numbers.items()
+    for spelling in (symbol, symbol.upper(), symbol.lower(), str(number))
+    if number
+}
+_PLAIN = "species:S:1:pos:R:3"
+# QM9's comment line is "gdb", an index and these, and three more lines follow the atoms.
+_QM9 = (
+    dict.fromkeys(["A", "B", "C"], "GHz")
+    | {"mu": "debye", "alpha": "bohr^3"}
+    | dict.fromkeys(["homo", "lumo", "gap"], "hartree")
+    | {"r2": "bohr^2"}
+    | dict.fromkeys(["zpve", "U0", "U", "H", "G"], "hartree")
+    | {"Cv": "cal/(mol K)"}
+)
 
 
-@dataclass(frozen=True)
-class Frames:
-    """Structures, their comment lines, the key=value text on those, and their per-atom forces by name."""
+class _Frame(NamedTuple):
+    row: int
+    line: int
+    header: Header
+    properties: str
+    is_qm9: bool
+    atoms: list[str]
 
-    data: Dataset
-    keys: list[dict[str, str]]
-    comments: list[str]
-    vectors: list[dict[str, Float[np.ndarray, "_atoms 3"]]]
 
-    @property
-    def names(self) -> list[Sequence[str]]:
-        """Whatever might name the frames: their ids if they have some, other keys, or whole comments."""
-        ids = [self.data.ids] if any(_look_up(pairs, "id") for pairs in self.keys) else []
-        return [*ids, *([pairs.get(key, "") for pairs in self.keys] for key in self.keys[0]), self.comments]
+def read_xyz(stream: TextIOBase, name: str = "") -> Iterator[Block]:
+    """The frames of a file. With a `name`, its only frame is called so, or its frames `name:0` and so on."""
+    frames = _split_frames(stream, name)
+    first = list(islice(frames, 2))
+    if name and len(first) == 1:
+        first = [first[0]._replace(header=first[0].header._replace(file=name))]
+    for _, alike in groupby(chain(first, frames), lambda frame: frame.properties):
+        while some := list(islice(alike, _FRAMES_PER_BLOCK)):
+            try:
+                block = _block(some)
+            except (ValueError, KeyError, IndexError):
+                for frame in some:
+                    _check(frame)
+                raise
+            yield block
 
-    def column(self, level: str) -> tuple[str, Float[np.ndarray, " frames"]]:
-        """The file's spelling of the key `level` and its values, NaN in frames that lack it."""
-        found = [_look_up(keys, level) for keys in self.keys]
-        if not any(found):
-            names = ", ".join(dict.fromkeys(name for keys in self.keys for name in keys)) or "none"
-            raise MissingLevelError(
-                f"No frame has the key {level!r}. "
-                f"Choose from the file's keys ({names}), or give a table of labels."
-            )
-        name = next(pair[0] for pair in found if pair)
-        places = [f"frame {frame}, key {name}" for frame in self.data.ids]
-        return name, parse_numbers([pair[1] if pair else "" for pair in found], places)
 
-    def forces(self, levels: Sequence[str]) -> Float[np.ndarray, "frames levels atoms 3"]:
-        """Each level's forces, NaN in frames that lack them. Only a lone level's may be called `forces`."""
-        forces = np.full((len(self.data), len(levels), *self.data.positions.shape[1:]), np.nan)
-        for column, level in enumerate(levels):
-            stem = re.sub("energy", "", level, flags=re.I)
-            names = [f"{stem}forces", f"forces{stem}", *["forces"] * (len(levels) == 1)]
-            for row, vectors in enumerate(self.vectors):
-                if pair := next(filter(None, (_look_up(vectors, name) for name in names)), None):
-                    forces[row, column] = np.pad(pair[1], [(0, forces.shape[2] - len(pair[1])), (0, 0)])
-        if np.isnan(forces).all():
+def _split_frames(stream: TextIOBase, name: str) -> Iterator[_Frame]:
+    lines, row = enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1), 0
+    trailing = 0
+    for number, line in lines:
+        if not line.strip():
+            continue
+        if trailing and not line.strip().isdecimal():
+            trailing -= 1
+            continue
+        if not (line.strip().isdecimal() and len(line.strip()) < 12 and int(line)):
             raise MfjaxError(
-                f"No frame has forces. Name their columns LEVEL_forces, as in {levels[-1]}_forces."
+                f"Line {number} should hold a frame's atom count, not {line.strip()[:40]!r}. "
+                "Check that this is an xyz file in UTF-8, and that the count before it is right."
             )
-        return forces
-
-
-def read_frames(path: Path) -> Frames:
-    """Every frame of an xyz or extxyz file, with the `id`, `charge` and `multiplicity` keys honoured."""
-    numbers, positions, keys, comments, charges, spins, vectors = [], [], [], [], [], [], []
-    for row, (line_number, lines) in enumerate(_split_frames(path)):
+        check_size(1, int(line))
+        body = [text for _, text in islice(lines, int(line) + 1)]
+        if len(body) <= int(line):
+            raise MfjaxError(f"The frame from line {number} is cut short. Complete or remove it.")
         # The values stay text, since ASE would turn the id 007 into the number 7.
-        pairs = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in _PAIR.findall(lines[1])}
+        keys = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in _PAIR.findall(body[0])}
+        words = body[0].split() if body[0].startswith("gdb") else []
+        if is_qm9 := len(words) == len(_QM9) + 2:
+            keys = dict(zip(_QM9, (word.replace("*^", "e") for word in words[2:]), strict=True))
+            keys["id"] = f"gdb_{words[1]}"
+        trailing = 3 * is_qm9
+        special = {
+            key.lower(): keys.pop(key)
+            for key in list(keys)
+            if key.lower() in ("properties", "lattice", "pbc")
+        }
         try:
-            body = _FORTRAN_EXPONENT.sub("e", "".join(lines[2:]))
-            if not _look_up(pairs, "properties"):
-                body = _ATOMIC_NUMBER.sub(lambda number: chemical_symbols[int(number[1])], body)
-            atoms = next(
-                read_xyz(io.StringIO("".join([*lines[:2], body])), 0, properties_parser=_geometry_keys)
-            )
-            _check_isolated(atoms)
-            charge, spin = _charge_and_spin(atoms, pairs)
-        except (ValueError, KeyError, IndexError, XYZError) as error:
-            cause = f"{error} is no element" if isinstance(error, KeyError) else str(error).rstrip(".")
+            cell = _cell(special["lattice"], special.get("pbc", "T T T")) if "lattice" in special else None
+        except ValueError as error:
             raise MfjaxError(
-                f"Frame {row}, from line {line_number}: {cause}. Mend or remove that frame."
+                f"Frame {row}, from line {number}: its Lattice or pbc cannot be read. Mend it."
             ) from error
-        numbers.append(atoms.numbers)
-        positions.append(atoms.positions)
-        keys.append(pairs)
-        comments.append(lines[1].strip())
-        charges.append(charge)
-        spins.append(spin)
-        arrays = atoms.arrays | (atoms.calc.results if atoms.calc else {})
-        vectors.append({k: v for k, v in arrays.items() if "forces" in k.lower() and np.shape(v)[1:] == (3,)})
-    found = [_look_up(pairs, "id") for pairs in keys]
-    ids = [pair[1] if pair else str(row) for row, pair in enumerate(found)]
-    data = Dataset.from_frames(numbers, positions, ids=ids, charges=charges, spins=spins)
-    return Frames(data, keys, comments, vectors)
+        header = Header(keys, cell, "" if keys or special else body[0].strip(), name and f"{name}:{row}")
+        yield _Frame(row, number, header, special.get("properties", ""), is_qm9, body[1:])
+        row += 1
 
 
-def _split_frames(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each frame's first line number and its lines. ASE alone would stop silently at a blank line."""
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        lines = enumerate(stream, start=1)
-        for number, line in lines:
-            if not line.strip():
-                continue
-            if not line.strip().isdecimal() or int(line) == 0:
-                raise MfjaxError(
-                    f"Line {number} should hold a frame's atom count, not {line.strip()[:40]!r}. "
-                    "Check that this is an xyz file in UTF-8, and that the count before it is right."
-                )
-            body = [text for _, text in islice(lines, int(line) + 1)]
-            if len(body) <= int(line):
-                raise MfjaxError(f"The frame from line {number} is cut short. Complete or remove it.")
-            yield number, [line, *body]
+@lru_cache(maxsize=64)
+def _cell(lattice: str, pbc: str) -> Cell:
+    parsed = key_val_str_to_dict(f'Lattice="{lattice}" pbc="{pbc}"')
+    periodic = np.broadcast_to(np.asarray(parsed["pbc"], int), 3).astype(bool)
+    return tuple(parsed["Lattice"].T.astype(float).ravel().tolist()), tuple(periodic.tolist())
 
 
-def _geometry_keys(comment: str) -> dict[str, Any]:
-    """What ASE needs of a comment line. Free text there must not trip its parser."""
-    spelling = {"properties": "Properties", "lattice": "Lattice", "pbc": "pbc"}
-    pairs = [
-        f"{spelling[key.lower()]}={value}" for key, value in _PAIR.findall(comment) if key.lower() in spelling
-    ]
-    parsed = key_val_str_to_dict(" ".join(pairs))
-    # ASE would put every atom at the origin, or make it a dummy.
-    columns = str(parsed.get("Properties", "species:pos")).split(":")
-    if not ({"pos", "positions"} & set(columns) and {"species", "symbols", "Z", "numbers"} & set(columns)):
+def _block(frames: Sequence[_Frame]) -> Block:
+    fields, columns, start = (frames[0].properties or _PLAIN).split(":"), {}, 0
+    for name, width in zip(fields[::3], map(int, fields[2::3]), strict=True):
+        columns[name.lower()], start = slice(start, start + width), start + width
+    species, positions = (
+        next((columns[name] for name in names if name in columns), None)
+        for names in (("species", "symbols", "z", "numbers"), ("pos", "positions"))
+    )
+    if species is None or positions is None or positions.stop != positions.start + 3:
         raise ValueError("its Properties must name the columns species and pos")
-    return parsed
+    lines = [line.split() for frame in frames for line in frame.atoms]
+    widths = set(map(len, lines))
+    if min(widths) < start or (frames[0].properties and max(widths) > start):
+        raise ValueError(f"each atom's line needs {start} columns")
+
+    def numbers_in(part: slice) -> np.ndarray:
+        cells = [cell for line in lines for cell in line[part]]
+        try:
+            return np.array(cells, float).reshape(len(lines), -1)
+        except ValueError:
+            return np.array([float(_OTHER_EXPONENTS.sub("e", cell)) for cell in cells]).reshape(
+                len(lines), -1
+            )
+
+    wanted = {
+        name: numbers_in(part)
+        for name, part in columns.items()
+        if part.stop - part.start == (3 if "forces" in name else name.startswith("initial_"))
+    }
+    return Block(
+        [frame.header for frame in frames],
+        [len(frame.atoms) for frame in frames],
+        np.array([_ELEMENTS[line[species.start]] for line in lines]),
+        numbers_in(positions),
+        wanted,
+        _QM9 if frames[0].is_qm9 else {},
+    )
 
 
-def _look_up(pairs: dict[str, Any], name: str) -> tuple[str, Any] | None:
-    index = find_name(name, list(pairs))
-    return None if index is None else list(pairs.items())[index]
-
-
-def _check_isolated(atoms: Atoms) -> None:
-    if not atoms.pbc.any() or atoms.cell.rank == 0:
-        return
-    heights = 1 / np.linalg.norm(np.linalg.inv(atoms.cell.complete()), axis=0)
-    if np.linalg.norm(np.ptp(atoms.positions, axis=0)) + _VACUUM < heights[atoms.pbc].min():
-        return
-    if np.any(neighbor_list("S", atoms, _VACUUM)):
-        raise ValueError(
-            'it touches its periodic images, and mfjax is for molecules (if it is one, set pbc="F F F")'
-        )
-
-
-def _charge_and_spin(atoms: Atoms, pairs: dict[str, str]) -> tuple[int, int]:
-    def whole(*names: str) -> int | None:
-        pair = next(filter(None, (_look_up(pairs, name) for name in names)), None)
-        if pair and not float(pair[1]).is_integer():
-            raise ValueError(f"{pair[0]}={pair[1]} is not a whole number")
-        return int(float(pair[1])) if pair else None
-
-    charge = whole("charge", "total_charge", "net_charge")
-    multiplicity, spin = whole("multiplicity", "spin_multiplicity", "mult"), whole("spin", "total_spin")
-    if charge is None:
-        charge = round(float(atoms.get_initial_charges().sum()))
-    parity = int(atoms.numbers.sum() - charge) % 2
-    if multiplicity is not None:
-        if multiplicity < 1 or multiplicity % 2 == parity:
-            raise ValueError(f"its electrons, at charge {charge}, cannot have multiplicity {multiplicity}")
-        return charge, multiplicity - 1
-    if spin is None:
-        return charge, parity
-    # Programs disagree on whether spin= is 2S or 2S + 1. The electron count allows only one of them.
-    return charge, spin if spin % 2 == parity else abs(spin - 1)
+def _check(frame: _Frame) -> None:
+    try:
+        _block([frame])
+    except (ValueError, KeyError, IndexError) as error:
+        cause = f"{error} is no element" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise MfjaxError(
+            f"Frame {frame.row}, from line {frame.line}: {cause}. Mend or remove that frame."
+        ) from error

@@ -15,6 +15,7 @@ from pyscf import gto
 from mfjax import dft
 from mfjax.data import Batch, Dataset, Level
 from mfjax.data.files import create_file, open_file
+from mfjax.data.geometry import check_geometry
 from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.checks import check_basis, check_domain, count_neighbours, frame_of
@@ -80,6 +81,7 @@ class Network(eqx.Module):
     def frames(self, data: Dataset) -> Frames:
         """`data` ready for this network, or a refusal."""
         check_domain(data, self.elements, self.charges)
+        check_geometry(data)
         return Frames(data, self.level, self.model.layout.cutoff)
 
     def baseline(self, data: Dataset) -> Float[np.ndarray, "frames size size"]:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from mfjax.data import Dataset, Level, Matrices
+from mfjax.data.files import sole_writer
+from mfjax.data.geometry import check_geometry
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.calibration import Calibration
@@ -86,6 +88,7 @@ def train(
     layout = start.model.layout if start else Layout.for_basis(level.basis, datasets)
     for data in datasets:
         check_domain(data, layout.elements)
+        check_geometry(data)
 
     progress(0.0, "preparing")
     settings: dict[str, Any] = {"seed": seed, "adapter": adapter}
@@ -114,6 +117,7 @@ def train(
             background.enter_context(closing(source))
         checkpoints = None
         if checkpoint is not None:
+            background.enter_context(sole_writer(checkpoint))
             run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
             checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
         snapshot = checkpoints and checkpoints.latest()

@@ -1,26 +1,29 @@
 """Label nested subsets of the frames on every core."""
 
-import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import joblib
 import numpy as np
 
-from mfjax.data import Dataset, write
+from mfjax.data import Dataset, Level
+from mfjax.data.files import sole_writer
+from mfjax.data.geometry import check_geometry
 from mfjax.data.levels import CORRELATED_METHODS
-from mfjax.data.store import read_store
 from mfjax.errors import MfjaxError
-from mfjax.labelling.compiled import start_worker, worth_compiling
-from mfjax.labelling.job import Job, run_job
+from mfjax.labelling.compiled import worth_compiling
+from mfjax.labelling.job import Job, Outcome
+from mfjax.labelling.journal import Journal
 from mfjax.labelling.ledger import Ledger
 from mfjax.labelling.networks import METHOD, NetworkFile
-from mfjax.labelling.properties import HAMILTONIAN, parse_properties
+from mfjax.labelling.pool import run_jobs
+from mfjax.labelling.properties import parse_properties
 from mfjax.labelling.requests import check_request, parse_requests
 
-_SECONDS_BETWEEN_SAVES = 30.0
 _FAILURES_SHOWN = 5
+_REMEDY = "Check the geometries, or allow more cycles or time."
 
 
 def label(
@@ -36,12 +39,13 @@ def label(
     seed: int | None = 0,
     max_cycles: int = 100,
     workers: int | None = None,
+    timeout: float | None = None,
     output: str | Path | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Dataset:
     """Compute the labels that `data` lacks, and return it with them and their CPU times.
 
-    A job that does not converge leaves a gap, and a warning names it.
+    A job that fails leaves a gap, and a warning names it.
 
     Args:
         levels: Each is `method/basis` or `method/basis:COUNT`. A count takes the first frames of one
@@ -53,94 +57,86 @@ def label(
         tda: Compute excitations in the Tamm-Dancoff approximation, or else by full linear response.
         seed: Decides the shuffle. None keeps the frames' own order.
         workers: Processes to use; by default one per core.
+        timeout: The seconds after which a job is given up.
         output: A file to keep up to date while the jobs run. Labels that it already holds are kept.
     """
-    if output is not None and Path(output).exists():
-        data = _resumed(data, Path(output))
-    wanted = tuple(parse_properties([properties] if isinstance(properties, str) else properties, tda))
-    order = np.arange(len(data)) if seed is None else np.random.default_rng(seed).permutation(len(data))
-    file, levels = (
-        None if network is None else NetworkFile.open(network),
-        [levels] if isinstance(levels, str) else levels,
-    )
-    chosen = parse_requests(data, levels, order.tolist(), grid_level, auxbasis, file)
-    keeps_fock = {
-        level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
-    }
-    if hamiltonian and not any(keeps_fock.values()):
-        raise MfjaxError("Only HF and DFT levels have a Fock matrix. Add one, or ask for no Hamiltonian.")
-    for level, rows in chosen.items():
-        if rows:
-            check_request(data[sorted(rows)], level, wanted)
-        if rows and file and level.network:
-            file.net.frames(data[sorted(rows)])
-
-    ledger = Ledger(data, list(chosen), wanted)
-    bare = Dataset(data.ids, data.numbers, data.positions, data.charges, data.spins, {}, {}, ())
-    workers, todo = workers or joblib.cpu_count(), []
-    for level, rows in chosen.items():
-        places = {
-            row: i / len(rows) for i, row in enumerate(rows) if ledger.lacks(row, level, keeps_fock[level])
+    with ExitStack() as stack:
+        journal = None if output is None else Journal(Path(output), tda)
+        if journal:
+            stack.enter_context(sole_writer(journal.output))
+            data = journal.resume(data)
+        wanted = tuple(parse_properties([properties] if isinstance(properties, str) else properties, tda))
+        order = np.arange(len(data)) if seed is None else np.random.default_rng(seed).permutation(len(data))
+        file = None if network is None else NetworkFile.open(network)
+        requests = [levels] if isinstance(levels, str) else levels
+        chosen = parse_requests(data, requests, order.tolist(), grid_level, auxbasis, file)
+        keeps_fock = {
+            level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
         }
-        theory = file.net.level if file and level.network else level
-        compiled = worth_compiling(bare[list(places)], theory, wanted, workers).tolist()
-        todo += [
-            (place, row, level, fast) for (row, place), fast in zip(places.items(), compiled, strict=True)
-        ]
-    # The levels advance together, so an interrupted campaign is still nested and the time left is steady.
-    todo.sort(key=lambda entry: entry[0])
-    jobs = (
-        Job(bare[row], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled, file)
-        for _, row, level, compiled in todo
-    )
-    # Joblib shares the cores among its workers' BLAS and OpenMP threads.
-    pool = joblib.Parallel(
-        max(1, min(workers, len(todo))), return_as="generator_unordered", initializer=start_worker
-    )
-
-    failures, gained, saved_at = [], False, time.monotonic()
-    if progress:
-        progress(0, len(todo))
-    try:
-        for done, outcome in enumerate(pool(map(joblib.delayed(run_job), jobs)), start=1):
-            assert outcome is not None
-            ledger.record(outcome)
-            gained |= bool(outcome.values)
-            if outcome.failure:
-                failures.append(f"frame {data.ids[outcome.row]} at {outcome.level.name}: {outcome.failure}")
-            if progress:
-                progress(done, len(todo))
-            if output is not None and gained and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                write(ledger.dataset(), output)
-                saved_at = time.monotonic()
-    finally:
-        if output is not None and (gained or not todo):
-            write(ledger.dataset(), output)
-    if failures:
-        listing = "".join(f"\n  {failure}" for failure in failures[:_FAILURES_SHOWN])
-        remedy = "Check the geometries, or allow more cycles."
-        message = f"{len(failures)} of {len(todo)} jobs failed. {remedy}{listing}"
-        if not gained:
-            raise MfjaxError(message)
-        warnings.warn(message, stacklevel=2)
+        if hamiltonian and not any(keeps_fock.values()):
+            raise MfjaxError("Only HF and DFT levels have a Fock matrix. Add one, or ask for no Hamiltonian.")
+        ledger = Ledger(data, list(chosen), wanted)
+        bare = Dataset(data.ids, data.numbers, data.positions, data.charges, data.spins, {}, {}, ())
+        workers = workers or joblib.cpu_count()
+        todo: list[tuple[float, int, Level, bool]] = []
+        for level, rows in chosen.items():
+            places = {
+                row: i / len(rows)
+                for i, row in enumerate(rows)
+                if ledger.lacks(row, level, keeps_fock[level])
+            }
+            frames, net = bare[sorted(places)], file.net if file and level.network else None
+            if places:
+                check_geometry(frames)
+                check_request(frames, level, wanted)
+                if net:
+                    net.frames(frames)
+            compiled = worth_compiling(frames, net.level if net else level, wanted, workers).tolist()
+            todo += [
+                (places[row], row, level, fast) for row, fast in zip(sorted(places), compiled, strict=True)
+            ]
+        # The levels advance together, so an interrupted campaign is still nested and the time left is steady.
+        todo.sort(key=lambda entry: entry[0])
+        jobs = (
+            Job(bare[row : row + 1], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled, file)
+            for _, row, level, compiled in todo
+        )
+        outcomes = stack.enter_context(closing(run_jobs(jobs, max(1, min(workers, len(todo))), timeout)))
+        _collect(outcomes, len(todo), data.ids, ledger, journal, progress or (lambda done, total: None))
     return ledger.dataset()
 
 
-def _resumed(data: Dataset, output: Path) -> Dataset:
-    """The dataset in `output`, if carrying on from it loses nothing of `data`."""
-    stored = read_store(output)
-    same = stored.ids == data.ids and all(
-        np.array_equal(getattr(stored, name), getattr(data, name))
-        for name in ("numbers", "positions", "charges", "spins")
-    )
-    if not (same and _known(data) <= _known(stored)):
-        raise MfjaxError(f"{output} already holds other data. Remove it, or choose another output.")
-    return stored
-
-
-def _known(data: Dataset) -> set[tuple[str, str, int]]:
-    """The property, level and row of every label."""
-    masks = {(HAMILTONIAN, level): matrices.mask for level, matrices in data.hamiltonians.items()}
-    for name, labels in data.labels.items():
-        masks |= {(name, level): mask for level, mask in zip(labels.levels, labels.mask.T, strict=True)}
-    return {(*key, row) for key, mask in masks.items() for row in np.flatnonzero(mask).tolist()}
+def _collect(
+    outcomes: Iterator[Outcome],
+    total: int,
+    ids: Sequence[str],
+    ledger: Ledger,
+    journal: Journal | None,
+    progress: Callable[[int, int], None],
+) -> None:
+    """Record each outcome as it comes. A new output that gains no label is removed again."""
+    failures, gained, is_new = [], False, journal and not journal.output.exists()
+    if journal:
+        journal.write(ledger)
+    progress(0, total)
+    try:
+        for done, outcome in enumerate(outcomes, start=1):
+            ledger.record(outcome)
+            gained |= bool(outcome.values)
+            if journal:
+                journal.add(outcome, ids[outcome.row], ledger)
+            if outcome.failure:
+                failures.append(f"frame {ids[outcome.row]} at {outcome.level.name}: {outcome.failure}")
+            progress(done, total)
+    finally:
+        if journal and gained:
+            journal.write(ledger)
+        elif journal and is_new and total:
+            journal.output.unlink()
+    if failures:
+        listing = "".join(f"\n  {failure}" for failure in failures[:_FAILURES_SHOWN])
+        record = f" {journal.failures} lists them." if journal else ""
+        message = f"{len(failures)} of {total} jobs failed.{record} {_REMEDY}{listing}"
+        if not gained:
+            raise MfjaxError(message)
+        warnings.warn(message, stacklevel=3)

@@ -33,8 +33,9 @@ class Ledger:
     def record(self, outcome: Outcome) -> None:
         for wanted in self._properties:
             labels = self._data.labels[wanted.name]
-            cell = outcome.row, labels.levels.index(outcome.level.name)
-            if wanted.name in outcome.values and not labels.mask[cell]:
+            if wanted.name not in outcome.values:
+                continue
+            if not labels.mask[cell := (outcome.row, labels.levels.index(outcome.level.name))]:
                 labels.values[cell] = outcome.values[wanted.name] * unit_factor(wanted.unit, str(labels.unit))
                 labels.mask[cell], labels.costs[cell] = True, outcome.seconds[wanted.name]
         if HAMILTONIAN in outcome.values:

@@ -28,8 +28,8 @@ class Calculator(calculator.Calculator):
     def calculate(
         self,
         atoms: Atoms | None = None,
-        properties: Sequence[str] = ("energy",),
-        system_changes: Sequence[str] = tuple(calculator.all_changes),
+        properties: Sequence[str] | None = None,
+        system_changes: Sequence[str] | None = None,
     ) -> None:
         super().calculate(atoms)
         given: Any = self.atoms
@@ -38,6 +38,7 @@ class Calculator(calculator.Calculator):
         charge = given.info.get("charge", round(given.get_initial_charges().sum()))
         spins = None if "multiplicity" not in given.info else given.info["multiplicity"] - 1
         frame = Dataset.from_frames([given.numbers], [given.positions], charges=charge, spins=spins)
+        self.model = self.model.covering(frame)
         potential = self.model.potential(frame, extrapolate=self.extrapolate)
         energy, forces = (
             self._to_ev * np.asarray(part) for part in values_and_forces(potential, given.positions)

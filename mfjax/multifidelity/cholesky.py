@@ -7,9 +7,12 @@ from jax.lax import fori_loop
 from jax.lax.linalg import cholesky, triangular_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from mfjax.errors import require_memory
+from mfjax.errors import MfjaxError, require_memory
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.tiles import join, split, tiling
+
+MOST_ROWS = 131_072
+_FEWER = "Use fewer at the cheapest level."
 
 
 class TiledCholesky(eqx.Module):
@@ -61,12 +64,16 @@ class TiledCholesky(eqx.Module):
 
     @staticmethod
     def require_room(n_rows: int, n_features: int) -> None:
-        """Refuse a factor that the host cannot hold. An accelerator reports that for itself."""
+        """Refuse a factor past the limit, or past the host's memory. An accelerator reports its own."""
+        if n_rows > MOST_ROWS:
+            raise MfjaxError(
+                f"A kernel fit takes up to {MOST_ROWS:,} points, and there are {n_rows:,}. {_FEWER}"
+            )
         count, tile = tiling(n_rows)
         # Beside the factor, a fit holds some working tiles and copies of the features and right-hand sides.
         n_bytes = 8 * (tile**2 * (count * (count + 1) // 2 + 16) + n_rows * (4 * n_features + tile))
         if jax.default_backend() == "cpu":
-            require_memory(n_bytes, f"A kernel fit on {n_rows} points", "Use fewer at the cheapest level.")
+            require_memory(n_bytes, f"A kernel fit on {n_rows} points", _FEWER)
 
     def forward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """L⁻¹ right. No row of the result depends on a later row."""

@@ -7,6 +7,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 
 from mfjax.data import Dataset
+from mfjax.data.geometry import closest_pairs
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.composition import element_counts, fingerprints, formulas_of, states_of
 
@@ -34,17 +35,19 @@ class Domain(eqx.Module):
 
     @classmethod
     def of(cls, frames: Dataset, elements: Int[np.ndarray, " elements"]) -> "Domain":
-        formulas, shortest, clouds = formulas_of(frames), _shortest_distances(frames), {}
+        formulas, shortest, clouds = formulas_of(frames), closest_pairs(frames)[0], {}
         for formula in np.unique(formulas).tolist():
             if len(rows := np.flatnonzero(formulas == formula)) >= _FEWEST_FRAMES:
-                cloud = fingerprints(frames[rows], int(frames.n_atoms[rows[0]]))
+                cloud = fingerprints(
+                    frames[rows[: 2**25 // frames.numbers.shape[1] ** 2]], int(frames.n_atoms[rows[0]])
+                )
                 centre = cloud.mean(axis=0)
                 clouds[formula] = centre, float(np.linalg.norm(cloud - centre[None], axis=1).max())
         kinds = frozenset(zip(formulas.tolist(), states_of(frames).tolist(), strict=True))
         span = (np.fmin.reduce(shortest), np.fmax.reduce(shortest))
         return cls(frames, elements, tuple(formulas.tolist()), kinds, span, clouds)
 
-    def check_composition(self, queries: Dataset) -> None:
+    def check_composition(self, queries: Dataset, *, elements_only: bool = False) -> None:
         """Refuse unseen elements, molecules, sizes, charges and spins."""
         formulas, states = formulas_of(queries), states_of(queries)
 
@@ -58,6 +61,8 @@ class Domain(eqx.Module):
         symbols = ", ".join(chemical_symbols[element] for element in self.elements)
         foreign = element_counts(queries, self.elements).sum(axis=1) < queries.n_atoms
         refuse(foreign, f"has an element that the model has not seen; it knows {symbols}")
+        if elements_only:
+            return
         known = sorted({formula for formula, _ in self.kinds})
         seen = np.isin(formulas, known)
         refuse(
@@ -79,7 +84,7 @@ class Domain(eqx.Module):
 
     def check_geometry(self, queries: Dataset, atom_order: bool) -> None:
         """Refuse other units of length, other atom orders where they matter, and remote geometries."""
-        shortest, (low, high) = _shortest_distances(queries), self.shortest
+        shortest, (low, high) = closest_pairs(queries)[0], self.shortest
         odd = (shortest < 0.6 * low) | (shortest > 1.5 * high)
         if odd.any():
             raise MfjaxError(
@@ -125,13 +130,3 @@ def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
 
 def _distances(positions: Float[np.ndarray, "frames atoms 3"]) -> Float[np.ndarray, "frames atoms atoms"]:
     return np.linalg.norm(positions[:, :, None] - positions[:, None, :], axis=-1)
-
-
-def _shortest_distances(data: Dataset) -> Float[np.ndarray, " frames"]:
-    """NaN for a lone atom."""
-    shortest = np.full(len(data), np.nan)
-    for atom in range(1, data.numbers.shape[1]):
-        vectors = data.positions[:, :atom] - data.positions[:, atom, None]
-        nearest = np.linalg.norm(vectors, axis=-1).min(axis=1)
-        shortest = np.fmin(shortest, np.where(data.numbers[:, atom] > 0, nearest, np.nan))
-    return shortest

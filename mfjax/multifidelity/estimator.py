@@ -45,7 +45,7 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
                 f"The levels have {counts.tolist()} samples. Each needs two, and the cheapest comes first."
             )
         values, design = values[:, method.used_levels(len(counts))], np.ones((len(values), 1))
-        depths, folds = depths_of(~np.isnan(values)), folds_of(design, ~np.isnan(values[:, -1]))
+        depths, folds = depths_of(~np.isnan(values)), folds_of(design, values)
         rows = nested_order(design, depths, np.random.default_rng(self.random_state))[
             : np.count_nonzero(depths)
         ]

@@ -72,6 +72,9 @@ def fit(
         length_scale, ridge = presets.hyperparameters(name, length_scale, ridge)
         descriptor = descriptor or presets.DESCRIPTOR
 
+    # The memory is checked before anything else reads every frame.
+    learned = labels.mask[:, chosen.learned_levels(len(labels.levels))].any(axis=1).sum()
+    TiledCholesky.require_room(int(learned if sizes is None else min(learned, max(sizes, default=0))), 0)
     table = select(frames, labels, chosen, sizes, seed, own)
     held = None if validation is None else validation_labels(validation, name, table, chosen)
     domain = Domain.of(table.frames, elements)
@@ -89,13 +92,14 @@ def fit(
     def design(frames: Dataset) -> np.ndarray:
         return design_of(frames, elements)[:, : 1 if paper else None]
 
-    is_value = (
-        np.ones(len(values), bool) if rows.displacements is None else ~rows.displacements.any(axis=(1, 2))
-    )
-    terms = design(table.frames)[rows.owners] * is_value[:, None]
+    terms = design(table.frames)[rows.owners]
+    if rows.displacements is not None:
+        terms[rows.displacements.any(axis=(1, 2))] = 0
     problem = Problem(rows.features, values, terms, rows.owners, table.folds[rows.owners])
     family = rows.family.given(kernel, length_scale, ridge)
-    points = validation and held and (rows.describe(validation, None), design(validation), held.values)
+    points = None
+    if validation is not None and held is not None:
+        points = rows.describe(validation, None), design(validation), held.values
     surrogate = learn(problem, chosen, family, points)
 
     used, counts = [part for part in (table.labels, held) if part is not None], Counter[str]()

@@ -55,7 +55,7 @@ class Surrogate(eqx.Module):
         def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
             padded = pad_rows(queries, "edge")
             learned = sum(np.asarray(kernel_product(k, padded, x, w))[: len(queries), 0] for k, x, w in terms)
-            return learned + sum(offset(design) for offset in self.offsets)
+            return learned + design @ np.sum([offset.shares for offset in self.offsets], axis=0)
 
         return at
 

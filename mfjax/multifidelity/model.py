@@ -1,5 +1,6 @@
 """A fitted model: it predicts from frames, describes itself, and lives in one file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, overload
 
@@ -19,6 +20,7 @@ from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.potential import Potential, values_and_forces
 from mfjax.multifidelity.record import Record
 from mfjax.multifidelity.rows import Rows, checked_features
+from mfjax.multifidelity.screening import check_atoms
 from mfjax.multifidelity.storage import Contents, read_model, write_model
 from mfjax.multifidelity.tiles import LARGEST_TILE
 from mfjax.multifidelity.training import bare, labels_at
@@ -81,8 +83,8 @@ class Model(eqx.Module):
         if len(data):
             results[0], frames = self._baseline_values(data, extrapolate), bare(data)
             chunks = [slice(start, start + LARGEST_TILE) for start in range(0, len(data), LARGEST_TILE)]
-            for chunk in [] if extrapolate else chunks:
-                self._check(frames[chunk])
+            for chunk in chunks:
+                self._check(frames[chunk], extrapolate)
             rows = self.rows.covering(self.domain.frames, frames)
             makers = [self.surrogate.mean, self.surrogate.std][: len(results)]
             functions = [make(rows.features) for make in makers]
@@ -91,6 +93,10 @@ class Model(eqx.Module):
                 described = rows.describe(part, None if own is None else own[chunk])
                 results[:, chunk] += [function(described, self._design(part)) for function in functions]
         return (results[0], results[1]) if return_std else results[0]
+
+    def covering(self, frames: Dataset) -> "Model":
+        """The same model with room for `frames`. Making room costs all its descriptors again."""
+        return replace(self, rows=self.rows.covering(self.domain.frames, frames))
 
     def potential(self, frame: Dataset, *, extrapolate: bool = False) -> Potential:
         """The prediction for the molecule in `frame`, as a pure function of its positions."""
@@ -114,8 +120,7 @@ class Model(eqx.Module):
     def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
         require_float64("A kernel model")
         frames = bare(data)
-        if not extrapolate:
-            self._check(frames)
+        self._check(frames, extrapolate)
         rows = self.rows.covering(self.domain.frames, frames)
         if rows.descriptor is None or self.baseline:
             raise MfjaxError(
@@ -130,11 +135,14 @@ class Model(eqx.Module):
     def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
         return design_of(frames, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
 
-    def _check(self, frames: Dataset) -> None:
+    def _check(self, frames: Dataset, extrapolate: bool) -> None:
         """Refuse frames whose atoms, charge, spin or geometry the training labels do not cover."""
+        check_atoms(frames)
+        if extrapolate:
+            return
         descriptor, offsets, design = self.rows.descriptor, self.surrogate.offsets, self._design(frames)
-        if descriptor is not None:
-            self.domain.check_composition(frames)
+        if descriptor is not None or any(offset.shares[1:].any() for offset in offsets):
+            self.domain.check_composition(frames, elements_only=descriptor is None)
         for level, offset in zip(self.record.levels[-len(offsets) :], offsets, strict=True):
             doubtful = offset.doubt(design) > np.nan_to_num(np.fmax(3 * self.error, self.surrogate.spread))
             if doubtful.any():

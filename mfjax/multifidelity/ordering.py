@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-FOLDS = 16
+# With more stretches than four, the error bars were too narrow for later frames of a trajectory.
+_FOLDS, STRETCHES = 16, 4
 # With more formulas than this, a file is a collection of molecules and not a few trajectories.
 _MOST_TRAJECTORIES = 32
 
@@ -39,24 +40,32 @@ def nested_order(
 
 
 def folds_of(
-    design: Float[np.ndarray, "rows terms"], at_target: Bool[np.ndarray, " rows"]
+    design: Float[np.ndarray, "rows terms"], values: Float[np.ndarray, "rows levels"]
 ) -> Int[np.ndarray, " rows"]:
     """A fold for each row of a file, each with an equal share of the target labels.
 
-    Neighbouring frames of a trajectory are nearly the same, so a molecule's folds are stretches of the file.
+    A trajectory's neighbouring frames are nearly the same, so its folds are a few long stretches.
     """
-    groups = np.unique(_formula_codes(design), return_inverse=True)[1]
-    folds, turn = _ranks(at_target.astype(int)) % FOLDS, 0
+    at_target, groups = ~np.isnan(values[:, -1]), np.unique(_formula_codes(design), return_inverse=True)[1]
+    order = np.lexsort((groups, -depths_of(~np.isnan(values))))
+    folds = np.argsort(order) % _FOLDS
     for group in range(groups.max() + 1 if groups.max() < _MOST_TRAJECTORIES else 0):
         rows = np.flatnonzero(groups == group)
         places, targets = np.arange(len(rows)), np.flatnonzero(at_target[rows])
-        folds[rows] = places * FOLDS // len(rows)
-        if len(targets):
+        if len(targets) and any(map(_is_serial, values[rows].T)):
             nearest = np.searchsorted((targets[1:] + targets[:-1]) / 2, places)
-            beside = np.abs(places - targets[nearest]) <= len(rows) / FOLDS / 2
-            folds[rows[beside]] = (nearest[beside] * FOLDS // max(len(targets), FOLDS) + turn) % FOLDS
-            turn += len(targets) * (len(targets) < FOLDS)
+            beside = np.abs(places - targets[nearest]) <= len(rows) / STRETCHES / 2
+            folds[rows] = np.where(
+                beside, nearest * STRETCHES // len(targets), places * STRETCHES // len(rows)
+            )
     return folds
+
+
+def _is_serial(values: Float[np.ndarray, " rows"]) -> bool:
+    """Whether each known value is correlated with the next, beyond chance."""
+    known = values[~np.isnan(values)]
+    rest = known - known.sum() / max(len(known), 1)
+    return bool(abs(rest[1:] @ rest[:-1]) > max(0.2, 3.5 / np.sqrt(len(known) + 1)) * (rest @ rest))
 
 
 def _formula_codes(design: Float[np.ndarray, "rows terms"]) -> Int[np.ndarray, " rows"]:

@@ -42,6 +42,7 @@ class Family:
                 "The length scale must be positive and the ridge not negative. Omit them to tune them."
             )
         names = (choose("kernel", kernel, KERNELS),) if kernel else self.names[: 1 if length_scale else None]
+        length_scale, ridge = (None if value is None else float(value) for value in (length_scale, ridge))
         return replace(self, names=names, length_scale=length_scale, ridge=ridge)
 
     @property

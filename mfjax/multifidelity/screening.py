@@ -6,10 +6,15 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.levels import CORRELATED_METHODS
-from mfjax.errors import MfjaxError
+from mfjax.data.geometry import check_geometry
+from mfjax.data.levels import CORRELATED_METHODS, is_dearer
+from mfjax.errors import MfjaxError, suspect
 from mfjax.multifidelity.composition import design_of, elements_of, formulas_of, states_of
 from mfjax.multifidelity.offsets import Offset
+
+# In standard deviations: at any one level, and at a level whose neighbour finds the frame ordinary.
+_WILD_OUTLIER, _LONE_OUTLIER = 1000, 30
+MOST_ATOMS = 400
 
 
 def check_order(frames: Dataset, labels: Labels) -> None:
@@ -20,22 +25,28 @@ def check_order(frames: Dataset, labels: Labels) -> None:
     # A few failed jobs at the cheapest level are gaps, and say nothing about the order.
     if counts[-1] > 1.1 * counts[0]:
         order = ",".join(names[level] for level in np.argsort(-counts, kind="stable"))
-        raise MfjaxError(
+        suspect(
+            "order",
             f"The target {names[-1]} has more labels ({counts[-1]}) than {names[0]} ({counts[0]}). "
-            f"List the levels cheapest first and the target last, probably as {order}."
+            f"List the levels cheapest first and the target last, probably as {order}.",
         )
     first, last = (
         level is not None and level.method in CORRELATED_METHODS
         for level in (frames.level(names[0]), frames.level(names[-1]))
     )
+    if counts[0] <= 1.1 * counts[-1] and is_dearer(names[0], names[-1]):
+        suspect(
+            "order", f"{names[0]} is a higher level than the target {names[-1]}. List the cheapest first."
+        )
     # On a small molecule, coupled cluster is quicker than DFT on its grid, and is still the target.
     if counts[0] > 1.1 * counts[-1] or (last and not first):
         return
     ratios = labels.costs[:, 0] / labels.costs[:, -1].clip(min=1e-9)
     if np.isfinite(ratios).any() and np.nanmedian(ratios) > 2:
-        raise MfjaxError(
+        suspect(
+            "order",
             f"Jobs at {names[0]} cost {np.nanmedian(ratios):.1f} times those at the target {names[-1]}. "
-            "List the levels cheapest first and the target last."
+            "List the levels cheapest first and the target last.",
         )
 
 
@@ -49,8 +60,20 @@ def check_baseline(frames: Dataset, labels: Labels) -> None:
         )
 
 
-def check_states(frames: Dataset) -> None:
-    """Refuse one formula in two charge or spin states, which no descriptor here tells apart."""
+def check_atoms(frames: Dataset) -> None:
+    """Refuse a frame that is too large for descriptors, whose work grows with the square of the atoms."""
+    if frames.n_atoms.max() > MOST_ATOMS:
+        row = frames.n_atoms.argmax()
+        raise MfjaxError(
+            f"Frame {frames.ids[row]} has {frames.n_atoms[row]} atoms, and kernel models take {MOST_ATOMS}. "
+            "Remove it."
+        )
+
+
+def check_frames(frames: Dataset) -> None:
+    """Refuse unsound geometries, and one formula in two charge or spin states: no descriptor sees those."""
+    check_atoms(frames)
+    check_geometry(frames)
     first: dict[str, str] = {}
     for name, formula, state in zip(frames.ids, formulas_of(frames), states_of(frames), strict=True):
         if first.setdefault(formula, state) != state:
@@ -62,7 +85,7 @@ def check_states(frames: Dataset) -> None:
 
 def check_values(frames: Dataset, labels: Labels) -> None:
     """Refuse a failed job recorded as zero or as a wild number, and levels in different units."""
-    design = design_of(frames)
+    design, misses = design_of(frames), []
     for level, values in zip(labels.levels, labels.values.T, strict=True):
         zero = values == 0
         if zero.any() and (np.abs(values) > 0).any():
@@ -72,37 +95,69 @@ def check_values(frames: Dataset, labels: Labels) -> None:
             spread = np.nan_to_num(offset.spread, nan=max(scatter, 0.01 * np.nanmax(np.abs(values))))
             failed = zero & (np.abs(offset(design)) > 10 * spread)
             if failed.any():
-                raise MfjaxError(
+                suspect(
+                    "outliers",
                     f"Frame {frames.ids[failed.argmax()]} has the label 0 at {level}, where about "
                     f"{offset(design)[failed.argmax()]:.6g} is expected. If that job failed, leave its label "
-                    "empty. If the label is right, write it as 1e-12."
+                    "empty.",
                 )
-        _check_outliers(frames, values, level)
+        misses.append(_check_outliers(frames, values, level))
+        _check_precision(design, values, level)
     for cheap, dear in pairwise(range(len(labels.levels))):
+        for odd, usual in ((cheap, dear), (dear, cheap)):
+            if (lone := (misses[odd] > _LONE_OUTLIER) & (misses[odd] > 10 * misses[usual])).any():
+                suspect(
+                    "outliers",
+                    f"Frame {frames.ids[lone.argmax()]} is {misses[odd][lone.argmax()]:.0f} deviations off "
+                    "at "
+                    f"{labels.levels[odd]}, and ordinary at {labels.levels[usual]}. "
+                    "Check that job, or leave it empty.",
+                )
         pair, both = labels.values[:, [cheap, dear]], labels.mask[:, cheap] & labels.mask[:, dear]
         shared = np.where(both[:, None], pair, np.nan) if both.sum() >= 8 else pair
         low, high = np.sort([Offset.fit(design, column).spread for column in shared.T])
         # The closest common pair of units, eV and kcal/mol, differ by 23. Less than 1e-9 is rounding.
         if high > 12 * low and low > 1e-9 * np.nanmax(np.abs(shared)):
-            raise MfjaxError(
+            suspect(
+                "spreads",
                 f"The spreads of {labels.levels[cheap]} and {labels.levels[dear]} differ {high / low:.0f}-"
-                "fold. Give every level in one unit and remove failed jobs, or leave one of the two out."
+                "fold. Give every level in one unit and remove failed jobs, or leave one of the two out.",
             )
 
 
-def _check_outliers(frames: Dataset, values: Float[np.ndarray, " frames"], level: str) -> None:
-    """Refuse a label that no distortion of a molecule explains, such as -999 or one in another unit."""
+def _check_outliers(
+    frames: Dataset, values: Float[np.ndarray, " frames"], level: str
+) -> Float[np.ndarray, " frames"]:
+    """Refuse a label that no distortion of a molecule explains. Gives each one's deviations, or NaN."""
     design = design_of(frames)
     misses = np.abs(values - Offset.fit(design, values)(design))
     # The worst twentieth is set aside, since wild labels widen the spread that they are measured by.
     offset = Offset.fit(design, np.where(misses > np.nanquantile(misses, 0.95), np.nan, values))
     expected = offset(design)
-    wild = (np.abs(values - expected) > 1000 * offset.spread) & (offset.doubt(design) == 0)
-    if wild.any() and offset.spread > 1e-9 * np.abs(expected).max():
-        raise MfjaxError(
+    measurable = (offset.doubt(design) == 0) & (offset.spread > 1e-9 * np.abs(expected).max())
+    deviations = np.abs(values - expected) / np.where(measurable, offset.spread, np.nan)
+    if (wild := deviations > _WILD_OUTLIER).any():
+        suspect(
+            "outliers",
             f"Frame {frames.ids[wild.argmax()]} has the label {values[wild.argmax()]:.6g} at {level}, where "
-            f"about {expected[wild.argmax()]:.6g} is expected. Check its unit, or leave it empty."
+            f"about {expected[wild.argmax()]:.6g} is expected. Check its unit, or leave it empty.",
         )
+    return deviations
+
+
+def _check_precision(
+    design: Float[np.ndarray, "frames terms"], values: Float[np.ndarray, " frames"], level: str
+) -> None:
+    """Refuse labels that were kept in float32, where its rounding exceeds a twentieth of their spread."""
+    known = values[~np.isnan(values)]
+    if np.abs(known).max() < 1e38 and (known.astype(np.float32) == known).all():
+        step = float(np.spacing(np.float32(np.abs(known).max())))
+        if step > Offset.fit(design, values).spread / 20 > 1e-4 * step:
+            suspect(
+                "precision",
+                f"The labels at {level} were rounded to float32, in steps of {step:.2g}. "
+                "Export them in float64.",
+            )
 
 
 def check_like(known: Dataset, like: Labels, frames: Dataset, labels: Labels) -> None:
@@ -112,4 +167,4 @@ def check_like(known: Dataset, like: Labels, frames: Dataset, labels: Labels) ->
         offset, design = Offset.fit(design_of(known), ours), design_of(frames, elements)
         misses = np.abs(theirs - offset(design))[~np.isnan(theirs) & (offset.doubt(design) == 0)]
         if len(misses) and np.median(misses) > 10 * offset.spread + 1e-9 * np.nanmax(np.abs(ours)):
-            raise MfjaxError(f"Its labels at {level} are far from the training labels. Check their unit.")
+            suspect("spreads", f"Its labels at {level} are far from the training labels. Check their unit.")

@@ -14,6 +14,7 @@ from mfjax.multifidelity.composition import design_of, geometry_keys
 from mfjax.multifidelity.methods import Method
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order, sizes_of
+from mfjax.multifidelity.shifts import check_shifts
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,12 @@ def select(
     screening.check_order(frames, labels)
     if sizes is not None and (len(sizes) != len(labels.levels) or np.mod(sizes, 1).any()):
         raise MfjaxError(f"There are {len(labels.levels)} levels. Give whole sizes, one for each.")
+    folds = folds_of(design_of(frames), labels.values)
     labels = labels.at([labels.levels[level] for level in used])
-    folds = folds_of(design_of(frames), labels.mask[:, -1])
-    table = Table(frames, labels, np.arange(len(frames)), folds).take(np.flatnonzero(labels.mask.any(axis=1)))
     if features is None:
-        screening.check_states(table.frames)
+        screening.check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
+        check_shifts(frames, labels)
+    table = Table(frames, labels, np.arange(len(frames)), folds).take(np.flatnonzero(labels.mask.any(axis=1)))
     keys = (
         geometry_keys(table.frames) if features is None else [row.tobytes() for row in features[table.rows]]
     )

@@ -41,9 +41,7 @@ def error_table(study: Study) -> Table:
     for method, curve in curves.items():
         own = curve[curve["n_target"] == size].drop_duplicates("property", keep="last")
         if len(own):
-            cells = (
-                f"{figures(mae)} ± {figures(spread, 2)}" for mae, spread in own[["mae", "spread"]].to_numpy()
-            )
+            cells = (_with_spread(mae, spread) for mae, spread in own[["mae", "spread"]].to_numpy())
             rows.append([method, *cells])
     units = dict(zip(summary["property"], summary["unit"], strict=True))
     return Table(
@@ -52,6 +50,11 @@ def error_table(study: Study) -> Table:
         ["Method", *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items())],
         rows,
     )
+
+
+def _with_spread(mean: float, spread: float) -> str:
+    text = figures(mean)
+    return f"{text} ± {spread:,.{len(text.partition('.')[2])}f}"
 
 
 def write_study(
@@ -81,18 +84,13 @@ def describe(study: Study) -> str:
         f"{name}: {kernel}, length scale {length_scale:.3g}, ridge {ridge:.2g}"
         for name, (kernel, length_scale, ridge) in study.settings.items()
     )
-    counts = ", ".join(f"{n} at {level}" for level, n in zip(study.levels, study.tuning_labels, strict=True))
     text = (
         f"The levels are {', '.join(study.levels)}. Within a draw, all models share one nested order of the "
         f"pool. The descriptor is {study.descriptor} ({settings})."
     )
-    if any(study.tuning_labels):
-        text += f" These were tuned once for all curves. No curve is charged the labels read: {counts}."
-    if study.is_paper:
-        text += " As in the paper, each level is centred by its mean over the pool, which is not charged."
     if "validation" not in study.composition:
         text += " The o- methods fit their coefficients by leave-one-out, with no validation set."
-    return text
+    return " ".join([text, *study.notes])
 
 
 def _cost_tables(study: Study, predictions: float, error: float | None) -> list[Table]:

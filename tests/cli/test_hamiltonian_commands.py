@@ -10,7 +10,10 @@ from mfjax.dft.meanfield import molecule
 
 def test_label_train_evaluate_predict(run):
     Path("frames.xyz").write_text("".join(f"2\n\nH 0 0 0\nF 0 0 {r}\n" for r in np.linspace(0.8, 1.1, 8)))
-    printed = run("label frames.xyz --level pbe/sto-3g:4 --hamiltonian --grid-level 0 --workers 1 -o data.h5")
+    printed = run(
+        "label frames.xyz --level pbe/sto-3g:4 --hamiltonian --grid-level 0 --workers 1 --timeout 0 -o "
+        "data.h5"
+    )
     assert "Fock matrices: pbe/sto-3g 4" in printed
 
     run("hamiltonian train --labelled data.h5 --unlabelled frames.xyz --steps 3 -o net.h5")

@@ -112,3 +112,11 @@ def test_a_new_process_turns_float64_on_reuses_compilations_and_loads_no_pyscf(r
     assert "equinox" in imports and "pyscf" not in imports and "flax" not in imports
     expected = mfjax.multifidelity.load("model.h5").predict(mfjax.read("new.xyz"))
     np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], expected, atol=1e-8, rtol=0)
+
+
+def test_a_check_is_overridden_by_name_for_one_command(run, files):
+    line = "inspect train.xyz --labels train.csv --levels dear,cheap"
+    assert "Correlation" in run(f"{line} --allow order").replace("\n", "")
+    for extra, message in [("", "--allow order"), ("--allow all", "Choose from bond-lengths")]:
+        with pytest.raises(SystemExit, match=message):
+            run(f"{line} {extra}")

@@ -99,7 +99,10 @@ def test_curves_from_text_without_costs_keep_names_as_text(run):
 def test_pilot_plan_label_inspect_fit(run):
     lengths = np.random.default_rng(0).uniform(0.6, 1.3, 20)
     write_hydrogens("frames.xyz", lengths, [f'id="=m{row}"' for row in range(20)])
-    run("label frames.xyz --level hf/sto-3g:6 --level mp2/6-31g:7 --auxbasis none --workers 1 -o data.h5")
+    run(
+        "label frames.xyz --level hf/sto-3g:6 --level mp2/6-31g:7 --auxbasis none --workers 1 --timeout 0 -o "
+        "data.h5"
+    )
     with pytest.raises(SystemExit, match="cheapest first"):
         run("inspect data.h5")
     printed = run("inspect data.h5 --levels mp2/6-31g --figure levels.png")
@@ -107,11 +110,11 @@ def test_pilot_plan_label_inspect_fit(run):
     with pytest.raises(SystemExit):
         run("inspect data.h5 --jobs jobs.csv")
     assert list(pd.read_csv("jobs.csv")["level"]) == ["hf/sto-3g"]
-    run("label data.h5 --plan jobs.csv --workers 1 -o data.h5")
+    run("label data.h5 --plan jobs.csv --workers 1 --timeout 0 -o data.h5")
 
     assert "Plan of" in run("plan data.h5 --budget 0.5min --costs 1,10 -o plan.csv")
     jobs = pd.read_csv("plan.csv")
-    run("label data.h5 --plan plan.csv --workers 1 -o data.h5")
+    run("label data.h5 --plan plan.csv --workers 1 --timeout 0 -o data.h5")
     data = mfjax.read("data.h5")
     assert data.labels["energy"].mask.sum() == 14 + len(jobs) > 16
     assert data.level("hf/sto-3g").auxbasis is None

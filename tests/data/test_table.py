@@ -1,14 +1,17 @@
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import mfjax
 from mfjax import MfjaxError
-from mfjax.data.table import parse_numbers
+from mfjax.data.numbers import parse_numbers
 
 EXPECTED = [[-1.5, -2.25], [-3.5, np.nan], [1234.5, 6.0]]
 CLEAN = "id,def2-SVP,def2-TZVP\na,-1.5,-2.25\nb,-3.5,\nc,1234.5,6\n"
+LONG = "id,level,value\nc,hf,9.0\nc,def2-TZVP,6\na,def2-SVP,-1.5\n"
+LONG += "a,def2tzvp,-2.25\nb,def2-SVP,-3.5\nc,def2-SVP,1234.5\n"
 NAMELESS = "def2-SVP,def2-TZVP\n-1.5,-2.25\n-3.5,\n1234.5,6\n"
 
 
@@ -36,6 +39,10 @@ def read(tmp_path):
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("-3.5,", "-3.5,nan").replace(",", "   "),
+        LONG,
+        "By level of theory\n\n" + LONG.replace(",", ";").replace(".", ",").replace("value", "E"),
+        LONG.replace("value", "energy,seconds").replace("\n", ",0.5\n").replace("seconds,0.5", "seconds"),
         "Energies at def2-SVP,,\n\n" + CLEAN + ",,\n\n",
         CLEAN.replace("b,", "\nb,").replace("-3.5,", "−3.5,#N/A"),
         'def2-TZVP,note,name,def2-SVP\n6,"x, y",c,1234.5\n-2.25,,a,-1.5\n1,,z,1\n,,b,-3.5\n',
@@ -43,6 +50,24 @@ def read(tmp_path):
 )
 def test_tables_as_people_save_them(read, table):
     np.testing.assert_array_equal(read(table), EXPECTED)
+
+
+def test_a_long_table_of_methods_bases_and_properties(read):
+    table = "Method,Basis,property,id,value\nHF,DZ,gap,a,9\nHF,DZ,energy,b,2\nMP2,DZ,energy,b,3\n"
+    assert read(table, levels=["hf/dz", "mp2/dz"])[1].tolist() == [2, 3]
+
+
+def test_a_workbook_with_a_title_gaps_and_another_sheet(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    rows = [["Energies, at def2-SVP"], [], [None, "id", "def2-SVP", "def2-TZVP"], [None, "c", 1234.5, 6], []]
+    sheet = book.create_sheet("Data")
+    for row in [*rows, [None, "a", "-1.5", -2.25], [None, "b", -3.5, "#N/A"]]:
+        sheet.append(row)
+    book.save(tmp_path / "table.xlsx")
+    read(CLEAN)
+    data = mfjax.read(tmp_path / "frames.xyz", levels="def2svp,def2tzvp", labels=tmp_path / "table.xlsx")
+    np.testing.assert_array_equal(data.labels["energy"].values, EXPECTED)
 
 
 def test_a_table_may_cover_some_frames(read):
@@ -91,6 +116,10 @@ def test_frames_without_ids_are_counted(read, table):
         (CLEAN.replace("b,", "a,"), "'a' is on two rows"),
         (CLEAN.replace("b,", "B,"), "'B' matches no frame"),
         (CLEAN.replace("-3.5,", "-3,5,1"), "Give every row the header's columns"),
+        (LONG + "a,def2svp,1.0\n", "'a' is on two rows"),
+        (LONG.replace("TZVP", "QZVP").replace("tzvp", "qzvp"), "No row has the level 'def2tzvp'"),
+        (CLEAN.replace("a,-1.5", "a,").replace(",", " "), "Line 2 has too few cells"),
+        (CLEAN.partition("\n")[2], "Give it a header"),
         (NAMELESS + "1,2\n", "4 rows for 3 frames"),
     ],
 )
@@ -102,6 +131,6 @@ def test_refusals_name_the_file_and_the_cause(read, table, cause):
 @given(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=4))
 def test_numbers_survive_printing_with_either_decimal_mark(values):
     cells = list(map(repr, values))
-    np.testing.assert_array_equal(parse_numbers(cells, cells), values)
+    np.testing.assert_array_equal(parse_numbers(cells, str), values)
     commas = [cell.replace(".", ",") for cell in cells]
-    np.testing.assert_array_equal(parse_numbers(commas, cells, decimal_comma=True), values)
+    np.testing.assert_array_equal(parse_numbers(commas, str, decimal_comma=True), values)

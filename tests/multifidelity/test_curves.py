@@ -86,7 +86,7 @@ def test_batched_draws_equal_single_ones_with_one_solve_each(study, train, queri
 def test_the_default_holds_out_frames_tunes_and_never_trains_on_a_test_frame(sample):
     data = sample(NAMES, (120, 96, 48))
     study = mf.curves(data, descriptor="bag-of-bonds", kernel="matern", draws=2)
-    assert study.composition["test"].sum() == 12 and study.tuning_labels[-1] == 36
+    assert study.composition["test"].sum() == 12 and "36 labels by level" in study.notes[0]
     krr = study.summary().query("method == 'krr'")
     assert krr["mae"].iloc[-1] < 0.5 * krr["mae"].iloc[1]
     assert mf.curves(data, data[:9], methods=["krr"], sizes=[39], draws=1, **FIXED).table["mae"].min() > 1e-5
@@ -96,6 +96,14 @@ def test_a_test_set_without_baselines_leaves_out_the_delta_methods(train, querie
     bare = queries.with_labels("energy", queries.labels["energy"].at(["high"]))
     table = mf.curves(train, bare, methods=["delta", "krr"], sizes=[12], draws=1, **FIXED).table
     assert list(table["method"]) == ["krr"]
+
+
+def test_labels_that_a_gap_leaves_unused_are_reported(train, queries):
+    keep = np.ones((126, 3), bool)
+    keep[:5, 1] = False
+    gappy = train.with_labels("energy", train.labels["energy"].where(keep))
+    study = mf.curves(gappy, queries, methods=["krr"], sizes=[12], draws=1, **FIXED)
+    assert study.notes[0].startswith("5 of the pool's 18 labels at high are unused")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +122,9 @@ def test_refusals(options, message, train, queries):
         mf.curves(train, queries, **FIXED | options)
 
 
-def test_a_test_set_in_another_unit_is_refused(train, queries, relabel):
+def test_a_test_set_with_another_element_or_unit_is_refused(train, queries, relabel):
+    with pytest.raises(MfjaxError, match="frame 1 has an element that the pool lacks"):
+        mf.curves(train[::3], queries[:2], **FIXED)
     with pytest.raises(MfjaxError, match=r"The test set.*Check their unit"):
         mf.curves(train, relabel(queries, 27.2 * queries.labels["energy"].values), **FIXED)
 
@@ -139,6 +149,8 @@ def test_costs_break_even_and_recommendation_on_known_curves(study):
         assert choice in known.recommendation(predictions, 0.8)[0]
     assert "no curve reaches" in known.recommendation(10, 0.01)[0]
     assert known.break_even(0.01).empty
+    rows[-2]["mae"] = 0.01  # a lucky point, which the next one belies
+    assert replace(study, table=pd.DataFrame(rows)).break_even()["mae"].item() == 0.5
 
 
 def test_the_papers_split():

@@ -75,6 +75,8 @@ def test_features_of_your_own_are_stored_and_asked_for(train, queries, model, tm
     ]:
         with pytest.raises(MfjaxError, match=message):
             fitted.predict(queries, features=features)
+    with pytest.raises(MfjaxError, match="element that the model has not seen"):
+        own.predict(replace(queries[0], numbers=np.array([[16, 1, 1, 0]])), features=describe(queries[0]))
 
 
 def test_an_intensive_property(train, queries, relabel, mae):

@@ -134,8 +134,13 @@ def test_the_error_of_a_trajectory_is_that_of_a_new_stretch():
 
 
 def test_folds_share_out_target_labels_that_come_first():
-    at_target = np.arange(800) < 48
-    assert np.bincount(folds_of(np.ones((800, 1)), at_target)[at_target]).tolist() == [3] * 16
+    values = np.where(
+        np.arange(800)[:, None] < [[800, 48]], np.random.default_rng(0).normal(size=(800, 1)), np.nan
+    )
+    assert np.bincount(folds_of(np.ones((800, 1)), values)[:48]).tolist() == [3] * 16
+    assert (
+        folds_of(np.ones((800, 1)), values.cumsum(axis=0))[:48].tolist() == np.repeat(range(4), 12).tolist()
+    )
 
 
 def test_a_rare_composition_leads_its_level():

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -140,16 +141,18 @@ def test_a_dataset_is_not_a_model(train, tmp_path):
         mf.load(tmp_path / "data.h5")
 
 
-@pytest.mark.parametrize(
-    ("descriptor", "answer"),
-    [("bag-of-bonds", -76.23277542697), ("coulomb", -76.22458200806), ("sorted-coulomb", -76.2292861379)],
-)
-def test_format_1_files_give_their_recorded_answers(descriptor, answer):
-    """mfjax 0.1.0 wrote the files and gave the answers, so they also pin each descriptor and kernel."""
+@pytest.mark.parametrize("name", mf.DESCRIPTORS)
+def test_format_1_files_give_their_recorded_answers(name):
+    """mfjax 0.1.0 wrote the files and gave the answers, so they also pin each descriptor and kernel.
+
+    One is a Δ model, and one was trained on forces.
+    """
     water = Dataset.from_frames([[8, 1, 1]], [[[0, 0, 0.1], [0, 0.8, -0.5], [0, -0.75, -0.45]]])
     water = water.with_labels("energy", Labels.from_array([[-75.09]], ["low"]))
-    model = mf.load(Path(__file__).with_name(f"format1_{descriptor}.h5"))
-    assert model.predict(water)[0] == pytest.approx(answer, abs=1e-9)
+    folder = Path(__file__).with_name("format1")
+    answers = json.loads((folder / "answers.json").read_text())
+    found = mf.load(folder / f"{name}.h5").predict(water, return_std=True)
+    np.testing.assert_allclose(np.ravel(found), answers[name], atol=1e-8, rtol=0)
 
 
 def test_the_summary(delta):

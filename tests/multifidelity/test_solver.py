@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 import pytest
 from mfml_qc.mfml import ModelMFML
 from sklearn.gaussian_process.kernels import Matern
@@ -203,6 +206,8 @@ def test_float32_input_is_promoted_and_float32_mode_refused():
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator reports its own memory")
-def test_a_factor_too_large_for_memory_is_refused():
-    with pytest.raises(MfjaxError, match="GiB are free"):
-        mf.solve(mf.Matern(WIDTH), np.zeros((2_000_000, 1)), np.zeros((2_000_000, 1)), (2_000_000,))
+def test_a_factor_too_large_for_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**33))
+    for count, message in [(50_000, "GiB are free"), (131_073, "up to 131,072 points")]:
+        with pytest.raises(MfjaxError, match=message):
+            mf.solve(mf.Matern(WIDTH), np.zeros((count, 1)), np.zeros((count, 1)), (count,))

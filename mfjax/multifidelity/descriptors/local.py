@@ -15,9 +15,9 @@ _ATOMS_PER_BLOCK = 256
 
 
 class _Shells(NamedTuple):
-    """`count` Gaussians in log r, over r to `power`, that fade out at `cutoff` Å, for `traits` traits."""
+    """`bells` Gaussians in log r, over r to `power`, that fade out at `cutoff` Å, for `traits` traits."""
 
-    count: int
+    bells: int
     cutoff: float
     power: float
     traits: int
@@ -25,7 +25,7 @@ class _Shells(NamedTuple):
     def __call__(
         self, distances: Float[Array, "atoms atoms"], traits: Float[Array, "atoms atoms _all"]
     ) -> Float[Array, "atoms atoms channels"]:
-        centres, spacing = np.linspace(np.log(0.95), np.log(0.8 * self.cutoff), self.count, retstep=True)
+        centres, spacing = np.linspace(np.log(0.95), np.log(0.8 * self.cutoff), self.bells, retstep=True)
         bells = jnp.exp(-0.5 * ((jnp.log(distances)[:, :, None] - centres[None, None]) / spacing) ** 2)
         fade = (distances < self.cutoff) * jnp.cos(np.pi / 2 * distances / self.cutoff) ** 2
         radial = bells * (fade / distances**self.power)[:, :, None]
@@ -34,7 +34,7 @@ class _Shells(NamedTuple):
 
 # Chosen by leave-one-out error on training molecules of QM7b.
 _PAIRS, _TRIPLES, _TRIPLE_WEIGHT = _Shells(10, 4.5, 1.8, 5), _Shells(2, 3.2, 1.0, 3), 0.5
-_UPPER = np.triu_indices(_TRIPLES.count * _TRIPLES.traits)
+_UPPER = np.triu_indices(_TRIPLES.bells * _TRIPLES.traits)
 
 
 def _traits() -> Float[np.ndarray, "119 5"]:
@@ -82,7 +82,7 @@ class Local(Descriptor):
         return jnp.hstack([numbers[:, None], _PAIRS(distances, traits).sum(axis=1), *triples]).ravel()
 
     def kernel(self, radial: Radial) -> Kernel:
-        return OverAtoms(radial, 1 + _PAIRS.count * _PAIRS.traits + 3 * len(_UPPER[0]))
+        return OverAtoms(radial, 1 + _PAIRS.bells * _PAIRS.traits + 3 * len(_UPPER[0]))
 
 
 class _Atoms(NamedTuple):

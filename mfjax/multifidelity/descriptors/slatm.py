@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors.base import Descriptor, separations
 
 _CUTOFF, _WIDTH, _STEP = 4.8, 0.05, 0.03
+_MOST_ATOMS = 100  # it holds a spectrum for every triple
 _RADII = np.linspace(0.1, _CUTOFF, 157)
 _ANGLES = np.radians(np.linspace(-20, 200, 128))
 
@@ -39,6 +41,10 @@ class Slatm(Descriptor):
     def __call__(
         self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]
     ) -> Float[Array, " d"]:
+        if len(numbers) > _MOST_ATOMS:
+            raise MfjaxError(
+                f"SLATM takes up to {_MOST_ATOMS} atoms, and a frame has {len(numbers)}. Use local."
+            )
         real, distances, units = separations(numbers, positions)
         near, charges = real & (distances <= _CUTOFF), numbers.astype(positions.dtype)
         i, k = np.triu_indices(len(numbers), 1)

@@ -41,9 +41,10 @@ def draw_errors(
     n_validation: int,
     points: Sequence[Point],
     means: Sequence[Float[np.ndarray, " levels"] | None],
-) -> Iterator[Float[np.ndarray, "properties points"]]:
-    """The test MAE of each model, draw by draw. The first `n_validation` of `queries` are no test frames.
+) -> Iterator[tuple[Float[np.ndarray, "properties points"], Setting]]:
+    """Draw by draw, the test MAE of each model, and the setting, whose ridge may have had to rise.
 
+    The first `n_validation` of `queries` are no test frames.
     `means` are each property's offsets, as `Columns` takes them.
     """
     counts = sorted({size for point in points for size in point.sizes})
@@ -85,7 +86,7 @@ def draw_errors(
                     HeldOut(predicted, queries.design, values),
                 )
                 errors.append(_errors(basis, held, n_validation, points))
-            yield np.array(errors)
+            yield np.array(errors), setting
 
 
 def _errors(basis: Basis, queries: HeldOut, n_validation: int, points: Sequence[Point]) -> np.ndarray:

@@ -49,7 +49,7 @@ def list_points(
         available = [min(count, DEFAULT_ROWS) for count in available]
         largest = min(count / growths[0] ** step for step, count in enumerate(available[::-1]))
         sizes = sorted({int(largest * 2.0**power) for power in range(-14, 14)} - {0, 1})
-    ladders = list(_ladders(sizes, growths, len(available)))
+    ladders = sorted(_ladders(sizes, growths, len(available)), key=lambda ladder: ladder[1][-1])
 
     def fits(point: Point) -> bool:
         return all(size <= available[level] for level, size in zip(point.levels, point.sizes, strict=True))

@@ -99,7 +99,7 @@ def curves(
         )
         groups.setdefault(setting, (family, []))[1].append(name)
 
-    rows, done = [], 0
+    rows, done, settings = [], 0, {}
     for setting, (family, members) in groups.items():
         pool = Sample(features, design, np.array([_nested(sets, name) for name in members]))
         truth = [np.concatenate([part.labels[name].values for part in held]) for name in members]
@@ -108,7 +108,8 @@ def curves(
         results = draw_errors(
             family, setting, pool, orders, queries, len(sets.validation or ()), points, centres
         )
-        for draw, errors in enumerate(results):
+        for draw, (errors, used) in enumerate(results):
+            settings |= dict.fromkeys(members, used)
             for name, maes in zip(members, errors.tolist(), strict=True):
                 rows += _rows(sets, name, draw, orders[draw], points, maes)
             done += 1
@@ -120,11 +121,20 @@ def curves(
             size: training_seconds(family.kernel(*setting[:2]), setting.ridge, features[orders[0, :size]])
             for size in table["n_rows"].unique()
         }
-        table["training_seconds"] = table["n_rows"].map(times)
+        table["training_seconds"] = [times[size] for size in table["n_rows"]]
 
     parts = {"pool": whole, "validation": sets.validation, "test": sets.test}
-    first, tuned = sets.pool.labels[names[0]], any(family.tuned for family, _ in groups.values())
-    read = first.take(orders[0, :BLOCK])
+    first, notes = sets.pool.labels[names[0]], list(sets.notes)
+    if any(family.tuned for family, _ in groups.values()):
+        counts = ", ".join(map(str, first.mask[orders[0, :BLOCK]].sum(axis=0)))
+        notes.append(
+            f"The kernel was tuned once for all curves, on {counts} labels by level. "
+            "Those come on top of a smaller model's cost."
+        )
+    if paper:
+        notes.append(
+            "As in the paper, each level is centred by its mean over the pool, which is not charged."
+        )
     return Study(
         table=table,
         levels=first.levels,
@@ -132,9 +142,9 @@ def curves(
             {k: Counter(formulas_of(part).tolist()) for k, part in parts.items() if part}
         ).fillna(0),
         descriptor=name_of(layout),
-        settings={name: setting for setting, (_, members) in groups.items() for name in members},
+        settings={name: settings[name] for name in names},
         target_costs={name: float(sets.test.labels[name].costs[:, -1].mean()) for name in names},
-        tuning_labels=tuple((read.mask.sum(axis=0) * tuned).tolist()),
+        notes=tuple(notes),
         is_paper=paper,
     )
 

@@ -7,14 +7,15 @@ import numpy as np
 from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
+from mfjax.data.levels import find_name
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import screening
-from mfjax.multifidelity.composition import design_of, geometry_keys
+from mfjax.multifidelity.composition import design_of, elements_of, geometry_keys
 from mfjax.multifidelity.costs import with_costs
-from mfjax.multifidelity.ordering import FOLDS, folds_of
+from mfjax.multifidelity.ordering import STRETCHES, folds_of
+from mfjax.multifidelity.shifts import check_shifts
 from mfjax.multifidelity.training import bare, chosen_labels, labels_at
 
-_TEST_FOLDS = FOLDS // 4
 # The paper has 54,000 pool frames and 1,000 for validation among 135,000, shuffled with this seed.
 _PAPERS_SHARES, _PAPERS_SEED = np.array([54, 55]) / 135, 42
 
@@ -30,6 +31,7 @@ class Split:
     depths: Int[np.ndarray, " frames"]
     test: Dataset
     validation: Dataset | None
+    notes: tuple[str, ...]
 
 
 def paper_split(count: int) -> list[Int[np.ndarray, " _rows"]]:
@@ -48,14 +50,14 @@ def split(
     paper: bool,
 ) -> Split:
     """The screened labels of the properties in `units`. Without `test`, some of `data` is held out."""
-    tables = {name: replace(chosen_labels(data, name, levels), forces=None) for name in units}
-    names = next(iter(tables.values())).levels
-    screening.check_states(data)
+    names = chosen_labels(data, next(iter(units)), levels).levels
+    screening.check_frames(data)
     pool = bare(data)
     for name, unit in units.items():
-        labels = tables[name].at(names)
-        with about(name if len(units) > 1 else None):
+        with about(f"{name}, one of the properties that are studied together" if len(units) > 1 else None):
+            labels = replace(data.labels[name].at(names), forces=None)
             screening.check_order(data, labels)
+            check_shifts(data, labels)
             screening.check_values(data, labels)
         pool = pool.with_labels(name, with_costs(labels.to(unit) if unit else labels, costs))
     test = test and _like(pool, test, "The test set", costs)
@@ -65,15 +67,32 @@ def split(
         pool, held, test = (pool[part] for part in rows)
         validation, test = validation or _labelled(held), _labelled(test)
     elif test is None:
-        at_target = _known(pool)[:, -1]
-        held = folds_of(design_of(pool), at_target) % FOLDS >= FOLDS - _TEST_FOLDS
-        pool, test = pool[~held], pool[held & at_target]
+        values = np.where(_known(pool), pool.labels[next(iter(units))].values, np.nan)
+        held = folds_of(design_of(pool), values) % STRETCHES == STRETCHES - 1
+        pool, test = pool[~held], _labelled(pool[held])
     if not len(test):
         raise MfjaxError(f"Too few frames have {names[-1]} to hold some out. Give a test set.")
     depths = _known(pool).cumprod(axis=1).sum(axis=1)
+    offered = max(int(labels.mask[:, -1].sum()) for labels in pool.labels.values())
+    unused, notes = offered - int((depths == len(names)).sum()), []
+    if unused:
+        notes.append(
+            f"{unused} of the pool's {offered} labels at {names[-1]} are unused, since their frames lack a "
+            "cheaper level or another property. `mfjax inspect` lists the gaps; --property picks one "
+            "property."
+        )
     pool, depths = pool[depths > 0], depths[depths > 0]
+    for part in filter(None, (test, validation)):
+        if (foreign := ~np.isin(part.numbers, [0, *elements_of(pool)]).all(axis=1)).any() and len(pool):
+            raise MfjaxError(
+                f"Held-out frame {part.ids[foreign.argmax()]} has an element that the pool lacks. Remove it."
+            )
+        for level, has in zip(names, _known(part).min(axis=0), strict=True):
+            notes += [
+                f"Not every held-out frame has {level}, so Δ models that need it there are left out."
+            ] * int(not has)
     keep = np.ones(len(pool), bool) if paper else _distinct(pool, depths, test, validation)
-    return Split(pool[keep], depths[keep], test, validation)
+    return Split(pool[keep], depths[keep], test, validation, tuple(dict.fromkeys(notes)))
 
 
 def _known(data: Dataset) -> np.ndarray:
@@ -88,15 +107,15 @@ def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | Non
     """`data` with the pool's levels and units. Its frames need the target, and lack what else they lack."""
     result = bare(data)
     with about(title):
+        screening.check_frames(data)
         for name, like in pool.labels.items():
             values, seconds = np.full((2, len(data), len(like.levels)), np.nan)
             for column, level in enumerate(like.levels):
-                try:
-                    found = labels_at(data, name, [level], like.unit, like.definition, pool)
-                except MfjaxError:
-                    if level == like.levels[-1]:
-                        raise
+                if level != like.levels[-1] and not any(
+                    _has(labels, level) for labels in data.labels.values()
+                ):
                     continue
+                found = labels_at(data, name, [level], like.unit, like.definition, pool)
                 screening.check_values(data, found)
                 values[:, column], seconds[:, column] = found.values[:, 0], found.costs[:, 0]
             labels = with_costs(Labels.from_array(values, like.levels, unit=like.unit, costs=seconds), costs)
@@ -104,6 +123,11 @@ def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | Non
             screening.check_like(pool, like, data, labels)
             result = result.with_labels(name, replace(labels, costs=usual))
     return result
+
+
+def _has(labels: Labels, level: str) -> bool:
+    column = find_name(level, labels.levels)
+    return column is not None and bool(labels.mask[:, column].all())
 
 
 def _distinct(pool: Dataset, depths: np.ndarray, test: Dataset, validation: Dataset | None) -> np.ndarray:

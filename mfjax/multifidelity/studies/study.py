@@ -18,7 +18,7 @@ class Study:
     """`table` has a row for each property, model and draw. docs/curves.md lists its columns.
 
     `composition` counts each formula's frames in each set. `target_costs` are the seconds of one job at the
-    target level. `tuning_labels` counts, by level, those that chose the `settings` of all the curves.
+    target level. `notes` say what was left out, and which labels no curve is charged for.
     """
 
     table: pd.DataFrame
@@ -27,7 +27,7 @@ class Study:
     descriptor: str
     settings: dict[str, Setting]
     target_costs: dict[str, float]
-    tuning_labels: tuple[int, ...]
+    notes: tuple[str, ...]
     is_paper: bool
 
     @property
@@ -54,7 +54,7 @@ class Study:
         rows, summary = [], self.summary()
         for name in self.settings:
             own: Any = summary[summary["property"] == name]
-            wanted = error or float(own.groupby(CURVE)["mae"].min().quantile(0.5, interpolation="higher"))
+            wanted = error or float(_least_errors(own).quantile(0.5, interpolation="higher"))
             for key, curve in own.groupby(CURVE, sort=False):
                 if found := _crossing(curve, wanted):
                     rows.append(dict(zip(CURVE, key, strict=True)) | {"mae": wanted} | found)
@@ -73,8 +73,8 @@ class Study:
         rows, summary = [], self.summary()
         for name in self.settings if self.has_costs else ():
             own: Any = summary[(summary["property"] == name) & summary["method"].isin(["mfml", "mf-delta"])]
-            least = own.groupby("method")["mae"].min()
-            if len(least) == 2 and (wanted := error or float(least.max())) >= least.max():
+            least = _least_errors(own).groupby("method").min()
+            if len(least) == 2 and (wanted := error or float(least.max())) >= least.max() > 0:
                 costs = self.cost_to_reach(wanted)
                 best: Any = costs[costs["property"] == name].groupby("method").first()
                 plain, delta = best.loc["mfml"], best.loc["mf-delta"]
@@ -141,19 +141,24 @@ def _amount(row: Any) -> str:
     return f"{row['mae']:.3g} {row['unit']}".strip()
 
 
+def _assured(maes: np.ndarray) -> np.ndarray:
+    """A curve's errors by rising cost, with a lucky one raised to near the worst of those after it."""
+    return np.maximum(maes, np.maximum.accumulate(maes[::-1])[::-1] / 1.1)
+
+
+def _least_errors(summary: Any) -> Any:
+    return summary.sort_values("cost").groupby(CURVE)["mae"].agg(lambda maes: _assured(maes.to_numpy()).min())
+
+
 def _crossing(curve: Any, error: float) -> dict[str, float] | None:
-    """Where a curve comes down to `error`, after the last of its points that is well above."""
+    """The size and cost at which a curve comes down to `error`, if it does."""
     curve = curve.sort_values("cost")
-    maes = curve["mae"].to_numpy()
-    lucky = np.maximum.accumulate(maes[::-1])[::-1] > 1.1 * error
-    reached = np.flatnonzero((maes <= error) & ~lucky)
+    reached = np.flatnonzero(_assured(curve["mae"].to_numpy()) <= error)
     if not len(reached):
         return None
     pair = curve.iloc[[reached[0], max(reached[0] - 1, 0)]]
     found = {
-        key: float(
-            np.exp(np.interp(np.log(error), np.log(pair["mae"].clip(lower=1e-300)), np.log(pair[key])))
-        )
+        key: float(np.exp(np.interp(np.log(error + 1e-300), np.log(pair["mae"] + 1e-300), np.log(pair[key]))))
         for key in ("n_target", "cost")
     }
     return found | {

@@ -1,0 +1,100 @@
+"""A campaign's files: the dataset, the jobs finished since it was last written, and the jobs that failed."""
+
+import csv
+import json
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from mfjax.data import Dataset, write
+from mfjax.data.store import read_store
+from mfjax.data.table import as_cell
+from mfjax.errors import MfjaxError
+from mfjax.labelling.job import Outcome
+from mfjax.labelling.ledger import Ledger
+from mfjax.labelling.properties import HAMILTONIAN, parse_properties
+
+# The dataset is written whole, so that is done only so often that it takes this share of the time.
+_WRITING_SHARE = 0.03
+
+
+class Journal:
+    """Every finished job is on disk at once: a line of JSON in `OUTPUT.journal`, until it is in `output`."""
+
+    def __init__(self, output: Path, tda: bool) -> None:
+        self.output, self._tda, self._next_write = output, tda, 0.0
+        self._path, self.failures = (
+            output.with_name(output.name + end) for end in (".journal", ".failures.csv")
+        )
+
+    def resume(self, data: Dataset) -> Dataset:
+        """What the files hold, if carrying on from that loses nothing of `data`."""
+        if not self.output.exists():
+            return data
+        stored = read_store(self.output)
+        same = stored.ids == data.ids and all(
+            np.array_equal(getattr(stored, name), getattr(data, name))
+            for name in ("numbers", "positions", "charges", "spins")
+        )
+        if not (same and _known(data) <= _known(stored)):
+            raise MfjaxError(f"{self.output} already holds other data. Remove it, or choose another output.")
+        # A line without its end was being written when the run was killed.
+        entries = (
+            [json.loads(line) for line in self._path.read_text().split("\n")[:-1]]
+            if self._path.exists()
+            else []
+        )
+        if not entries:
+            return stored
+        names = sorted({name for entry in entries for name in entry["values"]} - {HAMILTONIAN})
+        ledger = Ledger(stored, [], parse_properties(names, entries[0]["tda"]))
+        for entry in entries:
+            values = {name: np.array(value) for name, value in entry["values"].items()}
+            if level := stored.level(entry["level"]):
+                ledger.record(Outcome(entry["row"], level, values, entry["seconds"]))
+        return ledger.dataset()
+
+    def add(self, outcome: Outcome, frame: str, ledger: Ledger) -> None:
+        """Keep an outcome that `ledger` has recorded."""
+        try:
+            if outcome.values:
+                values = {name: np.asarray(value).tolist() for name, value in outcome.values.items()}
+                entry = {"row": outcome.row, "level": outcome.level.name, "tda": self._tda}
+                with self._path.open("a") as stream:
+                    print(
+                        json.dumps(entry | {"values": values, "seconds": outcome.seconds}),
+                        file=stream,
+                        flush=True,
+                    )
+                    os.fsync(stream.fileno())
+            if outcome.failure:
+                with self.failures.open("a", newline="", encoding="utf-8") as stream:
+                    rows = [["id", "level", "cause"]] * (not stream.tell())
+                    csv.writer(stream).writerows(
+                        [*rows, map(as_cell, (frame, outcome.level.name, outcome.failure))]
+                    )
+        except OSError as error:
+            raise MfjaxError(
+                f"Nothing more can be written beside {self.output} ({error.strerror}). "
+                "Make room, and run this again."
+            ) from error
+        if outcome.values and time.monotonic() >= self._next_write:
+            self.write(ledger)
+
+    def write(self, ledger: Ledger) -> None:
+        start = time.monotonic()
+        if not self.output.exists():  # a journal means nothing without the dataset that it adds to
+            self._path.unlink(missing_ok=True)
+        write(ledger.dataset(), self.output)
+        self._path.unlink(missing_ok=True)
+        self._next_write = start + (time.monotonic() - start) / _WRITING_SHARE
+
+
+def _known(data: Dataset) -> set[tuple[str, str, int]]:
+    """The property, level and row of every label."""
+    masks = {(HAMILTONIAN, level): matrices.mask for level, matrices in data.hamiltonians.items()}
+    for name, labels in data.labels.items():
+        masks |= {(name, level): mask for level, mask in zip(labels.levels, labels.mask.T, strict=True)}
+    return {(*key, row) for key, mask in masks.items() for row in np.flatnonzero(mask).tolist()}

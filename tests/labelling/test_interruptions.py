@@ -1,0 +1,80 @@
+"""Kills, hangs, a second writer and a full disk."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+import mfjax
+from mfjax import Dataset, MfjaxError
+from mfjax.labelling import journal, pool
+from mfjax.labelling.job import Outcome
+
+FRAMES = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, r]] for r in (0.6, 0.7, 0.8, 0.9, 1.0)])
+OPTIONS = {"hamiltonian": True, "properties": "electronic_dipole", "workers": 1}
+
+
+def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "_WRITING_SHARE", 1e-9)
+    output = tmp_path / "run/data.h5"
+
+    def copy_files(done, total):
+        shutil.copytree(output.parent, tmp_path / str(done))
+        with pytest.raises(MfjaxError, match="Another run is writing"):
+            mfjax.label(FRAMES, "hf/sto-3g", output=output)
+
+    whole = mfjax.label(FRAMES, "hf/sto-3g", output=output, progress=copy_files, **OPTIONS)
+    assert [path.name for path in output.parent.iterdir()] == ["data.h5"]
+    for done in (0, 3, 5):
+        with (tmp_path / f"{done}/data.h5.journal").open("a") as stream:
+            stream.write('{"row": 1, "lev')
+        (tmp_path / f"{done}/.data.h5.4194305-0123abcd.part").touch()
+        totals, resumed = set(), tmp_path / f"{done}/data.h5"
+        mfjax.label(
+            FRAMES, "hf/sto-3g", output=resumed, progress=lambda _, n, seen=totals: seen.add(n), **OPTIONS
+        )
+        assert totals == {5 - done} and [path.name for path in resumed.parent.iterdir()] == ["data.h5"]
+        stored = mfjax.read(resumed)
+        for name, labels in whole.labels.items():
+            np.testing.assert_allclose(stored.labels[name].values, labels.values, atol=1e-9)
+        np.testing.assert_allclose(
+            stored.hamiltonians["hf/sto-3g"].values, whole.hamiltonians["hf/sto-3g"].values, atol=1e-9
+        )
+
+
+def test_a_job_that_hangs_or_kills_its_process_fails_alone(tmp_path, monkeypatch):
+    def run(job):
+        if job.row < 2:
+            (psutil.Process().kill, psutil.Process().suspend)[job.row]()
+        return Outcome(job.row, job.level, {"energy": -1.0}, {"energy": 1.0})
+
+    monkeypatch.setattr(pool, "run_job", run)
+    with pytest.warns(UserWarning, match="2 of 5 jobs failed"):
+        data = mfjax.label(FRAMES, "hf/sto-3g", seed=None, workers=2, timeout=3, output=tmp_path / "data.h5")
+    assert data.labels["energy"].mask[:, 0].tolist() == [False, False, True, True, True]
+    record = (tmp_path / "data.h5.failures.csv").read_text()
+    assert '0,hf/sto-3g,"its process died' in record and "1,hf/sto-3g,it took over 3 s" in record
+
+
+FULL_DISK = """
+import resource, signal, sys, numpy as np, mfjax
+data = mfjax.Dataset.from_frames([2], np.ones((9999, 1, 3)))
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+try:
+    mfjax.write(data, sys.argv[1])
+except mfjax.MfjaxError as error:
+    print(error)
+"""
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path):
+    mfjax.write(FRAMES, tmp_path / "data.h5")
+    done = subprocess.run(
+        [sys.executable, "-c", FULL_DISK, tmp_path / "data.h5"], capture_output=True, text=True
+    )
+    assert "could not be written" in done.stdout and (done.returncode, done.stderr) == (0, "")
+    assert len(mfjax.read(tmp_path / "data.h5")) == 5 and len(list(tmp_path.iterdir())) == 1
