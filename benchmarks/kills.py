@@ -73,7 +73,7 @@ def main() -> None:
             for seed in range(kills):
                 counts = killed(name, folder, seed)
                 lost += max(done - counts[0], 0)
-                done = counts[-1]
+                done = max(done, *counts)
                 try:
                     for path in folder.glob("[!.]*.h5"):
                         (mf.load if name == "fit" else mfjax.read)(path)

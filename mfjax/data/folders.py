@@ -1,7 +1,6 @@
 """Folders and archives of xyz files. An archive is read in place, and nothing is unpacked."""
 
 import io
-import re
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mfjax.data.frames import Block
+from mfjax.data.joining import natural_key
 from mfjax.data.limits import check_size
 from mfjax.data.xyz import read_xyz
 from mfjax.errors import MfjaxError, about
@@ -40,7 +40,7 @@ def read_collection(path: Path) -> Iterator[Block]:
     if not files:
         raise MfjaxError("There is no .xyz or .extxyz file in it. Check the path.")
     root = commonpath([PurePosixPath("/", name).parent for name in files])
-    for name in sorted(files, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)):
+    for name in sorted(files, key=natural_key):
         stem = str(PurePosixPath("/", name).relative_to(root).with_suffix(""))
         for block in files.pop(name):
             headers = [

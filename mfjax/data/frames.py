@@ -86,7 +86,12 @@ class Frames:
     def names(self) -> list[Sequence[str]]:
         """Whatever might name the frames: their ids if they have some, other keys, files, or comments."""
         keys = [texts for _, texts in self._keys.values() if len(texts) == len(self.data)]
-        return [*[self.data.ids] * self._is_named, *keys, *filter(any, (self._files, self._comments))]
+        folders = [file.rpartition("/")[0] for file in self._files]
+        return [
+            *[self.data.ids] * self._is_named,
+            *keys,
+            *filter(any, (self._files, folders, self._comments)),
+        ]
 
     def labels(self, levels: Sequence[str], unit: str | None, forces: np.ndarray | None) -> Labels:
         """The keys `levels`, with gaps in frames that lack one, and converted if the source states a unit."""

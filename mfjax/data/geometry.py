@@ -37,11 +37,12 @@ def check_geometry(data: Dataset) -> None:
             f"{shortest[crowded.argmax()]:.2f} "
             "Å apart. Mend or remove that frame, and check that it is in Å."
         )
-    # Diatomics are often stretched on purpose, and noble gases have no bonds to measure.
+    # Diatomics are often stretched on purpose, and covalent radii say little of some elements' clusters.
     telling = (data.n_atoms > 2) & ~np.isin(data.numbers, _NOBLE_GASES).any(axis=1)
+    telling &= ~np.isin(data.numbers, [0, 1]).all(axis=1) & ~np.isin(data.numbers, [0, 9]).all(axis=1)
     shrunk = tightest * units.Bohr
     odd = telling & (tightest > _UNBONDED) & (shrunk > _BONDED[0]) & (shrunk < _BONDED[1])
-    if odd.any() and (odd.sum() > 0.9 * telling.sum() or (odd & (data.n_atoms > 4)).any()):
+    if odd.any() and (odd.sum() > 0.9 * telling.sum() or (odd & (data.n_atoms > 3)).any()):
         row = np.argmax(odd * data.n_atoms)
         suspect(
             "bond-lengths",

@@ -19,7 +19,7 @@ _FRAMES_PER_BLOCK = 4096
 def read_npz(path: Path) -> Iterator[Block]:
     """An array with a value per frame is a key. With an array `levels`, so is each column of `E`."""
     arrays: dict[str, Any] = {}
-    with np.load(path, allow_pickle=False) as file:
+    with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
         require_memory(
             2 * sum(entry.file_size for entry in file.zip.infolist()), "The archive", "Split it up."
         )

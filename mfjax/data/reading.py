@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+import warnings
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
@@ -28,7 +29,7 @@ from mfjax.data.npz import read_npz
 from mfjax.data.qemfi import qemfi_files, read_qemfi
 from mfjax.data.qh9 import qh9_split, read_qh9
 from mfjax.data.schnorb import read_schnorb, schnorb_split
-from mfjax.data.store import read_store
+from mfjax.data.store import journal_of, read_store
 from mfjax.data.table import read_table
 from mfjax.data.xyz import read_xyz
 from mfjax.errors import MfjaxError, MissingLevelError, about
@@ -85,8 +86,9 @@ def read(
                 return data.with_labels(name, frames.labels(names, unit, slopes)) if names else data
             frame_names = frames.names
     with _reading(_path(labels)):
-        found, values = read_table(table, names, name, data.ids, frame_names)
-        return data.with_labels(name, Labels.from_array(values, found, unit=unit, forces=slopes))
+        found, values, stated = read_table(table, names, name, data.ids, frame_names)
+        joined = Labels.from_array(values, found, unit=stated, forces=slopes)
+        return data.with_labels(name, joined.to(unit) if unit else joined)
 
 
 def _path(source: object) -> Path | None:
@@ -119,6 +121,10 @@ def _read_whole(path: Path) -> Dataset | None:
         return None
     if path.suffix.lower() == ".db" or is_sqlite(path):
         return None if _is_ase_database(path) else read_database(path)
+    if journal_of(path).exists():
+        warnings.warn(
+            f"{path} lacks the last jobs of a labelling run. Let that end, or run it again.", stacklevel=3
+        )
     return read_store(path) if path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path) else None
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mfjax.data.levels import name_key
@@ -22,8 +23,8 @@ _LINES_SEARCHED = 100
 def read_cells(source: Path | pd.DataFrame, levels: Sequence[str]) -> tuple[list[str], Any, bool]:
     """The header, the rows below as text indexed by line number, and whether semicolons separate them."""
     if isinstance(source, pd.DataFrame):
-        named = source.index.name is not None or not pd.api.types.is_integer_dtype(source.index)
-        sheets = {"": source.to_csv(sep="\t", index=named)}
+        exact = source.astype(dict.fromkeys(source.select_dtypes("floating"), float))
+        sheets = {"": exact.to_csv(sep="\t")}
     elif source.suffix.lower() in (".xlsx", ".xlsm"):
         book = pd.read_excel(
             source, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
@@ -53,14 +54,22 @@ def read_cells(source: Path | pd.DataFrame, levels: Sequence[str]) -> tuple[list
             f"No column is named {levels[0]!r}; the table begins {first[:120]!r}. {advice}"
         )
     start = next((row for row, line in enumerate(lines) if line.strip()), 0) if start is None else start
-    # Pandas would take a letter of a lone column's name for the separator.
-    if sheet is not None or name_key(lines[start].strip(' "')) == name_key(levels[0]):
+    lines, top = lines[start:], lines[start]
+    # Pandas would take for the separator a letter of a lone name, a decimal comma, or the one in 6-31G(d,p).
+    if sheet is not None or name_key(top.strip(' "#')) == name_key(levels[0]):
         separator = "\t"
+    elif numbered or re.search(r"\([^)]*,", top):
+        separator = next((mark for mark in "\t;" if mark in top), "," if "," in top else r"\s+")
     else:
-        separator = None if re.search(r"[,;|\t]", lines[start]) else r"\s+"
+        separator = None if re.search(r"[,;|\t]", top) else r"\s+"
+    # NumPy puts a # before the header, and some programs end each row with a separator.
+    if top.startswith("#") and (separator != r"\s+" or len(top.split()) > len("".join(lines[1:2]).split())):
+        lines[0] = top[1:].lstrip(" ")
+    if "," in top and all(line.endswith(",") for line in lines[1:] if line):
+        lines[0] += ","
     try:
         table: Any = pd.read_csv(
-            io.StringIO("\n".join(lines[start:]).rstrip()),
+            io.StringIO("\n".join(lines).rstrip()),
             sep=separator,
             engine="python",
             header=None,
@@ -79,10 +88,15 @@ def read_cells(source: Path | pd.DataFrame, levels: Sequence[str]) -> tuple[list
             f"Line {short.idxmax()} has too few cells, and spaces do not show which are empty. "
             "Write nan there."
         )
+    # A blank line is no row, but for one among the values of a lone column.
+    blank = table.isna().all(axis=1)
+    table = table[~(blank if table.shape[1] > 1 else blank & (blank.cumsum() == np.arange(len(blank))))]
     table = table.fillna("").map(str.strip)
     if numbered:
-        return [f"column{index + 1}" for index in range(table.shape[1])], table, ";" in lines[start]
-    return list(table.iloc[0]), table.iloc[1:], ";" in lines[start]
+        if separator == "," and not any("." in line for line in lines):
+            raise MfjaxError("Its commas may be decimal marks. Give it a header, or write decimal points.")
+        return [f"column{index + 1}" for index in range(table.shape[1])], table, ";" in top
+    return list(table.iloc[0]), table.iloc[1:], ";" in top
 
 
 def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int | None:
@@ -101,8 +115,11 @@ def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int | None:
 
     wide, long = scores(levels), scores(LEVEL_COLUMNS)
     best = wide.index(max(wide))
-    # In a long table the best line is a row of data: it names one level, and holds a number.
-    is_data = max(wide) <= 2 and re.search(r"(^|[\s,;|\"])[-−]?\d+([.,]\d|\s*($|[,;|\t]))", head[best])
+    # In a long table the best line is a row of data: it names one level, as others do, or holds a number.
+    repeated = wide.count(2) > 1 and 2 in long[:best]
+    is_data = max(wide) <= 2 and (
+        repeated or re.search(r"(^|[\s,;|\"])[-−]?\d+([.,]\d|\s*($|[,;|\t]))", head[best])
+    )
     if max(long) and (not max(wide) or (is_data and any(long[:best]))):
-        return long.index(max(long[: best or None]))
+        return max(row for row, score in enumerate(long[: best or None]) if score)
     return best if max(wide) else None

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.data.dataset import Dataset
-from mfjax.data.files import create_file, open_file
+from mfjax.data.files import create_file, open_file, sole_writer
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
 
@@ -23,8 +23,19 @@ _MATRICES_PER_WRITE = 256
 
 def write(data: Dataset, path: str | Path) -> None:
     """Store `data` at `path`. A file that is already there stays whole until the new one is complete."""
+    with sole_writer(path):
+        write_held(data, path)
+
+
+def write_held(data: Dataset, path: str | Path) -> None:
+    """`write`, for the one that is already the `sole_writer` of `path`."""
     with create_file(path, "dataset", FORMAT_VERSION) as file:
         write_dataset(file, data)
+
+
+def journal_of(path: Path) -> Path:
+    """Where labelling keeps the jobs that are not yet in the dataset at `path`."""
+    return path.with_name(f"{path.name}.journal")
 
 
 def write_streamed(

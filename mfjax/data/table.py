@@ -1,7 +1,7 @@
 """Tables: labels joined to their frames, and results written out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ import pandas as pd
 from jaxtyping import Float
 
 from mfjax.data.files import replacing
-from mfjax.data.joining import join
+from mfjax.data.joining import is_identifier, join
 from mfjax.data.levels import find_name, name_key
 from mfjax.data.numbers import parse_numbers, plain_number
 from mfjax.data.sheets import LEVEL_COLUMNS, read_cells
+from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError, MissingLevelError
 
 _FORMULA = re.compile(r"\s*[=+@-]")
@@ -25,53 +26,73 @@ def read_table(
     property: str,
     ids: Sequence[str],
     names: Sequence[Sequence[str]],
-) -> tuple[list[str], Float[np.ndarray, "frames levels"]]:
-    """The table's spelling of `levels` and their values for the frames `ids`, NaN in the gaps.
+) -> tuple[list[str], Float[np.ndarray, "frames levels"], str | None]:
+    """The table's spelling of `levels`, their values for the frames `ids`, and any unit that it states.
 
     `names` holds the names by which the table might know the frames, as `join` takes them.
     """
     header, body, decimal_comma = read_cells(source, levels)
-    if (body == "").all(axis=None):
-        raise MfjaxError("There are no rows under the header. Export the table again.")
-
-    def values(rows: Any, columns: list[int], skipped: list[int]) -> np.ndarray:
-        filled = rows.loc[(rows != "").any(axis=1)]
-        others = {name: list(filled[i]) for i, name in enumerate(header) if i not in columns + skipped}
-        places = join(others, len(filled), ids, names)
-        # Without ids, an empty row may stand for a frame that has no label.
-        rows = rows if places is None and len(rows) == len(ids) else filled
-        if places is None and len(rows) != len(ids):
-            raise MfjaxError(
-                f"There are {len(rows)} rows for {len(ids)} frames. Give one row per frame, "
-                "or match them with an id column and an id= key on each frame."
-            )
-        numbers = [
-            parse_numbers(
-                list(rows[column]),
-                lambda row, column=column: f"line {rows.index[row]}, column {header[column]}",
-                decimal_comma=decimal_comma,
-            )
-            for column in columns
-        ]
-        padded = np.vstack([np.stack(numbers, axis=1), np.full(len(columns), np.nan)])
-        return padded[:-1] if places is None else padded[places]
-
     naming = [i for i, name in enumerate(header) if find_name(name, LEVEL_COLUMNS) is not None]
-    if not naming or any(find_name(level, header) is not None for level in levels):
-        columns = [_column(level, header) for level in levels]
-        return [header[column] for column in columns], values(body, columns, [])
+    is_long = bool(naming) and all(find_name(level, header) is None for level in levels)
+    filled = body.loc[(body != "").any(axis=1)]
+    if is_long and (own := find_name("property", header)) is not None:
+        filled = filled[filled[own].map(name_key) == name_key(property)]
+    if filled.empty:
+        raise MfjaxError(f"There are no rows under the header for {property}. Export the table again.")
+    stated = find_name("unit", header) if "units" not in header else header.index("units")
+    unit = None if stated is None else next(filter(None, filled[stated]), None)
 
-    if (own := find_name("property", header)) is not None:
-        body, naming = body[body[own].map(name_key) == name_key(property)], [*naming, own]
-        if body.empty:
-            raise MfjaxError(f"No row has the property {property!r}. Name the property as the table does.")
-    column, spelled = (
-        _value_column(header, body, naming, property),
-        _row_levels(body, [i for i in naming if i != own]),
+    def numbers(rows: Any, column: int) -> np.ndarray:
+        def place(row: int) -> str:
+            return f"line {rows.index[row]}, column {header[column]}"
+
+        values = parse_numbers(list(rows[column]), place, decimal_comma=decimal_comma)
+        return values * [unit_factor(own or unit, unit) for own in rows[stated]] if unit else values
+
+    if is_long:
+        found, values, others = _pivot(header, filled, naming, levels, property, numbers)
+    else:
+        columns = [_column(level, header) for level in levels]
+        found, values = [header[i] for i in columns], np.column_stack([numbers(filled, i) for i in columns])
+        others = {name: list(filled[i]) for i, name in enumerate(header) if i not in columns}
+    places = join(others, len(values), ids, names)
+    if places is None and not is_long and len(body) == len(ids):
+        # Without ids, an empty row stands for a frame that has no label.
+        places = filled.index.get_indexer(body.index)
+    elif places is None and len(values) != len(ids):
+        raise MfjaxError(
+            f"There are {len(values)} rows for {len(ids)} frames. Give one row per frame, "
+            "or match them with an id column and an id= key on each frame."
+        )
+    return (
+        found,
+        values if places is None else np.vstack([values, np.full(len(levels), np.nan)])[places],
+        unit,
     )
-    found = [_spelling(level, list(spelled.unique())) for level in levels]
-    keys = spelled.map(name_key)
-    return found, np.hstack([values(body[keys == name_key(level)], [column], naming) for level in found])
+
+
+def _pivot(
+    header: list[str],
+    body: Any,
+    naming: list[int],
+    levels: Sequence[str],
+    property: str,
+    numbers: Callable[[Any, int], np.ndarray],
+) -> tuple[list[str], np.ndarray, dict[str, list[str]]]:
+    """A long table as a wide one: the levels' spellings, their values, and the column that names its rows."""
+    column, spelled = _value_column(header, body, naming, property), _row_levels(body, naming)
+    found, keys = [_spelling(level, list(spelled.unique())) for level in levels], spelled.map(name_key)
+    key = next((i for i, name in enumerate(header) if name and is_identifier(name)), None)
+    if key is None:
+        raise MfjaxError(f"No column names the frames among {', '.join(header)}. Call that column id.")
+    frames = pd.Index(body[key].unique())
+    values = np.full((len(frames), len(levels)), np.nan)
+    for index, level in enumerate(found):
+        rows = body[keys == name_key(level)]
+        if (twice := rows[key][rows[key].duplicated()]).size:
+            raise MfjaxError(f"The id {twice.iloc[0]!r} is on two rows of {level}. Keep one.")
+        values[frames.get_indexer(rows[key]), index] = numbers(rows, column)
+    return found, values, {header[key]: list(frames)}
 
 
 def write_table(path: str | Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:

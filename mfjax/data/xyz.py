@@ -22,6 +22,9 @@ from mfjax.errors import MfjaxError
 _FRAMES_PER_BLOCK, _LONGEST_LINE = 4096, 2**20
 _OTHER_EXPONENTS = re.compile(r"(?<=[\d.])([dD]|\*\^)(?=[+-]?\d)")
 _PAIR = re.compile(r"""(?<![^\s="'])([^\s="']+|"[^"]*")\s*=\s*(?![^\s="']+\s*=)("[^"]*"|'[^']*'|\S*)""")
+_BETWEEN_PAIRS = re.compile(r"[,;](?=\w+=)")
+_COLON_PAIR = re.compile(r"\b([A-Za-z]\w*): *([-+]?\.?\d\S*)")  # as in xtb's "energy: -5.07"
+_BARE_STATE = re.compile(r"\s*(?!0\s+1\s*$)[-+]?\d\s+[1-9]\s*")
 _ELEMENTS = {
     spelling: number
     for symbol, number in atomic_numbers.items()
@@ -84,8 +87,14 @@ def _split_frames(stream: TextIOBase, name: str) -> Iterator[_Frame]:
         body = [text for _, text in islice(lines, int(line) + 1)]
         if len(body) <= int(line):
             raise MfjaxError(f"The frame from line {number} is cut short. Complete or remove it.")
+        if _BARE_STATE.fullmatch(body[0]):
+            raise MfjaxError(
+                f"Line {number + 1}, {body[0].strip()!r}, may be a charge and a multiplicity. Write those as "
+                "charge=1 multiplicity=2, and anything else as a word."
+            )
+        pairs = _PAIR.findall(_BETWEEN_PAIRS.sub(" ", body[0])) or _COLON_PAIR.findall(body[0])
         # The values stay text, since ASE would turn the id 007 into the number 7.
-        keys = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in _PAIR.findall(body[0])}
+        keys = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in pairs}
         words = body[0].split() if body[0].startswith("gdb") else []
         if is_qm9 := len(words) == len(_QM9) + 2:
             keys = dict(zip(_QM9, (word.replace("*^", "e") for word in words[2:]), strict=True))
@@ -102,7 +111,7 @@ def _split_frames(stream: TextIOBase, name: str) -> Iterator[_Frame]:
             raise MfjaxError(
                 f"Frame {row}, from line {number}: its Lattice or pbc cannot be read. Mend it."
             ) from error
-        header = Header(keys, cell, "" if keys or special else body[0].strip(), name and f"{name}:{row}")
+        header = Header(keys, cell, "" if "=" in body[0] else body[0].strip(), name and f"{name}:{row}")
         yield _Frame(row, number, header, special.get("properties", ""), is_qm9, body[1:])
         row += 1
 

@@ -102,14 +102,14 @@ def label(
             for _, row, level, compiled in todo
         )
         outcomes = stack.enter_context(closing(run_jobs(jobs, max(1, min(workers, len(todo))), timeout)))
-        _collect(outcomes, len(todo), data.ids, ledger, journal, progress or (lambda done, total: None))
+        _collect(outcomes, len(todo), data, ledger, journal, progress or (lambda done, total: None))
     return ledger.dataset()
 
 
 def _collect(
     outcomes: Iterator[Outcome],
     total: int,
-    ids: Sequence[str],
+    data: Dataset,
     ledger: Ledger,
     journal: Journal | None,
     progress: Callable[[int, int], None],
@@ -124,9 +124,9 @@ def _collect(
             ledger.record(outcome)
             gained |= bool(outcome.values)
             if journal:
-                journal.add(outcome, ids[outcome.row], ledger)
+                journal.add(outcome, data, ledger)
             if outcome.failure:
-                failures.append(f"frame {ids[outcome.row]} at {outcome.level.name}: {outcome.failure}")
+                failures.append(f"frame {data.ids[outcome.row]} at {outcome.level.name}: {outcome.failure}")
             progress(done, total)
     finally:
         if journal and gained:

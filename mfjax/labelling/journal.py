@@ -1,15 +1,17 @@
 """A campaign's files: the dataset, the jobs finished since it was last written, and the jobs that failed."""
 
 import csv
+import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from mfjax.data import Dataset, write
-from mfjax.data.store import read_store
+from mfjax.data import Dataset
+from mfjax.data.store import journal_of, read_store, write_held
 from mfjax.data.table import as_cell
 from mfjax.errors import MfjaxError
 from mfjax.labelling.job import Outcome
@@ -25,9 +27,7 @@ class Journal:
 
     def __init__(self, output: Path, tda: bool) -> None:
         self.output, self._tda, self._next_write = output, tda, 0.0
-        self._path, self.failures = (
-            output.with_name(output.name + end) for end in (".journal", ".failures.csv")
-        )
+        self._path, self.failures = journal_of(output), output.with_name(f"{output.name}.failures.csv")
 
     def resume(self, data: Dataset) -> Dataset:
         """What the files hold, if carrying on from that loses nothing of `data`."""
@@ -40,12 +40,13 @@ class Journal:
         )
         if not (same and _known(data) <= _known(stored)):
             raise MfjaxError(f"{self.output} already holds other data. Remove it, or choose another output.")
-        # A line without its end was being written when the run was killed.
-        entries = (
-            [json.loads(line) for line in self._path.read_text().split("\n")[:-1]]
-            if self._path.exists()
-            else []
-        )
+        entries = []
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
+            with suppress(ValueError):  # it was being written when the run was killed
+                entry = json.loads(line)
+                entries += [entry] * (
+                    entry["row"] < len(stored) and entry["frame"] == _digest(stored, entry["row"])
+                )
         if not entries:
             return stored
         names = sorted({name for entry in entries for name in entry["values"]} - {HAMILTONIAN})
@@ -56,12 +57,13 @@ class Journal:
                 ledger.record(Outcome(entry["row"], level, values, entry["seconds"]))
         return ledger.dataset()
 
-    def add(self, outcome: Outcome, frame: str, ledger: Ledger) -> None:
+    def add(self, outcome: Outcome, data: Dataset, ledger: Ledger) -> None:
         """Keep an outcome that `ledger` has recorded."""
         try:
             if outcome.values:
                 values = {name: np.asarray(value).tolist() for name, value in outcome.values.items()}
                 entry = {"row": outcome.row, "level": outcome.level.name, "tda": self._tda}
+                entry["frame"] = _digest(data, outcome.row)
                 with self._path.open("a") as stream:
                     print(
                         json.dumps(entry | {"values": values, "seconds": outcome.seconds}),
@@ -73,7 +75,7 @@ class Journal:
                 with self.failures.open("a", newline="", encoding="utf-8") as stream:
                     rows = [["id", "level", "cause"]] * (not stream.tell())
                     csv.writer(stream).writerows(
-                        [*rows, map(as_cell, (frame, outcome.level.name, outcome.failure))]
+                        [*rows, map(as_cell, (data.ids[outcome.row], outcome.level.name, outcome.failure))]
                     )
         except OSError as error:
             raise MfjaxError(
@@ -87,9 +89,15 @@ class Journal:
         start = time.monotonic()
         if not self.output.exists():  # a journal means nothing without the dataset that it adds to
             self._path.unlink(missing_ok=True)
-        write(ledger.dataset(), self.output)
+        write_held(ledger.dataset(), self.output)
         self._path.unlink(missing_ok=True)
         self._next_write = start + (time.monotonic() - start) / _WRITING_SHARE
+
+
+def _digest(data: Dataset, row: int) -> str:
+    return hashlib.sha256(
+        b"".join(part.tobytes() for part in (*data.frame(row), data.charges[row]))
+    ).hexdigest()[:16]
 
 
 def _known(data: Dataset) -> set[tuple[str, str, int]]:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 import joblib
@@ -48,7 +48,7 @@ def run_jobs(jobs: Iterable[Job], workers: int, timeout: float | None) -> Genera
                 seconds = (
                     time.monotonic() - started.setdefault(future, time.monotonic()) if ready.done() else 0
                 )
-                if future.done() and not isinstance(future.exception(), BrokenExecutor):
+                if future.done() and future.exception() is None:
                     idle.append(process)
                     outcome = future.result()
                 elif future.done() or seconds > (timeout or seconds):

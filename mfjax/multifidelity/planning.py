@@ -81,7 +81,9 @@ def plan(
         sizes_of(labels.mask),
     )
     spent = np.vstack([np.zeros(len(prices)), np.cumsum(~labels.mask[order], axis=0) * prices[None]])
-    squares = model.surrogate.part_errors**2 * present + 1e-300
+    # The labels that go into a level's offsets and regression teach its kernel nothing.
+    taken = present * np.array([offset.leverage for offset in model.surrogate.offsets])
+    squares = model.surrogate.part_errors**2 * (present - taken) + 1e-300
     shape = np.sqrt(isotonic_regression(squares / prices, weights=prices, increasing=False).x)
 
     def sizes_at(scale: float) -> Int[np.ndarray, " levels"]:
@@ -91,7 +93,9 @@ def plan(
         return float(spent[sizes, np.arange(len(sizes))].sum())
 
     def error_of(sizes: np.ndarray) -> float:
-        return model.error * float(np.sqrt(np.sum(squares / sizes) / np.sum(squares / present)))
+        return model.error * float(
+            np.sqrt(np.sum(squares / (sizes - taken)) / np.sum(squares / (present - taken)))
+        )
 
     low, high = 0.0, float(np.log(2 * len(data) * shape[0] / shape[-1]))
     if budget and cost_of(present) > budget:

@@ -1,6 +1,6 @@
 """Faults in training data that would give a wrong model without a sign."""
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from jaxtyping import Float
@@ -8,12 +8,17 @@ from jaxtyping import Float
 from mfjax.data import Dataset, Labels
 from mfjax.data.geometry import check_geometry
 from mfjax.data.levels import CORRELATED_METHODS, is_dearer
+from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError, suspect
 from mfjax.multifidelity.composition import design_of, elements_of, formulas_of, states_of
 from mfjax.multifidelity.offsets import Offset
 
 # In standard deviations: at any one level, and at a level whose neighbour finds the frame ordinary.
 _WILD_OUTLIER, _LONE_OUTLIER = 1000, 30
+_WIDEST_FOLD = 12
+_UNIT_RATIOS = [
+    unit_factor(*pair) for pair in combinations(["hartree", "eV", "kcal/mol", "kJ/mol", "cm-1"], 2)
+]
 MOST_ATOMS = 400
 
 
@@ -34,10 +39,12 @@ def check_order(frames: Dataset, labels: Labels) -> None:
         level is not None and level.method in CORRELATED_METHODS
         for level in (frames.level(names[0]), frames.level(names[-1]))
     )
-    if counts[0] <= 1.1 * counts[-1] and is_dearer(names[0], names[-1]):
-        suspect(
-            "order", f"{names[0]} is a higher level than the target {names[-1]}. List the cheapest first."
-        )
+    for name, count, known in zip(names[:-1], counts, labels.mask.T, strict=False):
+        rarer = counts[-1] > 2.5 * count and labels.mask[known, -1].all()
+        if rarer or (count <= 1.1 * counts[-1] and is_dearer(name, names[-1])):
+            suspect(
+                "order", f"{name} seems a higher level than the target {names[-1]}. List the cheapest first."
+            )
     # On a small molecule, coupled cluster is quicker than DFT on its grid, and is still the target.
     if counts[0] > 1.1 * counts[-1] or (last and not first):
         return
@@ -113,16 +120,30 @@ def check_values(frames: Dataset, labels: Labels) -> None:
                     f"{labels.levels[odd]}, and ordinary at {labels.levels[usual]}. "
                     "Check that job, or leave it empty.",
                 )
-        pair, both = labels.values[:, [cheap, dear]], labels.mask[:, cheap] & labels.mask[:, dear]
-        shared = np.where(both[:, None], pair, np.nan) if both.sum() >= 8 else pair
-        low, high = np.sort([Offset.fit(design, column).spread for column in shared.T])
-        # The closest common pair of units, eV and kcal/mol, differ by 23. Less than 1e-9 is rounding.
-        if high > 12 * low and low > 1e-9 * np.nanmax(np.abs(shared)):
-            suspect(
-                "spreads",
-                f"The spreads of {labels.levels[cheap]} and {labels.levels[dear]} differ {high / low:.0f}-"
-                "fold. Give every level in one unit and remove failed jobs, or leave one of the two out.",
-            )
+        _check_units(design, labels.values[:, [cheap, dear]], labels.levels[cheap], labels.levels[dear])
+
+
+def _check_units(
+    design: Float[np.ndarray, "frames terms"], pair: Float[np.ndarray, "frames 2"], cheap: str, dear: str
+) -> None:
+    """Refuse two levels whose spreads differ widely, or whose labels differ by the ratio of two units."""
+    both, spreads = ~np.isnan(pair).any(axis=1), []
+    for column in (np.where(both[:, None], pair, np.nan) if both.sum() >= 3 else pair).T:
+        offset, count = Offset.fit(design, column), np.count_nonzero(~np.isnan(column))
+        measurable = count * (1 - offset.leverage) > 2.5
+        spreads.append(np.nanstd(column - offset(design)) if measurable else np.nan)
+    low, high = np.sort(spreads)
+    fold = high / low if low > 1e-9 * np.nanmax(np.abs(pair)) else np.nan  # less than that is rounding
+    sizes = np.abs(pair[both]).sum(axis=0)
+    ratio = sizes.max() / sizes.min() if sizes.all() else np.nan
+    converted = np.isclose(ratio, _UNIT_RATIOS, rtol=0.03).any() and not fold < 2.5
+    if converted or fold > _WIDEST_FOLD:
+        suspect(
+            "spreads",
+            f"The scales of {cheap} and {dear} differ {ratio if converted else fold:.3g}-fold. "
+            "Give every level in one unit and remove "
+            "failed jobs, or leave one of the two out.",
+        )
 
 
 def _check_outliers(

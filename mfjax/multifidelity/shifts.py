@@ -1,5 +1,7 @@
 """Labels that are off by one row against their frames, or against another level."""
 
+from itertools import product
+
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial.distance import pdist, squareform
@@ -9,7 +11,7 @@ from mfjax.errors import suspect
 from mfjax.multifidelity.composition import design_of, pair_distances
 from mfjax.multifidelity.offsets import Offset
 
-_FEWEST_ROWS, _MOST_ROWS = 16, 256
+_FEWEST_ROWS, _MOST_ROWS = 12, 256
 _RADII, _WIDTH = np.arange(0.8, 3.01, 0.1), 0.12  # Å
 _RIDGES = 10.0 ** np.arange(-8, 1)
 # Labels are suspected only if as they stand they are over this share unexplained.
@@ -19,8 +21,10 @@ _UNEXPLAINED = 0.6
 def check_shifts(frames: Dataset, labels: Labels) -> None:
     """Refuse a level that is next to unlearnable as it stands, and fits far better when moved by one row."""
     design = design_of(frames)
-    for index, (level, values) in enumerate(zip(labels.levels, labels.values.T, strict=True)):
-        rows = np.flatnonzero(labels.mask[1:-1, index]) + 1
+    # A row that was dropped halfway shifts only those after it, so the last third is tried alone too.
+    for (index, level), part in product(enumerate(labels.levels), (0, 2 / 3)):
+        values, rows = labels.values[:, index], np.flatnonzero(labels.mask[1:-1, index]) + 1
+        rows = rows[int(part * len(rows)) :]
         rows = rows[:: max(-(-len(rows) // _MOST_ROWS), 1)]
         if len(rows) < _FEWEST_ROWS:
             continue
@@ -36,7 +40,8 @@ def check_shifts(frames: Dataset, labels: Labels) -> None:
                     "shifted",
                     f"The labels at {level} fit {error / max(moved, 1e-9 * error):,.0f} times better when "
                     "each belongs to the "
-                    f"frame {side} its own. They seem off by one row: realign them, or join them by id.",
+                    f"frame {side} its own. They seem off by one row by frame {frames.ids[rows[0]]}: realign "
+                    "them, or join them by id.",
                 )
 
 

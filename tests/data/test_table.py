@@ -1,5 +1,6 @@
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -134,3 +135,46 @@ def test_numbers_survive_printing_with_either_decimal_mark(values):
     np.testing.assert_array_equal(parse_numbers(cells, str), values)
     commas = [cell.replace(".", ",") for cell in cells]
     np.testing.assert_array_equal(parse_numbers(commas, str, decimal_comma=True), values)
+
+
+@pytest.mark.parametrize(
+    ("comments", "table", "cause"),
+    [
+        (
+            ["id=m1", "id=m2", "id=m10"],
+            "file,e\nm1_sp.log,1\nm10_sp.log,3\nm2_sp.log,2\n",
+            "which match no frame",
+        ),
+        (["", "", ""], "id,e\nm3,3\nm1,1\nm2,2\n", "They have no names"),
+        (["", "", ""], "e,f\n\n1,1\n2,2\n", "2 rows for 3 frames"),
+        (["", "", ""], "e\n\n1\n2\n", "2 rows for 3 frames"),
+    ],
+)
+def test_rows_that_might_be_misplaced_are_refused(read, comments, table, cause):
+    with pytest.raises(MfjaxError, match=cause):
+        read(table, comments=comments, levels=["e"])
+
+
+@pytest.mark.parametrize(
+    ("comments", "table", "level"),
+    [
+        (["id=1", "id=2", "id=3"], ",mol,e\n1,2.xyz,2.5\n2,3.xyz,3.5\n3,1.xyz,1.5\n", "e"),
+        (["step=10", "step=20", "step=30"], "cycles,mult,e\n11,1,1.5\n9,1,2.5\n10,1,3.5\n", "e"),
+        (["", "", ""], "id,e\nm1,1.5\nm2,2.5\nm10,3.5\n", "e"),
+        (["", "", ""], "1,5;0\n2,5;0\n3,5;0\n", "column1"),
+        (["", "", ""], "6-31G(d,p);f\n1,5;0\n2,5;0\n3,5;0\n", "6-31g(d,p)"),
+        (["", "", ""], "# e f\n1.5 0\n2.5 0\n3.5 0\n", "e"),
+        (["", "", ""], "# e,f\n1.5,0,\n2.5,0,\n3.5,0,\n", "e"),
+        (["", "", ""], "id,level,value,unit\n3,e,3.5,eV\n1,f,NaN,eV\n1,e,1500,meV\n2,e,2.5,eV\n", "e"),
+    ],
+)
+def test_other_columns_and_marks_do_not_mislead(read, comments, table, level):
+    np.testing.assert_allclose(read(table, comments=comments, levels=[level])[:, 0], [1.5, 2.5, 3.5])
+
+
+def test_a_sorted_dataframe_joins_by_its_index(read, tmp_path):
+    read(NAMELESS, comments=[""] * 3)
+    table = pd.DataFrame({"e": np.float32([0.3, np.nan, 0.1])})
+    for labels in (table, table.sort_values("e")):
+        data = mfjax.read(tmp_path / "frames.xyz", levels="e", labels=labels)
+        np.testing.assert_array_equal(data.labels["energy"].values, table)

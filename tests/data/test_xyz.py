@@ -71,6 +71,9 @@ def test_forces_before_positions_are_not_coordinates(read):
         ("charge=1", 1, 1),
         ("Charge=0.0 multiplicity=3", 0, 2),
         ("total_charge=-2, mult=3", -2, 2),
+        ("charge=1,mult=2", 1, 1),
+        ("charge: -1 multiplicity: 4", -1, 3),
+        ("0 1", 0, 0),
         ("spin=1", 0, 0),
         ("spin=2", 0, 2),
         ("charge=-1 spin=2", -1, 1),
@@ -91,6 +94,7 @@ def test_a_box_is_fine_and_a_crystal_is_refused(read):
     ("text", "cause"),
     [
         ("", "no frames"),
+        (f"3\n1 2\n{WATER}", "may be a charge and a multiplicity"),
         (CLEAN[:-11], "line 6 is cut short"),
         ("2" + CLEAN[1:], "Line 5 should hold a frame's atom count"),
         (CLEAN.replace("F 0", "Qq 0"), "Frame 1, from line 6: 'Qq' is no element"),

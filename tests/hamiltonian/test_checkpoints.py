@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -55,3 +58,9 @@ def test_another_runs_checkpoint_and_a_damaged_one_are_refused(water, tmp_path, 
         hamiltonian.train(water[:3], steps=10, checkpoint=tmp_path)
     with pytest.raises(MfjaxError, match="cannot hold checkpoints"):
         hamiltonian.train(water[:3], steps=10, checkpoint=files[0])
+
+
+def test_a_checkpoint_of_format_1_opens(tmp_path):
+    shutil.copytree(Path(__file__).with_name("checkpoint_format_1"), tmp_path / "run")
+    arrays, notes = checkpoints.Checkpoints(tmp_path / "run", {"seed": 0}).latest()
+    assert (arrays["0"].tolist(), notes["budget"]) == ([1.5, 2.5], [7, 60.0, 5.0, 0.0])

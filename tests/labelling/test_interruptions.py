@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -23,11 +24,21 @@ def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
 
     def copy_files(done, total):
         shutil.copytree(output.parent, tmp_path / str(done))
-        with pytest.raises(MfjaxError, match="Another run is writing"):
-            mfjax.label(FRAMES, "hf/sto-3g", output=output)
+        for write in (
+            lambda: mfjax.label(FRAMES, "hf/sto-3g", output=output),
+            lambda: mfjax.write(FRAMES, output),
+        ):
+            with pytest.raises(MfjaxError, match="Another run is writing"):
+                write()
 
     whole = mfjax.label(FRAMES, "hf/sto-3g", output=output, progress=copy_files, **OPTIONS)
     assert [path.name for path in output.parent.iterdir()] == ["data.h5"]
+    others = replace(whole, positions=2 * whole.positions)
+    gaps = others.labels["energy"].where(np.zeros((5, 1), bool))
+    mfjax.write(others.without_labels().with_labels("energy", gaps), tmp_path / "2/data.h5")
+    with pytest.warns(UserWarning, match="lacks the last jobs"):
+        stored = mfjax.read(tmp_path / "2/data.h5")
+    assert not journal.Journal(tmp_path / "2/data.h5", True).resume(stored).labels["energy"].mask.any()
     for done in (0, 3, 5):
         with (tmp_path / f"{done}/data.h5.journal").open("a") as stream:
             stream.write('{"row": 1, "lev')

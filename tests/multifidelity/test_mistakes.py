@@ -28,6 +28,15 @@ def spoiled(data, mistake):
         values = np.roll(values, 1, axis=0)
     elif mistake == "target shifted":
         values[:24, 2] = np.roll(values[:24, 2], -1)
+    elif mistake == "row dropped":
+        values[48:-1] = values[49:]
+    elif mistake == "half in bohr":
+        return replace(data, positions=data.positions / np.resize([1, 0.529177], (96, 1, 1)))
+    elif mistake in ("few in eV", "few in kJ"):
+        values[:, 2] *= np.where(np.arange(96) < 3, 27.2114 if "eV" in mistake else 4.184, np.nan)
+    elif mistake == "target in the middle":
+        values = values[:, [0, 2, 1]]
+        values[12:, 1] = np.nan
     elif mistake == "outlier":
         values[7, 1] += 60 * np.nanstd(values[:, 1])
     elif mistake == "float32":
@@ -43,6 +52,11 @@ def spoiled(data, mistake):
         ("bohr", "bond-lengths", "not bohr"),
         ("all shifted", "shifted", "at low fit .* the frame before its own"),
         ("target shifted", "shifted", "at high fit .* the frame after its own"),
+        ("row dropped", "shifted", "off by one row by frame 63"),
+        ("half in bohr", "bond-lengths", "Frame 1 has no bonds"),
+        ("few in eV", "spreads", "differ 27"),
+        ("few in kJ", "spreads", "differ 4.2"),
+        ("target in the middle", "order", "mid seems a higher level"),
         ("outlier", "outliers", "Frame 7 is .* off at mid"),
         ("float32", "precision", "rounded to float32"),
         ("named dearest first", "order", "higher level than the target"),
@@ -90,6 +104,7 @@ def test_unsound_frames_are_refused_by_every_command(formaldehyde, model):
 
 def test_stretched_diatomics_and_noble_gases_are_sound():
     check_geometry(Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, 1.1]]]))
+    check_geometry(Dataset.from_frames([1] * 3, [0.617 * np.eye(3)], charges=1))
     check_geometry(argon := Dataset.from_frames([18] * 3, [2.7 * np.eye(3)]))
     with pytest.raises(MfjaxError, match="not bohr"):
         check_geometry(replace(argon, numbers=argon.numbers - 2))

@@ -32,7 +32,9 @@ def test_a_plan_spends_its_budget_on_nested_jobs_and_lowers_the_error(pool, pilo
     assert 880 < model.cost - before.cost == plan.cost <= 1000
     assert mae(model, queries) < 0.5 * mae(before, queries)
 
-    squares = before.surrogate.part_errors**2 * plan.counts
+    squares = (
+        before.surrogate.part_errors**2 * plan.counts * [1 - o.leverage for o in before.surrogate.offsets]
+    )
     others = np.array(list(product(range(18, 127), range(12, 127), range(12, 23))))
     allowed = (np.diff(others) <= 0).all(axis=1) & ((others - plan.counts) @ [1, 10, 100] <= plan.cost)
     assert (squares / plan.sizes).sum() < 1.05 * (squares / others[allowed]).sum(axis=1).min()
