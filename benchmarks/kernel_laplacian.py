@@ -15,7 +15,7 @@ N_ROWS, LENGTH_SCALE = 1024, 400.0
 
 def compare(name: str, features: np.ndarray, repeats: int) -> list[object]:
     x, y = np.split(features, 2)
-    ours = jax.jit(mf.Laplacian(LENGTH_SCALE).matrix)
+    ours = jax.jit(lambda x, y: mf.Laplacian(LENGTH_SCALE).matrix(x, y))
     compilation, compiled = timed(lambda: ours.lower(x, y).compile())
     arrays = jax.device_put((x, y))
     np.testing.assert_allclose(

@@ -1,5 +1,6 @@
 """Tests are stricter than users: float64, no rank promotion, and jaxtyping's shapes enforced."""
 
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import pytest
 from hypothesis import settings
 from jaxtyping import install_import_hook
 
+# Compilation is most of the tests' time, and these emitters take a third less of it.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 install_import_hook("mfjax", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")

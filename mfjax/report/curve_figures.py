@@ -182,7 +182,7 @@ def _grid(names: list[str], draw: Callable[[Axes, str], None]) -> Figure:
         logarithmic(axes)
     handles, labels = figure.axes[0].get_legend_handles_labels()
     if handles:
-        across = max(45 * (columns + 1) // (max(map(len, labels)) + 12) * 3 // 4, 1)
+        across = max((50 + 35 * columns) // (max(map(len, labels)) + 10), 1)
         figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False, fontsize=9)
     return figure
 
