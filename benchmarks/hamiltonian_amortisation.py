@@ -4,7 +4,7 @@ python benchmarks/hamiltonian_amortisation.py [--figure docs/amortisation.png] [
 
 This one is timed, compilation included: run nothing beside it. Labelling does not depend on the network, so
 each set of labels is trained on once. Its cost, timed on a sample, is added in front for extended-label and
-at each frame's first draw for extended-label-online.
+at each frame's first draw for extended-label-online. It ends with the time to solve all the frames.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import hamiltonian_data
 import jax
 import numpy as np
 from hamiltonian_runs import Experiment, database
-from hamiltonian_solvers import SOLVERS, label_cost
+from hamiltonian_solvers import SOLVERS, compare, label_cost
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from measure import print_table
@@ -34,8 +34,8 @@ _COLOURS = {"replay": "#000000", "paper": "#009E73", "PySCF": "#D55E00", "dft.sc
 Curve = dict[str, Any]
 
 
-def curve(test: Dataset, *datasets: Dataset | None, **options: Any) -> Curve:
-    """One run from cold. The networks on its way are scored after the clock has stopped."""
+def curve(path: Path, test: Dataset, *datasets: Dataset | None, **options: Any) -> Curve:
+    """One run from cold. The networks on its way are scored after the clock has stopped. It saves the last."""
     jax.clear_caches()
     seen, start = [], time.perf_counter()
     net, history = hamiltonian.train(*datasets, on_record=lambda *pair: seen.append(pair), **options)
@@ -48,7 +48,10 @@ def curve(test: Dataset, *datasets: Dataset | None, **options: Any) -> Curve:
         for net, record in seen[:: -max(len(seen) // _POINTS, 1)][::-1]
     ]
     print(history.summary(), f"H = {points[-1]['error']:.1f} µEh", flush=True)
-    return {key: [point[key] for point in points] for key in ("seconds", "fock_builds", "frames", "error")}
+    net.save(path)
+    residuals = [record["validation"] for record in history.records if "validation" in record]
+    keys = ("seconds", "fock_builds", "frames", "error")
+    return {key: [point[key] for point in points] for key in keys} | {"residual": residuals[-1:]}
 
 
 def charged(run: Curve, cost: dict[str, float], *, online: bool) -> Curve:
@@ -97,15 +100,19 @@ def main() -> None:
         for minutes in limits:
             settings = {"level": level, "method": method, "minutes": minutes * options.scale}
             frames = pool[: PAPERS_FRAMES * options.scale] if method == "paper" else pool
-            run = experiment.kept(f"{method}-{minutes}", partial(curve, task.test, None, frames, **settings))
+            path = experiment.folder / f"{method}-{minutes}.h5"
+            run = experiment.kept(path.stem, partial(curve, path, task.test, None, frames, **settings))
+            if method == "replay":
+                solver = hamiltonian.load(path), run["seconds"][-1], run["residual"][0]
             curves.append((f"self-consistency, {method}", method, "-", run))
     costs = {s: experiment.kept(f"cost-{s}", lambda s=s: label_cost(s, pool, level)) for s in SOLVERS}
     for count, steps in np.multiply(LABELS_AND_STEPS, options.scale).tolist():
         labels = pool[:count] if options.md17 else hamiltonian_data.labelled("ethanol-extended", pool[:count])
-        run = experiment.kept(f"labels-{count}", lambda d=labels, n=steps: curve(task.test, d, steps=n))
-        for solver, cost in costs.items():
-            curves.append((f"extended-label, {solver}", solver, "-", charged(run, cost, online=False)))
-            curves.append((f"extended-label-online, {solver}", solver, ":", charged(run, cost, online=True)))
+        path = experiment.folder / f"labels-{count}.h5"
+        run = experiment.kept(path.stem, partial(curve, path, task.test, labels, steps=steps))
+        for by, cost in costs.items():
+            curves.append((f"extended-label, {by}", by, "-", charged(run, cost, online=False)))
+            curves.append((f"extended-label-online, {by}", by, ":", charged(run, cost, online=True)))
 
     draw(curves).savefig(options.figure, dpi=130, metadata={"Software": None})
     keys = ("frames", "seconds", "fock_builds", "error")
@@ -116,6 +123,7 @@ def main() -> None:
         name: seconds for name, _, seconds, _, error in sorted(ends, key=lambda e: -e[2]) if error <= TARGET
     }
     print(f"Seconds of the quickest run that ends at {TARGET:g} µEh or less:", reached)
+    compare(experiment, pool, *solver)
 
 
 if __name__ == "__main__":

@@ -33,9 +33,5 @@ SCALE = {
         "end-to-end Equiformer": ("", "", "", 376000, 23100, 417000, ""),
     },
 }
-# The criterion in µEh, and the seconds that self-consistency training and DFT take to reach it.
-SOLVING = {
-    "ethanol": (31.0, 45000, 64000),
-    "malonaldehyde": (88.9, 48100, 105000),
-    "uracil": (177.2, 123000, 215000),
-}
+# For ethanol: the criterion in µEh, and the seconds that self-consistency training and DFT take to reach it.
+SOLVING = (31.0, 45000, 64000)

@@ -1,20 +1,14 @@
 """The time to solve a set of frames to one criterion, by a trained network and by DFT.
 
-python benchmarks/hamiltonian_solvers.py [ethanol malonaldehyde uracil]
-
-The criterion is the mean residual that the replay network of hamiltonian_scarce.py leaves. Costs per frame
-are timed on a sample, after a first frame, with a process on each core: run nothing beside it.
+Costs per frame are timed on a sample, after a first frame, with a process on each core.
 """
 
-import argparse
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import hamiltonian_data
 import hamiltonian_published
-import hamiltonian_scarce
 import jax
 import joblib
 import numpy as np
@@ -82,7 +76,7 @@ def cost(solve: Callable[[Dataset], list[int]], frames: Dataset) -> dict[str, fl
         for rows in np.arange(cores * _FRAMES_PER_CORE).reshape(cores, -1)
     )
     seconds, builds = np.mean(
-        joblib.Parallel(cores, initializer=start_worker)(map(joblib.delayed(work), parts)), 0
+        joblib.Parallel(cores, initializer=partial(start_worker, 1))(map(joblib.delayed(work), parts)), 0
     )
     return {"seconds": seconds / cores, "fock_builds": builds}
 
@@ -91,33 +85,19 @@ def label_cost(solver: str, frames: Dataset, level: Level) -> dict[str, float]:
     return cost(partial(SOLVERS[solver], level=level), frames)
 
 
-def compare(name: str) -> list[object]:
-    task, level = hamiltonian_data.small_molecule(name), hamiltonian_data.LEVEL
-    experiment, minutes, pool = Experiment(name), hamiltonian_scarce.MINUTES[name]["replay"], task.unlabelled
-    net = hamiltonian_scarce.network(experiment, task, "replay", minutes)
-    records = experiment.kept("replay-history", dict)["records"]
-    criterion = min(record["validation"] for record in records if "validation" in record)
+def compare(
+    experiment: Experiment, pool: Dataset, net: hamiltonian.Network, training: float, criterion: float
+) -> None:
+    """`criterion` is the mean residual in µEh that `net` leaves after `training` seconds."""
 
     def kept(key: str, solve: Callable[[Dataset], list[int]]) -> dict[str, float]:
-        return experiment.kept(f"cost-{key}", lambda: cost(solve, pool))
+        return experiment.kept(f"solving-{key}", lambda: cost(solve, pool))
 
-    pyscf = kept("PySCF", partial(by_pyscf, level=level, criterion=1e-6 * criterion))
-    ours = kept("dft.scf", partial(by_jax, level=level, cycles=round(pyscf["fock_builds"]) - 1))
+    pyscf = kept("PySCF", partial(by_pyscf, level=net.level, criterion=1e-6 * criterion))
+    ours = kept("dft.scf", partial(by_jax, level=net.level, cycles=round(pyscf["fock_builds"]) - 1))
     predicting = kept("network", partial(by_network, net=net))["seconds"]
-    training = 60 * minutes + len(task.labelled) * kept("label", partial(by_pyscf, level=level))["seconds"]
     totals = [training + len(pool) * predicting, *(len(pool) * dear["seconds"] for dear in (pyscf, ours))]
     even = [round(training / (dear["seconds"] - predicting)) for dear in (pyscf, ours)]
-    return [name, len(pool), criterion, *map(round, totals), *even, *hamiltonian_published.SOLVING[name]]
-
-
-def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("molecules", nargs="*", default=list(hamiltonian_scarce.MINUTES))
-    jax.config.update("jax_enable_x64", True)
-    ours = ["frames", "criterion (µEh)", "network (s)", "PySCF (s)", "dft.scf (s)"]
-    even = ["break-even frames: PySCF", "dft.scf", "published: criterion", "network (s)", "DFT (s)"]
-    print_table(["", *ours, *even], map(compare, arguments.parse_args().molecules))
-
-
-if __name__ == "__main__":
-    main()
+    header = ["frames", "criterion (µEh)", "network (s)", "PySCF (s)", "dft.scf (s)"]
+    rows = [[len(pool), criterion, *map(round, totals), *even], ["published", *hamiltonian_published.SOLVING]]
+    print_table([*header, "break-even frames: PySCF", "dft.scf"], rows)

@@ -17,12 +17,13 @@ from pyscf import lib
 
 from mfjax import dft, hamiltonian
 from mfjax.hamiltonian import training
-from mfjax.hamiltonian.frames import Frame, stack
+from mfjax.hamiltonian.frames import Frame
 from mfjax.hamiltonian.losses import distance
-from mfjax.hamiltonian.model import Model, linearise, pull_back
+from mfjax.hamiltonian.model import Model, pull_back
 from mfjax.hamiltonian.replay import ReplayTerm
+from mfjax.hamiltonian.sources import Draw
 from mfjax.hamiltonian.spectrum import Spectrum, safe_start
-from mfjax.hamiltonian.terms import Gradient, Target, self_consistency_gradient
+from mfjax.hamiltonian.terms import Gradient, Target, linearised, self_consistency_gradient
 
 MINUTES = 1
 PAPERS_FRAMES = 40  # many passes over a few frames suit that loss best
@@ -39,7 +40,8 @@ class Mixed(ReplayTerm):
     extra = None
 
     def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
-        self.extra = self_consistency_gradient(model, self.source.frames, frame, system, 0.2)[0]
+        draw = Draw([frame.row], lambda work: [work((frame, system))])
+        self.extra = self_consistency_gradient(model, self.source.frames, draw, 0.2)[0]
         return super()._solve(model, frame, system)
 
     def _fit(self, model: Model, batch: list[Target]) -> Gradient:
@@ -54,7 +56,8 @@ class Largest(ReplayTerm):
         def residual(pair: tuple[Frame, dft.System]) -> float:
             return self.source.frames.residual(*pair, pair[0].predict(model), "training")
 
-        return super()._solve(model, *max([(frame, system), next(self.stream)], key=residual))
+        (other,) = next(self.draws).apply(lambda pair: pair)
+        return super()._solve(model, *max([(frame, system), other], key=residual))
 
 
 class Preconditioned(ReplayTerm):
@@ -73,7 +76,7 @@ class Preconditioned(ReplayTerm):
         screening = np.linalg.inv(np.eye(len(fitted)) + response @ mixed.T)
         for _ in range(12):
             residual = h - np.asarray(dft.fock_from_orbitals(system, _spectrum(h, system).occupied))
-            self.source.frames.builds["training"] += 1
+            self.source.frames.count("training")
             charges = screening @ (response @ (orbitals[:, :n].T @ residual @ orbitals[:, n:]).ravel())
             h = h - residual + np.tensordot(charges, fitted, axes=1)
             if np.abs(residual).mean() < 1e-5:
@@ -96,8 +99,7 @@ class Frontier(ReplayTerm):
 
     def _fit(self, model: Model, batch: list[Target]) -> Gradient:
         rows, targets = zip(*batch, strict=True)
-        molecules, paddings = zip(*map(self.source.frames.inputs, rows), strict=True)
-        learned, linearisation = linearise(model, stack(molecules), paddings[0])
+        learned, linearisation = linearised(model, self.source.frames, rows)
         orbitals = np.array([self.orbitals[row] for row in rows])
         return pull_back(linearisation, _frontier_gradient(learned, np.array(targets), orbitals)), {}
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from mfjax import data, dft, hamiltonian, multifidelity
     from mfjax.data import Dataset, Labels, Level, Matrices, example, read, write
     from mfjax.labelling import label
+    from mfjax.precision import float32
 
 __all__ = [
     "Dataset",
@@ -20,6 +21,7 @@ __all__ = [
     "data",
     "dft",
     "example",
+    "float32",
     "hamiltonian",
     "label",
     "multifidelity",
@@ -29,7 +31,8 @@ __all__ = [
 
 _PARTS = ("data", "dft", "hamiltonian", "multifidelity")
 _HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "example", "read", "write"], "data") | {
-    "label": "labelling"
+    "label": "labelling",
+    "float32": "precision",
 }
 
 

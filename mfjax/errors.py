@@ -49,25 +49,20 @@ def suspect(check: str, message: str) -> None:
         )
 
 
-def require_float64(what: str) -> None:
-    """Refuse to run `what` while JAX would silently round its arrays to float32."""
-    import jax
-
-    if jax.dtypes.canonicalize_dtype("float64") != "float64":
-        raise MfjaxError(
-            f"{what} needs float64. Call jax.config.update('jax_enable_x64', True) "
-            "at the start of the program, or set JAX_ENABLE_X64=1."
-        )
-
-
-def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    """Refuse `what` up front when its estimated peak exceeds the memory that is free."""
+def free_memory() -> int:
+    """The bytes that this process could still take on the host."""
     import psutil
 
     available = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # a container's limit, where there is one
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
         available = min(available, limit - psutil.Process().memory_info().rss)
+    return available
+
+
+def require_memory(n_bytes: float, what: str, remedy: str, free: int | None = None) -> None:
+    """Refuse `what` up front when its estimated peak exceeds what is `free`, by default on the host."""
+    available = free_memory() if free is None else free
     if n_bytes > available:
         raise MfjaxError(
             f"{what} needs about {n_bytes / 2**30:.1f} GiB and {available / 2**30:.1f} GiB are free. {remedy}"

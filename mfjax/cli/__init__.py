@@ -11,6 +11,7 @@ from mfjax.cli import hamiltonian
 from mfjax.cli.convert import convert
 from mfjax.cli.curves import curves
 from mfjax.cli.demo import demo
+from mfjax.cli.doctor import doctor
 from mfjax.cli.fit import fit
 from mfjax.cli.inspect import inspect
 from mfjax.cli.label import label
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, label, convert, inspect, fit, predict, curves, plan):
+for command in (demo, label, convert, inspect, fit, predict, curves, plan, doctor):
     app.command()(command)
 app.add_typer(hamiltonian.app, name="hamiltonian")
 

@@ -30,10 +30,15 @@ def fit(
     kernel: options.Kernel = None,
     length_scale: options.Tuned = None,
     ridge: options.Tuned = None,
+    inducing: Annotated[
+        int | None,
+        typer.Option(min=2, help="Learn levels with more labels than this on so many inducing points."),
+    ] = None,
     validation: options.Validation = None,
     validation_labels: options.ValidationTable = None,
     preset: options.Preset = None,
     seed: options.Seed = 0,
+    float32: options.Float32 = False,
     allow: options.Allow = None,
 ) -> None:
     """Fit a kernel model of the last level, helped by the cheaper ones."""
@@ -57,6 +62,7 @@ def fit(
             kernel=kernel,
             length_scale=length_scale,
             ridge=ridge,
+            inducing=inducing,
             validation=held_out,
             preset=preset,
             seed=seed,

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Output, Seed, check_output
+from mfjax.cli.options import (
+    Allow,
+    Auxbasis,
+    Distributed,
+    Float32,
+    Frames,
+    GridLevel,
+    Output,
+    Seed,
+    check_output,
+)
 from mfjax.errors import MfjaxError, about
 
 app = typer.Typer(
@@ -52,7 +62,12 @@ def train(
             help="The same command carries on from it if it is killed.  [default: OUTPUT.checkpoint]"
         ),
     ] = None,
+    batches: Annotated[
+        int | None, typer.Option(min=1, help="Batches in a step.  [default: one for each device]")
+    ] = None,
     seed: Seed = 0,
+    float32: Float32 = False,
+    distributed: Distributed = False,
     allow: Allow = None,
 ) -> None:
     """Train a network on labelled frames, unlabelled frames or both."""
@@ -60,6 +75,7 @@ def train(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.devices import is_first_host
 
     check_output(output, "network", labelled, unlabelled, start)
     sets = [None if path is None else mfjax.read(path) for path in (labelled, unlabelled)]
@@ -85,12 +101,14 @@ def train(
             self_consistency_weight=self_consistency_weight,
             method=method,
             checkpoint=checkpoint,
+            batches=batches,
             seed=seed,
             progress=update,
         )
-    network.save(output)
-    hamiltonian.remove_checkpoint(checkpoint)
-    print(f"{history.summary()}\nWrote {output}")
+    if is_first_host():
+        network.save(output)
+        hamiltonian.remove_checkpoint(checkpoint)
+        print(f"{history.summary()}\nWrote {output}")
 
 
 @app.command()
@@ -101,6 +119,7 @@ def evaluate(
     scf_frames: Annotated[
         int, typer.Option(min=0, help="Frames for the SCF ratio, which costs two PySCF runs each.")
     ] = 10,
+    float32: Float32 = False,
     allow: Allow = None,
 ) -> None:
     """Compare a network's Hamiltonians with computed ones."""
@@ -126,12 +145,15 @@ def predict(
     residuals: Annotated[
         bool, typer.Option("--residuals", help="Store each frame's self-consistency residual and energy too.")
     ] = False,
+    float32: Float32 = False,
+    distributed: Distributed = False,
     allow: Allow = None,
 ) -> None:
     """Store the frames with their predicted Hamiltonians, frontier orbital energies and dipoles."""
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.devices import is_first_host
     from mfjax.hamiltonian.prediction import check_only_predictions
 
     check_output(output, "dataset", network, frames)
@@ -139,5 +161,6 @@ def predict(
     trained, data = hamiltonian.load(network), mfjax.read(frames)
     with about(frames), progress_bar() as update:
         data = hamiltonian.predict(trained, data, residuals=residuals, progress=update)
-    mfjax.write(data, output)
-    print(f"{data}\nWrote {output}")
+    if is_first_host():
+        mfjax.write(data, output)
+        print(f"{data}\nWrote {output}")

@@ -37,6 +37,9 @@ def label(
     workers: Annotated[
         int | None, typer.Option(min=1, help="Processes to use.  [default: one per core]")
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Or the address of a Dask scheduler, as in tcp://HOST:8786.")
+    ] = None,
     timeout: Annotated[
         str, typer.Option(help="Give up a job after this long, as in 90min or 12h. 0 sets no limit.")
     ] = "24h",
@@ -67,6 +70,7 @@ def label(
             seed=seed if shuffle else None,
             max_cycles=max_cycles,
             workers=workers,
+            scheduler=scheduler,
             timeout=parse_seconds(timeout) or None,
             output=output,
             progress=lambda done, total: update(done / max(total, 1), f"{done} of {total} jobs"),

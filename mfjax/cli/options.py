@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,11 +11,37 @@ from mfjax.errors import CHECKS, MfjaxError, allowing
 _READ_IN_FOLDERS = (".xyz", ".extxyz", ".npz")
 
 
-def _allow(context: typer.Context, checks: list[str] | None) -> list[str] | None:
+def _allow(context: Any, checks: list[str] | None) -> list[str] | None:
     context.with_resource(allowing(*(name for names in checks or [] for name in names.split(","))))
     return checks
 
 
+def _float32(context: Any, wanted: bool) -> bool:
+    if wanted:
+        from mfjax.precision import float32
+
+        context.with_resource(float32())
+    return wanted
+
+
+def _distributed(wanted: bool) -> bool:
+    if wanted:
+        from mfjax.devices import join_hosts
+
+        join_hosts()
+    return wanted
+
+
+Float32 = Annotated[
+    bool,
+    typer.Option("--float32", callback=_float32, help="Compute in float32, for a TPU. It costs accuracy."),
+]
+Distributed = Annotated[
+    bool,
+    typer.Option(
+        "--distributed", callback=_distributed, help="Work with the other hosts of a SLURM, MPI or TPU job."
+    ),
+]
 Allow = Annotated[
     list[str] | None,
     typer.Option(callback=_allow, help=f"Override a check: {', '.join(CHECKS)}. Repeatable."),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Features, Frames, Network, Output, Table, check_output
+from mfjax.cli.options import Distributed, Features, Float32, Frames, Network, Output, Table, check_output
 from mfjax.errors import MfjaxError, about
 
 
@@ -19,12 +19,15 @@ def predict(
     extrapolate: Annotated[
         bool, typer.Option("--extrapolate", help="Predict even frames that are unlike the training frames.")
     ] = False,
+    float32: Float32 = False,
+    distributed: Distributed = False,
 ) -> None:
     """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
     import mfjax
     from mfjax import multifidelity
     from mfjax.data.reading import read_array
     from mfjax.data.table import write_table
+    from mfjax.devices import is_first_host
 
     check_output(output, "table", model, frames, labels, features, network)
     fitted = multifidelity.load(model)
@@ -50,6 +53,8 @@ def predict(
     own = features and read_array(features)
     with about(frames, features):
         predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)
+    if not is_first_host():
+        return
     write_table(output, {"id": data.ids, "prediction": predictions, "std": std})
     unit = fitted.unit or "the unit of the labels"
     print(f"Wrote {len(data)} predictions at {fitted.target}, in {unit}, to {output}")

@@ -43,9 +43,9 @@ def progress_bar() -> Generator[Callable[[float, str], None], None, None]:
 
 def print_table(table: Table) -> None:
     """Print cells as they are: a user's brackets are not Rich's markup."""
-    grid = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_header=any(table.header))
     for index, name in enumerate(table.header):
-        grid.add_column(name, justify="right" if index else "left", overflow="fold")
+        grid.add_column(name, justify="right" if index and name else "left", overflow="fold")
     for row in table.rows:
         grid.add_row(*row)
     console = Console(markup=False, emoji=False, highlight=False)

@@ -12,6 +12,7 @@ import jax
 from pyscf import lib
 from threadpoolctl import ThreadpoolController
 
+from mfjax.devices import inheriting
 from mfjax.errors import MfjaxError
 
 Item = TypeVar("Item")
@@ -53,18 +54,13 @@ def prefetch(
 ) -> Generator[Prepared, None, None]:
     """Yield `prepare(item)` for each item in order, working `ahead` items ahead on another thread.
 
-    That thread gives PySCF half of its cores, and `serial_blas` holds until the generator ends. `items`
-    may be endless. An exception surfaces at the item that raised it. Close or drop the generator to stop.
+    That thread gives PySCF half of a device's cores, and `serial_blas` holds until the generator ends.
+    `items` may be endless. An exception surfaces at the item that raised it. Close the generator to stop.
     """
     if ahead < 0:
         raise MfjaxError(f"It is not possible to work {ahead} items ahead. Give zero or more.")
-    threads = max(1, lib.num_threads() // 2)
-    float64 = jax.dtypes.canonicalize_dtype("float64") == "float64"
-
-    def prepare_as_caller(item: Item) -> Prepared:
-        with jax.enable_x64(float64):  # as a context, that setting holds for one thread only
-            return prepare(item)
-
+    threads = max(1, lib.num_threads() // (2 * jax.local_device_count()))
+    prepare_as_caller = inheriting(prepare)
     # OpenMP counts threads for each calling thread, so the caller's own PySCF jobs keep theirs.
     pool, pending = ThreadPoolExecutor(1, "mfjax-prefetch", _use_threads, (threads,)), deque()
     with serial_blas():

@@ -14,11 +14,6 @@ Total = TypeVar("Total")
 _KEPT = "kept for the backward pass"
 
 
-def on_cpu() -> bool:
-    """Blocks are sized for the caches on a CPU, and far larger on an accelerator."""
-    return jax.default_backend() == "cpu"
-
-
 def keep(value: Array) -> Array:
     """Mark a small, dear value that a backward pass through `accumulate` should not recompute."""
     return checkpoint_name(value, _KEPT)

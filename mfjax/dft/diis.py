@@ -34,7 +34,8 @@ def extrapolate(history: History, value: Array, error: Array) -> tuple[History, 
     norms = jnp.linalg.norm(steps, axis=1)
     scales = 1 / jnp.where(norms > 0, norms, jnp.inf)
     steps *= scales[:, None]
-    weights = -scales * (jnp.linalg.pinv(steps @ steps.T, rtol=1e-13, hermitian=True) @ (steps @ error))
+    least = max(1e-13, 10 * float(jnp.finfo(steps.dtype).eps))
+    weights = -scales * (jnp.linalg.pinv(steps @ steps.T, rtol=least, hermitian=True) @ (steps @ error))
     return history, value + (weights @ (history.values - latest[None, :])).reshape(value.shape)
 
 

@@ -34,7 +34,8 @@ def orthogonaliser(s: Float[Array, "n n"]) -> Float[Array, "n n"]:
     """X with XᵀSX = 1, but for zero columns in place of dropped directions, which come last."""
     norms, vectors = jnp.linalg.eigh(-s)
     # A clearly negative norm is not dropped but gives NaN: such a matrix is no overlap.
-    dropped = (-norms <= LINEAR_DEPENDENCE) & (norms < 100 * LINEAR_DEPENDENCE)
+    least = max(LINEAR_DEPENDENCE, 100 * float(jnp.finfo(s.dtype).eps))
+    dropped = (-norms <= least) & (norms < 100 * least)
     return vectors * jnp.where(dropped, 0, jax.lax.rsqrt(jnp.where(dropped, 1, -norms)))[None, :]
 
 

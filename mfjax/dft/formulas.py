@@ -27,7 +27,8 @@ def _seitz_radius(rho: Array) -> Array:
 
 def _reduced_gradient(rho: Array, sigma: Array) -> Array:
     """s² = (|∇ρ| / 2 k_F ρ)²."""
-    return sigma / (2 * _FERMI * rho * _cube_root(rho)) ** 2
+    inverse = 1 / (2 * _FERMI * rho * _cube_root(rho))  # a square below the line would underflow in float32
+    return sigma * inverse * inverse
 
 
 def slater(rho: Array) -> Array:

@@ -18,6 +18,8 @@ from mfjax.errors import MfjaxError
 FAMILIES = {"hf": 0, "lda": 1, "gga": 2, "mgga": 3}
 # Points with less density than this add nothing, and a functional never sees them.
 DENSITY_FLOOR = 1e-15
+# In float32 the powers of less density, or of a smaller sigma or tau, would leave the range of numbers.
+_FLOAT32_FLOORS = 1e-7, 1e-18
 SUPPORTED = "hf, lda, svwn, pbe, blyp, pbe0, b3lyp, b3lyp5, cam-b3lyp and r2scan"
 
 _B3 = {formulas.slater: 0.08, formulas.becke88: 0.72, formulas.lyp: 0.81}
@@ -151,7 +153,8 @@ class Functional(eqx.Module):
         self, rho: Float[Array, " points"], *others: Float[Array, " points"]
     ) -> Float[Array, " points"]:
         """The energy per volume: zero, with zero derivatives, where the density vanishes or is negative."""
-        empty = rho <= DENSITY_FLOOR
+        least_rho, least = _FLOAT32_FLOORS if rho.dtype == jnp.float32 else (DENSITY_FLOOR, 1e-60)
+        empty = rho <= least_rho
         # Square roots of sigma have no derivative at zero, which symmetry does reach.
-        safe = [jnp.where(empty, 1, x) for x in (rho, *(x + 1e-60 for x in others))]
+        safe = [jnp.where(empty, 1, x) for x in (rho, *(x + least for x in others))]
         return jnp.where(empty, 0, self.energy_density(*safe))

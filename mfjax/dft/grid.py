@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float
 from pyscf.dft import gen_grid, radi
 
+from mfjax.devices import on_cpu
 from mfjax.dft.basis import Basis, Points, squared_distances
-from mfjax.dft.blocks import on_cpu
 from mfjax.dft.screening import Ranking, compact_order, is_screened, rank
 
 _ATOMIC_GRIDS: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}

@@ -12,6 +12,7 @@ from pyscf.df.incore import LINEAR_DEP_THR
 from mfjax.dft.basis import Basis, Shells
 from mfjax.dft.repulsion import Exact, Fitted, auxiliary_block, pair_index
 from mfjax.dft.shapes import Shape, contractions
+from mfjax.precision import is_float32
 
 _BLAS: Any = scipy.linalg.blas
 _LAPACK: Any = scipy.linalg.lapack
@@ -88,7 +89,8 @@ def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, 
             integrals[offsets[start] : offsets[stop], :n_pairs] = three_centre(start, stop)
     metric = both.intor("int2c2e", hermi=1, shls_slice=(first, both.nbas) * 2)
     whitening = padded(_whitening(metric), n_rows, n_rows)
-    if not exchange:
+    # Applied afterwards in float32, the whitening would magnify the integrals' rounding.
+    if not (exchange or is_float32()):
         return Fitted(_adopt(integrals), _adopt(whitening))
     whitened = _BLAS.dtrmm(1.0, whitening, integrals.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
     return Fitted(_adopt(whitened), None)

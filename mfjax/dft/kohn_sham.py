@@ -10,12 +10,13 @@ from mfjax.dft.eigen import eigh, symmetric_pair
 from mfjax.dft.occupied import occupied_orbitals
 from mfjax.dft.system import System
 from mfjax.dft.xc import exchange_correlation
-from mfjax.errors import MfjaxError, require_float64
+from mfjax.errors import MfjaxError
+from mfjax.precision import require_precision
 
 
 def matrix_of(system: System, matrix: ArrayLike) -> Float[Array, "n n"]:
-    """The symmetric part of a user's matrix in float64, with zeros for padded orbitals."""
-    require_float64("mfjax.dft")
+    """The symmetric part of a user's matrix in the working precision, with zeros for padded orbitals."""
+    require_precision("mfjax.dft")
     mask = system.orbital_mask
     return jnp.where(mask[:, None] & mask[None, :], symmetric_pair(matrix, system.overlap)[0], 0)
 
@@ -70,7 +71,7 @@ def fock(system: System, density: ArrayLike) -> Float[Array, "n n"]:
 @jax.jit
 def fock_from_orbitals(system: System, occupied: ArrayLike) -> Float[Array, "n n"]:
     """The Fock matrix of the density 2 occupied occupiedᵀ. For hybrids it is faster than `fock`."""
-    require_float64("mfjax.dft")
+    require_precision("mfjax.dft")
     occupied, n = jnp.asarray(occupied), system.shape.n_orbitals
     if occupied.ndim != 2 or len(occupied) != n or jnp.iscomplexobj(occupied):
         raise MfjaxError(f"Orbitals of shape {occupied.shape} do not fit. Give real columns of length {n}.")

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mfjax.dft.blocks import accumulate, keep, on_cpu
+from mfjax.devices import on_cpu
+from mfjax.dft.blocks import accumulate, keep
 
 
 def auxiliary_block() -> int:

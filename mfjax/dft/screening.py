@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int
 
+from mfjax.devices import on_cpu
 from mfjax.dft.basis import Basis, Points, Shells
-from mfjax.dft.blocks import on_cpu
 
 # A primitive is left out when its overlap with any other, on one chunk, cannot exceed about this.
 THRESHOLD = 1e-10

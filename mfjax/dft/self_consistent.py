@@ -17,8 +17,12 @@ from mfjax.dft.kohn_sham import energy_and_fock, filled, from_orbitals, matrix_o
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 
-# Default tolerances of the energy and the orbital gradient, and that of the response, by `mixed_precision`.
-_TOLERANCES = {False: (1e-10, 1e-7, 1e-9), True: (1e-5, 1e-5, 1e-5)}
+
+def _tolerances(system: System) -> tuple[float, float, float]:
+    """The defaults for the energy and the orbital gradient, and that of the response."""
+    if system.overlap.dtype == jnp.float32:
+        return 1e-2, 1e-5 * system.shape.n_orbitals, 1e-3
+    return (1e-5, 1e-5, 1e-5) if system.mixed_precision else (1e-10, 1e-7, 1e-9)
 
 
 class Solution(eqx.Module):
@@ -96,7 +100,7 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     # The energy is stationary in the orbitals, so its derivative needs no response.
     energy_dot, driving = jax.jvp(lambda varied: rebuilt(varied, fock), (varied,), (system_dot,))[1]
     response: Callable = jax.linearize(lambda h: rebuilt(varied, h)[1], fock)[1]
-    solve = partial(solve_near_identity, tolerance=_TOLERANCES[system.mixed_precision][2])
+    solve = partial(solve_near_identity, tolerance=_tolerances(system)[2])
     fock_dot = lax.custom_linear_solve(lambda dot: dot - response(dot), driving, solve, solve)
     density_dot = jax.jvp(density, (varied, fock), (system_dot, fock_dot))[1]
     return solution, (energy_dot, fock_dot, density_dot, None, None)
@@ -140,7 +144,7 @@ def scf(
     """
     if hamiltonian is not None and density is not None:
         raise MfjaxError("An SCF has one starting point. Give a Hamiltonian or a density, not both.")
-    defaults = _TOLERANCES[system.mixed_precision]
+    defaults = _tolerances(system)
     limits = (
         jnp.asarray(defaults[0] if energy_tolerance is None else energy_tolerance, float),
         jnp.asarray(defaults[1] if gradient_tolerance is None else gradient_tolerance, float),

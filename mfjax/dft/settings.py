@@ -11,7 +11,8 @@ from pyscf.lib.exceptions import BasisNotFoundError
 
 from mfjax.dft.functional import Functional
 from mfjax.dft.grid import private_grids
-from mfjax.errors import MfjaxError, require_float64
+from mfjax.errors import MfjaxError
+from mfjax.precision import require_precision
 
 # An object that takes one of these methods from anywhere else is not plain Kohn-Sham theory.
 _PHYSICS = ("get_veff", "get_jk", "get_j", "get_k", "get_fock", "get_occ", "energy_elec", "energy_tot")
@@ -37,7 +38,7 @@ class Settings:
     @classmethod
     def read(cls, solver: Any, functional: Functional | None = None) -> "Settings":
         """Read an RKS or RHF object without changing it. `functional` replaces its own."""
-        require_float64("mfjax.dft")
+        require_precision("mfjax.dft")
         if not isinstance(solver, scf.hf.SCF):
             raise MfjaxError(f"A {type(solver).__name__} is no mean-field object. Pass PySCF's RKS or RHF.")
         _check_molecule(solver.mol)

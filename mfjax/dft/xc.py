@@ -29,7 +29,7 @@ def exchange_correlation(
         return jnp.zeros(()), jnp.zeros_like(density)
     if basis is None or grid is None:
         raise MfjaxError("This system has no grid for its functional. Build it again with functional=...")
-    dtype = jnp.float32 if system.mixed_precision else jnp.float64
+    dtype = jnp.float32 if system.mixed_precision else float
 
     def state_on(rows: Array) -> tuple[Array, Array | None]:
         """The density on these orbitals, and its factor where that takes fewer operations to apply."""
@@ -96,7 +96,7 @@ def _integrate(
 ) -> Sums:
     """One chunk's energy, and a matrix that gives its potential when added to its transpose.
 
-    Orbital values and their products have the precision of `density`. The functional is always in float64.
+    Orbital values and their products have the precision of `density`. The functional has the working one.
     """
     n_ingredients, dtype = FAMILIES[functional.family], density.dtype
     values = basis.values(points, dtype)[: 4 if n_ingredients > 1 else 1]

@@ -4,13 +4,17 @@ import math
 import time
 from collections import deque
 
+from mfjax.devices import agreed
 from mfjax.errors import MfjaxError
 
 _CLOSING_SECONDS = 0.3
 
 
 class Budget:
-    """A limit in minutes from now, in steps, or both. Without minutes nothing depends on the clock."""
+    """A limit in minutes from now, in steps, or both. Without minutes nothing depends on the clock.
+
+    `seconds` stands still between calls of `tick`, and is the same on all hosts.
+    """
 
     def __init__(self, minutes: float | None, steps: int | None) -> None:
         if minutes is not None and not 0 < minutes < math.inf:
@@ -18,16 +22,21 @@ class Budget:
         if steps is not None and steps < 0:
             raise MfjaxError(f"The number of steps is {steps}. Give 0 or more.")
         self._start = time.monotonic()
-        self._limit = math.inf if minutes is None else 60 * minutes
+        self._limit = math.inf if minutes is None else -agreed(-60 * minutes)
         self._max_steps = math.inf if steps is None else steps
         self._recent: deque[float] = deque([0.0], maxlen=12)
         self._first_step = self._last_step = 0.0
-        self.steps = 0
+        self.steps, self.seconds = 0, 0.0
         self.reserve = 0.0  # seconds that are needed after the last step
 
     @property
-    def seconds(self) -> float:
+    def clock(self) -> float:
+        """The seconds so far by this host's own clock."""
         return time.monotonic() - self._start
+
+    def tick(self) -> float:
+        self.seconds = agreed(self.clock)
+        return self.seconds
 
     def share(self, seconds: float) -> float:
         """`seconds` as a fraction of the time allowed."""
@@ -53,6 +62,7 @@ class Budget:
         steps, seconds, self._first_step, self.reserve = notes
         self.steps = int(steps)
         self._start -= seconds
+        self.tick()
 
     @property
     def training_seconds(self) -> float:
@@ -68,13 +78,13 @@ class Budget:
 
     def allows_step(self) -> bool:
         """Whether a step as slow as the slowest recent one would still end in time."""
-        self._last_step = self.seconds
+        self._last_step = self.tick()
         return self.steps < self._max_steps and self.allows(max(self._recent))
 
     def count_step(self, *, compiled_all: bool) -> None:
         """Close the step that `allows_step` opened. `compiled_all` marks the last one that compiles."""
         self.steps += 1
-        self._recent.append(self.seconds - self._last_step)
+        self._recent.append(self.tick() - self._last_step)
         if compiled_all:
             self._recent.clear()
             self._recent.append(0.0)

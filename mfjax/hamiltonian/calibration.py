@@ -94,6 +94,7 @@ def _harmonic_expansion(layout: Layout) -> Float[np.ndarray, "harmonics irreps s
 
 
 @partial(jax.jit, static_argnames=("layout", "neighbours"))
+@jax.default_matmul_precision("highest")
 def example(
     layout: Layout,
     numbers: Int[Array, " atoms"],

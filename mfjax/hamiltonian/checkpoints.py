@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from mfjax.devices import agreed, is_first_host
 from mfjax.errors import MfjaxError
 
 _FORMAT_VERSION = 1
@@ -60,7 +61,7 @@ class Checkpoints:
         return Snapshot(found.arrays, found.notes)
 
     def is_due(self) -> bool:
-        return time.monotonic() - self._saved_at >= _INTERVAL
+        return agreed(time.monotonic() - self._saved_at) >= _INTERVAL
 
     def save(self, step: int, snapshot: Snapshot) -> None:
         """The checkpoint before is removed only when this one is complete."""
@@ -71,7 +72,7 @@ class Checkpoints:
 
     def close(self) -> None:
         """A run that saved nothing leaves nothing behind."""
-        if not any(self._own.iterdir()):
+        if is_first_host() and not any(self._own.iterdir()):
             remove_checkpoint(self._folder)
 
     @contextmanager

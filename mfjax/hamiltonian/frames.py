@@ -1,5 +1,6 @@
 """A dataset's frames made ready for the network and the Fock build, padded into few shapes."""
 
+import threading
 from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -7,16 +8,17 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import psutil
 from jaxtyping import Float
 
 from mfjax import dft
 from mfjax.data import Dataset, Level
+from mfjax.devices import free_device_memory
 from mfjax.dft.meanfield import molecule
-from mfjax.errors import require_float64, require_memory
+from mfjax.errors import require_memory
 from mfjax.hamiltonian.checks import count_neighbours
 from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
 from mfjax.hamiltonian.spectrum import Spectrum
+from mfjax.precision import require_precision
 
 Matrix = Float[np.ndarray, "size size"]
 _BASELINE_BYTES = 2**30
@@ -48,9 +50,10 @@ class Frames:
     """
 
     def __init__(self, data: Dataset, level: Level, cutoff: float, *, training: bool = False) -> None:
-        require_float64("The Fock build")
+        require_precision("The Fock build")
         self.data, self.level, self.training = data, level, training
-        self.builds: Counter[str] = Counter()
+        self.builds: Counter[str] = Counter()  # those of this host
+        self._counting = threading.Lock()
         neighbours = count_neighbours(data, cutoff)
         firsts, kind_of = data.kinds()
         exact = [dft.Shape.of(molecule(data, row, level.basis), level) for row in firsts.tolist()]
@@ -66,7 +69,7 @@ class Frames:
         size = max(8 * shape.n_pairs * (shape.n_auxiliary or shape.n_pairs) for shape in self.shapes)
         if training:
             require_memory(4 * size, "Training", "Choose a smaller auxiliary basis or smaller molecules.")
-        free = psutil.virtual_memory().available
+        free = free_device_memory()
         self._ahead = 2 if 12 * size < free else 0
         self._baselines = _Cache(_BASELINE_BYTES * training)
         self._systems = _Cache(int(_SYSTEMS_SHARE * free) * training)
@@ -91,6 +94,10 @@ class Frames:
                     self._systems.offer(row, system)
                 yield self._frame(row, system), system
 
+    def count(self, purpose: str, builds: int = 1) -> None:
+        with self._counting:
+            self.builds[purpose] += builds
+
     def inputs(self, row: int) -> tuple[Molecules, Padding]:
         """What the network needs of a frame."""
         group = self.groups[row]
@@ -105,7 +112,7 @@ class Frames:
     def residual_matrix(self, system: dft.System, h: Matrix, purpose: str) -> Matrix:
         """H - F(D(H)), padded, by the Fock build that the baseline has compiled."""
         density = Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied)).density
-        self.builds[purpose] += 1
+        self.count(purpose)
         return h - np.asarray(dft.fock(system, density))
 
     def _system(self, row: int) -> dft.System:
@@ -119,7 +126,7 @@ class Frames:
             baseline = self._baselines[row]
         else:
             baseline = np.asarray(dft.fock(system, system.guess))
-            self.builds["baseline"] += 1
+            self.count("baseline")
             self._baselines.offer(row, baseline)
         return Frame(row, *self.inputs(row), int(self.n_orbitals[row]), baseline)
 

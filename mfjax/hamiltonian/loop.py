@@ -10,15 +10,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from mfjax import devices
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.checkpoints import Checkpoints, Snapshot
-from mfjax.hamiltonian.frames import stack
 from mfjax.hamiltonian.history import Record
-from mfjax.hamiltonian.model import Model, linearise, pull_back
+from mfjax.hamiltonian.model import Model, pull_back
 from mfjax.hamiltonian.optimiser import initial_state, update
 from mfjax.hamiltonian.sources import Source, Unlabelled
-from mfjax.hamiltonian.terms import Term
+from mfjax.hamiltonian.terms import Term, linearised
 from mfjax.hamiltonian.validation import Validation
 
 Progress = Callable[[float, str], None]
@@ -40,16 +40,16 @@ class Outcome(NamedTuple):
 def compiling(model: Model, terms: Sequence[Term]) -> Generator[None, None, None]:
     """Compile the network's part of a step on another thread, while the block compiles the physics."""
 
+    @devices.inheriting
     def rehearse(term: Term, row: int) -> None:
-        molecule, padding = term.source.frames.inputs(row)
-        with jax.enable_x64(True):  # the caller may have it on for its own thread only
-            learned, linearisation = linearise(model, stack([molecule] * term.size), padding)
-            gradients = [pull_back(linearisation, learned)] * len(terms)
-            update(initial_state(model.trainable), gradients, np.float32(0))
+        learned, linearisation = linearised(model, term.source.frames, [row] * term.size)
+        gradients = [pull_back(linearisation, learned)] * len(terms)
+        update(initial_state(model.trainable), gradients, np.float32(0))
 
     pool = ThreadPoolExecutor(1, "mfjax-compile")
     try:
-        for term in terms:
+        # Several devices must all meet their collective operations in one order, and so on one thread.
+        for term in terms if jax.device_count() == 1 else ():
             for row in term.source.firsts:
                 pool.submit(rehearse, term, row)
         yield
@@ -144,7 +144,7 @@ class Descent:
         gradients = []
         for term in self.terms:
             gradient, errors = term.gradient(self.model)
-            gradients.append(gradient)
+            gradients.append(devices.local(gradient))
             for name, error in errors.items():
                 self._errors[name].append(error)
         self.state = jax.block_until_ready(update(self.state, gradients, np.float32(rate)))
@@ -160,7 +160,7 @@ class Descent:
             "step": self.budget.steps,
             "seconds": self.budget.seconds,
             "frames": sum(len(source.used) for source in self.sources),
-            "fock_builds": sum(source.frames.builds.total() for source in self.sources),
+            "fock_builds": sum(source.builds().total() for source in self.sources),
         }
         self.records.append(earlier | spent | means)
         self.observe(self.model, self.records[-1])

@@ -11,6 +11,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, PyTree
 
+from mfjax.devices import sharded
 from mfjax.hamiltonian.calibration import Calibration
 from mfjax.hamiltonian.graph import Graph
 from mfjax.hamiltonian.layers import Backbone, Sizes
@@ -99,10 +100,10 @@ def linearise(
     """The correction, and what `pull_back` needs to carry a gradient from it to the weights.
 
     Splitting the chain rule at the matrix lets every loss share one compilation of the network.
+    The frames are divided among all the devices, whose gradients `pull_back` adds up.
     """
-    return jax.vjp(
-        lambda weights: correction(model.with_trainable(weights), molecules, padding), model.trainable
-    )
+    divided = sharded(lambda model, molecules: correction(model, molecules, padding))
+    return jax.vjp(lambda weights: divided(model.with_trainable(weights), molecules), model.trainable)
 
 
 @jax.jit

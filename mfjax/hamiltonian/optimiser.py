@@ -53,6 +53,7 @@ def initial_state(weights: PyTree) -> State:
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def update(state: State, gradients: list[PyTree], rate: Float[Array, ""]) -> State:
     """One step down the sum of `gradients`.
 

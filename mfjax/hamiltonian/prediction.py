@@ -1,8 +1,9 @@
 """Fock matrices and their properties for all the frames of a dataset, kept apart from its labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import jax
@@ -12,6 +13,7 @@ from jaxtyping import Float
 from mfjax import dft
 from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.store import read_store
+from mfjax.devices import gather, share
 from mfjax.dft.kohn_sham import energy_and_fock
 from mfjax.dft.meanfield import molecule
 from mfjax.errors import MfjaxError
@@ -19,7 +21,7 @@ from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.observation import dipole_of, spectrum_of
 
 _PREFIX = "predicted:"
-# name: (unit, definition)
+# name: (unit, definition), in the order in which `predict` finds them
 _PROPERTIES = {
     "predicted:homo": ("hartree", "highest occupied eigenvalue of the predicted Fock matrix"),
     "predicted:lumo": ("hartree", "lowest empty eigenvalue of the predicted Fock matrix"),
@@ -53,26 +55,30 @@ def predict(
     if residuals and "residual" in data.labels and not _is_predicted(data.labels["residual"].levels):
         raise MfjaxError("The data has its own property 'residual'. Rename it, or ask for no residuals.")
     frames, name = net.frames(data), predicted_name(net.level)
-    matrices, rows = [], []
-    for frame, system in frames.stream_systems(range(len(data))):
-        h = frame.predict(net.model)[: frame.n_orbitals, : frame.n_orbitals]
-        if not np.isfinite(h).all():
-            raise MfjaxError(
-                f"The prediction for frame {data.ids[frame.row]} is not finite. Check its geometry."
-            )
-        mol = molecule(data, frame.row, net.level.basis)
-        spectrum = spectrum_of(mol, h)
-        density = spectrum.density
-        row = {
-            "predicted:homo": spectrum.homo,
-            "predicted:lumo": spectrum.lumo,
-            "predicted:gap": spectrum.gap,
-            "predicted:dipole": np.linalg.norm(dipole_of(mol, density)),
-        }
-        matrices.append(h)
-        rows.append(row | _from_fock_build(system, h, density) if residuals else row)
-        if progress:
-            progress(len(matrices) / len(data), f"frame {len(matrices)} of {len(data)}")
+    done = count(1)
+
+    def on_device(place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for frame, system in frames.stream_systems(share(range(len(data)), place)):
+            h = frame.predict(net.model)[: frame.n_orbitals, : frame.n_orbitals]
+            if not np.isfinite(h).all():
+                raise MfjaxError(
+                    f"The prediction for frame {data.ids[frame.row]} is not finite. Check its geometry."
+                )
+            mol = molecule(data, frame.row, net.level.basis)
+            spectrum = spectrum_of(mol, h)
+            values = [
+                spectrum.homo,
+                spectrum.lumo,
+                spectrum.gap,
+                np.linalg.norm(dipole_of(mol, spectrum.density)),
+            ]
+            yield h, np.array(values + (_from_fock_build(system, h, spectrum.density) if residuals else []))
+            if progress:
+                number = min(next(done) * jax.process_count(), len(data))
+                progress(number / len(data), f"frame {number} of {len(data)}")
+
+    matrices, rows = zip(*gather(on_device), strict=True)
+    found = dict(zip(_PROPERTIES, np.transpose(rows), strict=False))
     labels = dict(data.labels)
     for key, (unit, definition) in _PROPERTIES.items():
         old = labels.get(key)
@@ -81,8 +87,8 @@ def predict(
         columns = {} if old is None else dict(zip(old.levels, old.to(unit).values.T, strict=True))
         columns.pop(name, None)
         labels.pop(key, None)
-        if key in rows[0]:
-            columns[name] = np.array([row[key] for row in rows])
+        if key in found:
+            columns[name] = found[key]
         if columns:
             values = np.column_stack(list(columns.values()))
             labels[key] = Labels.from_array(values, list(columns), unit=unit, definition=definition)
@@ -111,7 +117,8 @@ def _is_predicted(levels: tuple[str, ...]) -> bool:
 
 def _from_fock_build(
     system: dft.System, h: Float[np.ndarray, "size size"], density: Float[np.ndarray, "size size"]
-) -> dict[str, float]:
+) -> list[float]:
+    """The energy and the residual."""
     size = len(h)
     energy, fock = jax.device_get(_energy_and_fock(system, np.pad(density, (0, len(system.overlap) - size))))
-    return {"predicted:energy": float(energy), "residual": float(np.abs(h - fock[:size, :size]).mean())}
+    return [float(energy), float(np.abs(h - fock[:size, :size]).mean())]

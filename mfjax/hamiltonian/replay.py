@@ -1,7 +1,5 @@
 """Replay: many network steps for each Fock build."""
 
-from itertools import islice
-
 import jax
 import numpy as np
 
@@ -14,6 +12,7 @@ from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.sources import Unlabelled
 from mfjax.hamiltonian.spectrum import safe_start
 from mfjax.hamiltonian.terms import Gradient, LabelTerm, Target, Term, supervised_gradient
+from mfjax.precision import is_float32
 
 _FRAMES_PER_SOLUTION = 16  # that the network trains on between one SCF and the next, at least
 _SOLVING_SHARE = 0.5  # of the time so far, at most
@@ -21,6 +20,7 @@ _LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too s
 _LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
 # Of the SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
 TOLERANCE = 3e-6
+_FLOAT32_TOLERANCE = 1e-5
 _MOST_CYCLES = 30
 _MOST_FAILURES = 10  # before any SCF has converged
 
@@ -30,12 +30,14 @@ class ReplayTerm(Term):
 
     No gradient passes through the eigenproblem or the Fock build: this is labelling from a good guess.
     `labels` are drawn as often as if they lay in the pool. There is one pool for each padded shape.
+    New frames are solved `solutions` at a time.
     """
 
     def __init__(
         self,
         source: Unlabelled,
         size: int,
+        solutions: int,
         weight: float,
         labels: LabelTerm | None,
         budget: Budget,
@@ -43,13 +45,15 @@ class ReplayTerm(Term):
     ) -> None:
         self.source, self.size, self.weight, self.labels = source, size, weight, labels
         self.budget, self.rng = budget, rng
-        self.stream = source.draw(endless=False)
+        self.draws = source.draws(solutions, endless=False)
         self.pools: list[list[Target]] = [[] for _ in source.frames.shapes]
         self.attempts, self.seconds, self.last_seconds = 0, 0.0, 0.0
 
     def gradient(self, model: Model) -> Gradient:
-        if self._is_due() and (pool := self._solve_next(model)):
-            batch = [pool[-1], *self._sample(pool, self.size - 1)]
+        if self._is_due() and (new := self._solve_next(model)):
+            groups = self.source.frames.groups
+            batch = [target for target in new if groups[target[0]] == groups[new[-1][0]]]
+            batch += self._sample(self.pools[groups[new[-1][0]]], self.size - len(batch))
         else:
             counts = np.array([*map(len, self.pools), len(self.labels.source.rows) if self.labels else 0])
             if not counts.any():
@@ -101,28 +105,32 @@ class ReplayTerm(Term):
         )
 
     def _solve_next(self, model: Model) -> list[Target]:
-        """Add the next frame to the pool of its shape and give that pool; nothing if the SCF fails."""
-        start, source, pool = self.budget.seconds, self.source, []
-        for frame, system in islice(self.stream, 1):
-            if (target := self._solve(model, frame, system)) is None:
+        """Add the next frames to the pools of their shapes, and give those whose SCF converged."""
+        start, source, new = self.budget.seconds, self.source, []
+        compiles = self.attempts < len(self.pools)  # as the first frame of each shape does
+        draw = next(self.draws, None)
+        found = draw.apply(lambda prepared: self._solve(model, *prepared) or [-1]) if draw else []
+        for row, *solution in found:
+            if not solution:
                 source.unconverged += 1
                 continue
-            source.used.add(frame.row)
-            pool = self.pools[source.frames.groups[frame.row]]
-            pool.append(target)
-            if len(pool) > 1 and len(pool) * len(self.pools) * target[1].nbytes > _LARGEST_POOL:
+            source.used.add(int(row))
+            new.append((int(row), solution[0]))
+            pool = self.pools[source.frames.groups[row]]
+            pool.append(new[-1])
+            if len(pool) > 1 and len(pool) * len(self.pools) * solution[0].nbytes > _LARGEST_POOL:
                 del pool[0]
-        self.attempts += 1
+        self.attempts += max(len(found), 1)
         if not any(self.pools) and self.attempts >= min(_MOST_FAILURES, len(source.rows)):
             raise MfjaxError(
                 f"The SCF converged for none of the first {self.attempts} unlabelled frames. Check that they "
                 "are sound closed-shell molecules in Å, with a gap above their occupied orbitals."
             )
-        self.last_seconds = self.budget.seconds - start
+        self.last_seconds = self.budget.tick() - start
         self.budget.set_aside(self.last_seconds)
-        if self.attempts > len(self.pools):  # the first of each shape compiles
+        if not compiles:
             self.seconds += self.last_seconds
-        return pool
+        return new
 
     def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
         guess = safe_start(
@@ -132,9 +140,9 @@ class ReplayTerm(Term):
             system,
             guess,
             energy_tolerance=np.inf,
-            gradient_tolerance=TOLERANCE * frame.n_orbitals,
+            gradient_tolerance=(_FLOAT32_TOLERANCE if is_float32() else TOLERANCE) * frame.n_orbitals,
             max_cycles=_MOST_CYCLES,
         )
-        self.source.frames.builds["training"] += int(solution.builds)
+        self.source.frames.count("training", int(solution.builds))
         correction = (np.asarray(solution.fock) - frame.baseline).astype(np.float32)
         return (frame.row, correction) if solution.converged else None

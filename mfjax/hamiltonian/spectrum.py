@@ -24,7 +24,7 @@ class Spectrum(NamedTuple):
         n_occupied: int,
     ) -> "Spectrum":
         """By canonical orthogonalisation, which also drops the zero rows of a padded overlap."""
-        values, vectors = np.linalg.eigh(overlap)
+        values, vectors = np.linalg.eigh(overlap.astype(float))
         kept = values > _SMALLEST_OVERLAP
         basis = vectors[:, kept] / np.sqrt(values[kept])
         energies, orbitals = np.linalg.eigh(basis.T @ h @ basis)

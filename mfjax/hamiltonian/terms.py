@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import islice
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, Int, PyTree
 from mfjax import dft
 from mfjax.hamiltonian.checkpoints import Snapshot
 from mfjax.hamiltonian.frames import Frame, Frames, Matrix, stack
+from mfjax.hamiltonian.labels import padded_label
 from mfjax.hamiltonian.losses import distance, self_consistency_residual
 from mfjax.hamiltonian.model import Model, linearise, pull_back
-from mfjax.hamiltonian.sources import Labelled, Unlabelled
+from mfjax.hamiltonian.sources import Draw, Labelled, Unlabelled
 
 Corrections = Float[Array, "frames size size"]
 Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
@@ -44,48 +45,60 @@ class LabelTerm(Term):
     """The distance to computed Fock matrices, on batches of `size`."""
 
     def __init__(self, source: Labelled, size: int) -> None:
-        self.source, self.size, self.stream = source, size, source.draw(size)
+        self.source, self.size, self.draws = source, size, source.draws(size)
 
     def gradient(self, model: Model) -> Gradient:
-        batch = [(frame.row, label - frame.baseline) for frame, label in islice(self.stream, self.size)]
-        self.source.used.update(row for row, _ in batch)
-        gradient, error = supervised_gradient(model, self.source.frames, batch, 1.0)
+        source, (rows, apply) = self.source, next(self.draws)
+        found = apply(
+            lambda frame: [np.float32(padded_label(source.frames, frame, source.labels) - frame.baseline)]
+        )
+        source.used.update(rows)
+        batch = [(row, target) for row, (target,) in zip(rows, found, strict=True)]
+        gradient, error = supervised_gradient(model, source.frames, batch, 1.0)
         return gradient, {"label_error": error}
 
 
 class SelfConsistencyTerm(Term):
     """The paper's loss, ‖H - F(D(H))‖², differentiated through the eigenproblem and the Fock build."""
 
-    size = 1
-
-    def __init__(self, source: Unlabelled, weight: float) -> None:
-        self.source, self.weight, self.stream = source, weight, source.draw(endless=True)
+    def __init__(self, source: Unlabelled, size: int, weight: float) -> None:
+        self.source, self.size, self.weight = source, size, weight
+        self.draws = source.draws(size, endless=True)
 
     def gradient(self, model: Model) -> Gradient:
-        frame, system = next(self.stream)
-        self.source.used.add(frame.row)
-        return self_consistency_gradient(model, self.source.frames, frame, system, self.weight)
+        draw = next(self.draws)
+        self.source.used.update(draw.rows)
+        return self_consistency_gradient(model, self.source.frames, draw, self.weight)
+
+
+def linearised(model: Model, frames: Frames, rows: Sequence[int]) -> tuple[Corrections, Any]:
+    molecules, paddings = zip(*map(frames.inputs, rows), strict=True)
+    return linearise(model, stack(molecules), paddings[0])
 
 
 def supervised_gradient(
     model: Model, frames: Frames, batch: Sequence[Target], weight: float
 ) -> tuple[PyTree, float]:
     rows, targets = zip(*batch, strict=True)
-    molecules, paddings = zip(*map(frames.inputs, rows), strict=True)
-    learned, linearisation = linearise(model, stack(molecules), paddings[0])
-    gradient, error = _label_gradient(
-        learned, np.array(targets, np.float32), frames.n_orbitals[list(rows)], weight
-    )
+    learned, linearisation = linearised(model, frames, rows)
+    gradient, error = _label_gradient(learned, np.array(targets), frames.n_orbitals[list(rows)], weight)
     return pull_back(linearisation, gradient), float(error)
 
 
-def self_consistency_gradient(
-    model: Model, frames: Frames, frame: Frame, system: dft.System, weight: float
-) -> Gradient:
-    frames.builds.update(["training", "response"])
-    learned, linearisation = linearise(model, frame.molecule, frame.padding)
-    gradient, error = _self_consistency_gradient(learned, frame.baseline, system, weight)
-    return pull_back(linearisation, gradient), {"residual": float(error)}
+def self_consistency_gradient(model: Model, frames: Frames, draw: Draw, weight: float) -> Gradient:
+    learned, linearisation = linearised(model, frames, draw.rows)
+    corrections = dict(zip(draw.rows, np.asarray(learned)[:, None], strict=True))
+
+    def differentiate(prepared: tuple[Frame, dft.System]) -> tuple[Corrections, Array]:
+        frame, system = prepared
+        for purpose in ("training", "response"):
+            frames.count(purpose)
+        return _self_consistency_gradient(
+            corrections[frame.row], frame.baseline, system, weight / len(draw.rows)
+        )
+
+    gradients, errors = zip(*draw.apply(differentiate), strict=True)
+    return pull_back(linearisation, np.concatenate(gradients)), {"residual": float(np.mean(errors))}
 
 
 @jax.jit

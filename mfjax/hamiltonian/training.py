@@ -9,11 +9,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from mfjax.data import Dataset, Level, Matrices
 from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
+from mfjax.devices import is_first_host
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.calibration import Calibration
@@ -26,9 +28,10 @@ from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.orbitals import Layout
 from mfjax.hamiltonian.replay import ReplayTerm
-from mfjax.hamiltonian.sources import UNLABELLED_EXAMPLES, Labelled, Unlabelled
+from mfjax.hamiltonian.sources import Labelled, Unlabelled
 from mfjax.hamiltonian.terms import LabelTerm, SelfConsistencyTerm, Term
 from mfjax.hamiltonian.theory import choose_level, labels_at
+from mfjax.precision import is_float32
 
 DEFAULT_MINUTES = 5.0
 METHODS = ("replay", "paper")
@@ -51,6 +54,7 @@ def train(
     steps: int | None = None,
     self_consistency_weight: float = 1.0,
     method: str = "replay",
+    batches: int | None = None,
     seed: int = 0,
     checkpoint: str | Path | None = None,
     progress: Progress | None = None,
@@ -71,6 +75,8 @@ def train(
         method: How unlabelled frames teach. "replay" iterates each prediction to self-consistency once, and
             trains on the growing pool of results. "paper" is `self_consistency_loss`, differentiated through
             the eigenproblem and the Fock build.
+        batches: How many batches, of one or two frames, make a step: by default one for each device, and
+            else a multiple of that. With the same number, any set of devices takes the same steps.
         checkpoint: A folder in which the run is saved every minute. The same call goes on from there, and
             the limits then count what was spent before.
         progress: Called with the fraction done and a line of status.
@@ -79,6 +85,11 @@ def train(
     budget = Budget(DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
     progress = progress or (lambda fraction, status: None)
     _check_options(labelled, unlabelled, self_consistency_weight, method, seed)
+    batches = jax.device_count() if batches is None else batches
+    if batches < 1 or batches % jax.device_count():
+        raise MfjaxError(
+            f"{batches} batches cannot be shared by {jax.device_count()} devices. Give a multiple."
+        )
     if adapter and start is None:
         raise MfjaxError("An adapter is trained beside a frozen network. Give one to start from.")
     unlabelled = unlabelled if self_consistency_weight > 0 else None
@@ -91,14 +102,16 @@ def train(
         check_geometry(data)
 
     progress(0.0, "preparing")
-    settings: dict[str, Any] = {"seed": seed, "adapter": adapter}
+    settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches}
+    if is_float32():
+        settings["float32"] = True
     if unlabelled is not None:
         settings |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
     sources = [source for source in (known, unknown) if source]
-    terms = _terms(known, unknown, method, float(self_consistency_weight), budget, rng)
+    terms = _terms(known, unknown, method, float(self_consistency_weight), batches, budget, rng)
     model = start.model if start else Model.untrained(layout, level.basis, Sizes(), seed)
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
     known_charges = set(start.charges if start else ())
@@ -117,7 +130,8 @@ def train(
             background.enter_context(closing(source))
         checkpoints = None
         if checkpoint is not None:
-            background.enter_context(sole_writer(checkpoint))
+            if is_first_host():
+                background.enter_context(sole_writer(checkpoint))
             run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
             checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
         snapshot = checkpoints and checkpoints.latest()
@@ -136,12 +150,12 @@ def train(
         level=str(level),
         steps=budget.steps,
         best_step=outcome.best_step,
-        seconds=budget.seconds,
+        seconds=budget.tick(),
         labels=len(known.used) if known else 0,
         unlabelled=len(unknown.used) if unknown else 0,
         skipped=outcome.skipped,
         unconverged=unknown.unconverged if unknown else 0,
-        fock_builds=dict(sum((source.frames.builds for source in sources), Counter())),
+        fock_builds=dict(sum((source.builds() for source in sources), Counter())),
         records=outcome.records,
     )
     run = {key: value for key, value in asdict(history).items() if key != "records"} | settings
@@ -184,7 +198,7 @@ def _calibrate(
     """SCF cycles are spent on offsets and scales only if the labels are few or leave an element out."""
     examples = known.examples(budget) if known else []
     covered = known is not None and np.isin(layout.elements, known.frames.data.numbers).all()
-    if unknown and not (covered and len(examples) >= UNLABELLED_EXAMPLES):
+    if unknown and not (covered and len(examples) >= unknown.n_examples):
         examples += unknown.examples(budget)
     return Calibration.fit(layout, examples)
 
@@ -194,13 +208,14 @@ def _terms(
     unknown: Unlabelled | None,
     method: str,
     weight: float,
+    batches: int,
     budget: Budget,
     rng: np.random.Generator,
 ) -> list[Term]:
     """All terms have one size of batch, so that the network is compiled once for each shape."""
     atoms = max(source.frames.data.n_atoms.max() for source in (known, unknown) if source)
-    size = 1 if atoms > _MOST_ATOMS_IN_PAIRS or (unknown and method == "paper") else 2
+    size = batches * (1 if atoms > _MOST_ATOMS_IN_PAIRS or (unknown and method == "paper") else 2)
     labels = known and LabelTerm(known, size)
     if unknown and method == "replay":
-        return [ReplayTerm(unknown, size, weight, labels, budget, rng)]
-    return [term for term in (labels, unknown and SelfConsistencyTerm(unknown, weight)) if term]
+        return [ReplayTerm(unknown, size, batches, weight, labels, budget, rng)]
+    return [term for term in (labels, unknown and SelfConsistencyTerm(unknown, size, weight)) if term]

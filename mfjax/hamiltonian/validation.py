@@ -1,7 +1,10 @@
 """Validation without labels: the self-consistency residual on a few frames, and the best weights by it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from mfjax.devices import gather, share
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.model import Model
 from mfjax.hamiltonian.sources import Unlabelled
@@ -36,15 +39,20 @@ class Validation:
 
     def check(self, model: Model, budget: Budget) -> float:
         """The mean residual in hartree. The first check drops the frames that the time cannot afford."""
-        residuals, ends, start = [], [], budget.seconds
-        for frame, system in self.frames.stream_systems(self.rows, again=True):
-            residuals.append(self.frames.residual(frame, system, frame.predict(model), "validation"))
-            ends.append(budget.seconds)
-            if budget.steps == 0 and budget.share(ends[-1] - ends[0]) > _LARGEST_SHARE:
-                break
-        self.rows = self.rows[: len(residuals)]
-        # The first check compiles at its first frame, whose time is therefore no guide.
-        budget.reserve = 1.5 * (ends[-1] - (ends[0] if budget.steps == 0 else start))
+
+        def on_device(place: int) -> Iterator[tuple[int, float, float]]:
+            # The first check compiles at its first frame, whose time is therefore no guide.
+            start = budget.clock if budget.steps else None
+            for frame, system in self.frames.stream_systems(share(self.rows, place), again=True):
+                residual = self.frames.residual(frame, system, frame.predict(model), "validation")
+                start = budget.clock if start is None else start
+                yield frame.row, residual, budget.clock - start
+                if budget.steps == 0 and budget.share(budget.clock - start) > _LARGEST_SHARE:
+                    break
+
+        rows, residuals, seconds = zip(*gather(on_device), strict=True)
+        self.rows, budget.reserve = list(map(int, rows)), 1.5 * float(max(seconds))
+        budget.tick()
         self.last_step, self._last_fraction = budget.steps, budget.fraction
         residual = float(np.mean(residuals))
         if residual < _TIE * self.least_residual:

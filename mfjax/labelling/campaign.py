@@ -13,14 +13,14 @@ from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.errors import MfjaxError
+from mfjax.labelling import cluster, pool
 from mfjax.labelling.compiled import worth_compiling
 from mfjax.labelling.job import Job, Outcome
 from mfjax.labelling.journal import Journal
 from mfjax.labelling.ledger import Ledger
 from mfjax.labelling.networks import METHOD, NetworkFile
-from mfjax.labelling.pool import run_jobs
 from mfjax.labelling.properties import parse_properties
-from mfjax.labelling.requests import check_request, parse_requests
+from mfjax.labelling.requests import check_request, parse_requests, rough_costs
 
 _FAILURES_SHOWN = 5
 _REMEDY = "Check the geometries, or allow more cycles or time."
@@ -39,6 +39,7 @@ def label(
     seed: int | None = 0,
     max_cycles: int = 100,
     workers: int | None = None,
+    scheduler: str | None = None,
     timeout: float | None = None,
     output: str | Path | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -57,9 +58,12 @@ def label(
         tda: Compute excitations in the Tamm-Dancoff approximation, or else by full linear response.
         seed: Decides the shuffle. None keeps the frames' own order.
         workers: Processes to use; by default one per core.
+        scheduler: The address of a Dask scheduler, whose workers take their place. Dear jobs start first.
         timeout: The seconds after which a job is given up.
         output: A file to keep up to date while the jobs run. Labels that it already holds are kept.
     """
+    if scheduler and workers:
+        raise MfjaxError("A scheduler brings its own workers. Leave their number out.")
     with ExitStack() as stack:
         journal = None if output is None else Journal(Path(output), tda)
         if journal:
@@ -77,7 +81,8 @@ def label(
             raise MfjaxError("Only HF and DFT levels have a Fock matrix. Add one, or ask for no Hamiltonian.")
         ledger = Ledger(data, list(chosen), wanted)
         bare = Dataset(data.ids, data.numbers, data.positions, data.charges, data.spins, {}, {}, ())
-        workers = workers or joblib.cpu_count()
+        client = stack.enter_context(cluster.connect(scheduler)) if scheduler else None
+        workers = max(len(client.nthreads()), 1) if client else workers or joblib.cpu_count()
         todo: list[tuple[float, int, Level, bool]] = []
         for level, rows in chosen.items():
             places = {
@@ -92,16 +97,25 @@ def label(
                 if net:
                     net.frames(frames)
             compiled = worth_compiling(frames, net.level if net else level, wanted, workers).tolist()
+            # On many workers, a dear job that started last would leave the others idle. On few, the levels
+            # advance together, so that an interrupted campaign is still nested and the time left is steady.
+            ranks = (
+                (-rough_costs(frames, level)).tolist() if client else [places[row] for row in sorted(places)]
+            )
             todo += [
-                (places[row], row, level, fast) for row, fast in zip(sorted(places), compiled, strict=True)
+                (rank, row, level, fast)
+                for rank, row, fast in zip(ranks, sorted(places), compiled, strict=True)
             ]
-        # The levels advance together, so an interrupted campaign is still nested and the time left is steady.
         todo.sort(key=lambda entry: entry[0])
         jobs = (
             Job(bare[row : row + 1], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled, file)
             for _, row, level, compiled in todo
         )
-        outcomes = stack.enter_context(closing(run_jobs(jobs, max(1, min(workers, len(todo))), timeout)))
+        if client:
+            outcomes = cluster.run_jobs(client, jobs, timeout)
+        else:
+            outcomes = pool.run_jobs(jobs, max(1, min(workers, len(todo))), timeout)
+        stack.enter_context(closing(outcomes))
         _collect(outcomes, len(todo), data, ledger, journal, progress or (lambda done, total: None))
     return ledger.dataset()
 

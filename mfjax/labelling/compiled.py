@@ -47,10 +47,10 @@ def worth_compiling(
     return chosen
 
 
-def start_worker() -> None:
+def start_worker(threads: int) -> None:
     """Keep a worker's JAX to its own share of the cores, and off the GPU, whose memory it would claim."""
     jax.config.update("jax_platforms", "cpu")
-    os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"]
+    os.environ["PJRT_NPROC"] = str(threads)
 
 
 def compile_scf(mol: gto.Mole, level: Level) -> None:

@@ -76,4 +76,4 @@ def _start(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
-    start_worker()
+    start_worker(int(os.environ["OMP_NUM_THREADS"].partition(",")[0]))

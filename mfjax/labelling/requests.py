@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
+import numpy as np
+from jaxtyping import Float
 from pyscf.dft import libxc
 from pyscf.lib.exceptions import BasisNotFoundError
 from pyscf.scf.dispersion import parse_dft
@@ -64,6 +66,15 @@ def _rows(data: Dataset, ids: Sequence[str]) -> list[int]:
             "Label the frames that it was made for."
         )
     return [places[frame] for frame in dict.fromkeys(ids)]
+
+
+def rough_costs(data: Dataset, level: Level) -> Float[np.ndarray, " frames"]:
+    """Each job's orbitals to the power with which its method grows: enough to put jobs in order."""
+    if not len(data):
+        return np.zeros(0)
+    (firsts, kinds), powers = data.kinds(), {METHOD: 3, "mp2": 5, "ccsd": 6, "ccsd(t)": 7}
+    orbitals = np.array([molecule(data, row, level.basis).nao for row in firsts.tolist()], float)
+    return orbitals[kinds] ** powers.get(level.method, 4)
 
 
 def check_request(data: Dataset, level: Level, properties: Sequence[Property]) -> None:

@@ -62,19 +62,15 @@ class Columns:
 
 @dataclass(frozen=True)
 class Basis:
-    """The weights of `columns` on the first `counts` rows, and their errors at leading rows left out."""
+    """For `columns` on the first `counts` rows: Yᵀ (K + λI)⁻¹ Y, and the errors at leading rows left out."""
 
     columns: Columns
     counts: Sequence[int]
-    weights: Float[np.ndarray, "rows counts columns"]
+    grams: Float[np.ndarray, "counts columns columns"]
     left_out_errors: Float[np.ndarray, "_block counts columns"]
 
     def place(self, size: int) -> int:
         return self.counts.index(size)
-
-    def gram(self, size: int) -> Float[np.ndarray, "columns columns"]:
-        """Yᵀ (K + λI)⁻¹ Y on the first `size` rows."""
-        return self.columns.table[:size].T @ self.weights[:size, self.place(size)]
 
 
 @dataclass(frozen=True)

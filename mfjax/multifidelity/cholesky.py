@@ -7,12 +7,21 @@ from jax.lax import fori_loop
 from jax.lax.linalg import cholesky, triangular_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from mfjax.errors import MfjaxError, require_memory
+from mfjax.devices import require_device_memory
+from mfjax.errors import MfjaxError
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.tiles import join, split, tiling
 
 MOST_ROWS = 131_072
-_FEWER = "Use fewer at the cheapest level."
+_FEWER = (
+    "Use fewer at the cheapest level, or fit those on inducing points: "
+    "--inducing 4096 (in Python, inducing=4096)."
+)
+
+
+def least_ridge(n_rows: int) -> float:
+    """The ridge, in units of the kernel's diagonal, that outweighs the rounding of so many rows."""
+    return 16 * n_rows**0.5 * float(jnp.finfo(jnp.result_type(float)).eps)
 
 
 class TiledCholesky(eqx.Module):
@@ -64,16 +73,20 @@ class TiledCholesky(eqx.Module):
 
     @staticmethod
     def require_room(n_rows: int, n_features: int) -> None:
-        """Refuse a factor past the limit, or past the host's memory. An accelerator reports its own."""
+        """Refuse a factor past the limit, or past the device's memory."""
         if n_rows > MOST_ROWS:
             raise MfjaxError(
-                f"A kernel fit takes up to {MOST_ROWS:,} points, and there are {n_rows:,}. {_FEWER}"
+                f"An exact kernel fit takes up to {MOST_ROWS:,} points, and there are {n_rows:,}. {_FEWER}"
             )
+        n_bytes = TiledCholesky.n_bytes(n_rows, n_features)
+        require_device_memory(n_bytes, f"A kernel fit on {n_rows} points", _FEWER)
+
+    @staticmethod
+    def n_bytes(n_rows: int, n_features: int) -> int:
+        """Beside the factor, a fit holds some working tiles and copies of the features and labels."""
         count, tile = tiling(n_rows)
-        # Beside the factor, a fit holds some working tiles and copies of the features and right-hand sides.
-        n_bytes = 8 * (tile**2 * (count * (count + 1) // 2 + 16) + n_rows * (4 * n_features + tile))
-        if jax.default_backend() == "cpu":
-            require_memory(n_bytes, f"A kernel fit on {n_rows} points", _FEWER)
+        words = tile**2 * (count * (count + 1) // 2 + 16) + n_rows * (4 * n_features + tile)
+        return words * jnp.result_type(float).itemsize
 
     def forward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """L⁻¹ right. No row of the result depends on a later row."""

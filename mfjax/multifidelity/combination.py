@@ -68,7 +68,7 @@ def _cokriging(basis: Basis, spans: Sequence[Span], sizes: Sequence[int]) -> lis
     vectors, grams, freedoms = [], np.zeros((count, count, count)), np.zeros(count)
     for index, size in enumerate(sizes):
         steps = np.array([columns.vector(span, size) for span in spans[: index + 1]])
-        grams[index, : index + 1, : index + 1] = steps @ basis.gram(size) @ steps.T
+        grams[index, : index + 1, : index + 1] = steps @ basis.grams[basis.place(size)] @ steps.T
         frames = np.count_nonzero(columns.design[:size, 0])
         freedoms[index] = size - frames * max(
             columns.offset(span, size).leverage for span in spans[: index + 1]

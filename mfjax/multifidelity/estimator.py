@@ -15,7 +15,7 @@ from mfjax.multifidelity.learning import learn
 from mfjax.multifidelity.methods import METHODS
 from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order
 from mfjax.multifidelity.problem import Family, Problem
-from mfjax.multifidelity.tiles import LARGEST_TILE
+from mfjax.multifidelity.tiles import query_chunks
 
 
 class MultifidelityRegressor(RegressorMixin, BaseEstimator):
@@ -60,7 +60,7 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, ...]:
         check_is_fitted(self)
         queries = np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
-        chunks = np.split(queries, range(LARGEST_TILE, len(queries), LARGEST_TILE))
+        chunks = [queries[chunk] for chunk in query_chunks(len(queries))]
         with jax.enable_x64(True):
             functions = [
                 make(self.features_) for make in [self.surrogate_.mean, self.surrogate_.std][: 1 + return_std]

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.errors import MfjaxError, about, require_float64
+from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import presets
 from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky
@@ -22,9 +23,11 @@ from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.ordering import depths_of, sizes_of
 from mfjax.multifidelity.problem import Problem
 from mfjax.multifidelity.record import Record
+from mfjax.multifidelity.regression import BLOCK
 from mfjax.multifidelity.rows import Rows, checked_features
 from mfjax.multifidelity.slopes import force_rows
 from mfjax.multifidelity.training import Table, bare, chosen_labels, select, validation_labels
+from mfjax.precision import is_float32, require_precision
 
 
 def fit(
@@ -40,6 +43,7 @@ def fit(
     ridge: float | None = None,
     validation: Dataset | None = None,
     sizes: Sequence[int] | Int[np.ndarray, " levels"] | None = None,
+    inducing: int | None = None,
     preset: str | None = None,
     seed: int = 0,
 ) -> Model:
@@ -55,10 +59,12 @@ def fit(
         validation: Frames on which the o- methods fit their coefficients. Without it they use leave-one-out
             predictions at the frames that have the target level. Other methods do not read it.
         sizes: Use only a nested draw of this many labels at each level.
+        inducing: Learn any level with more labels than this from the kernels of this many frames, the
+            dearest first. Other levels stay exact. Time and memory then grow linearly with the labels.
         preset: "paper" makes the defaults MFML, the Coulomb matrix, the paper's widths and constant offsets.
         seed: Decides that draw, and the rows on which the hyperparameters are tuned.
     """
-    require_float64("A kernel model")
+    require_precision("A kernel model")
     name, paper = data.property_name(property), presets.is_paper(preset)
     chosen = METHODS[choose("method", method or (presets.METHOD if paper else "cokriging"), METHODS)]
     labels, frames, elements = chosen_labels(data, name, levels), bare(data), elements_of(data)
@@ -68,24 +74,28 @@ def fit(
         raise MfjaxError(
             "Features of your own go with no descriptor, validation set or forces. Leave those out."
         )
+    if inducing is not None and (inducing < 2 or is_float32()):
+        raise MfjaxError("A fit on inducing points needs two or more of them, and float64.")
     if paper:
         length_scale, ridge = presets.hyperparameters(name, length_scale, ridge)
         descriptor = descriptor or presets.DESCRIPTOR
 
     # The memory is checked before anything else reads every frame.
     learned = labels.mask[:, chosen.learned_levels(len(labels.levels))].any(axis=1).sum()
-    TiledCholesky.require_room(int(learned if sizes is None else min(learned, max(sizes, default=0))), 0)
+    n_rows = int(learned if sizes is None else min(learned, max(sizes, default=0)))
+    TiledCholesky.require_room(min(n_rows, inducing or n_rows), 0)
     table = select(frames, labels, chosen, sizes, seed, own)
     held = None if validation is None else validation_labels(validation, name, table, chosen)
-    domain = Domain.of(table.frames, elements)
+    # A model keeps the frames that carry its weights, and those that its error bars read.
+    kept = None if inducing is None else max(inducing, BLOCK)
+    domain = Domain.of(table.frames[:kept], elements)
     if validation is not None:
         # A frame that the model would refuse as a query must not shape its coefficients.
         with about("The validation set"):
             domain.check_composition(validation)
     if own is None:
-        rows, values = _rows(
-            table, descriptor_for(descriptor, table.frames, *([validation] if validation else []))
-        )
+        describer = descriptor_for(descriptor, table.frames, *([validation] if validation else []))
+        rows, values = _rows(table, describer, inducing)
     else:
         rows, values = Rows(None, np.arange(len(table.rows)), None, own[table.rows]), table.labels.values
 
@@ -96,7 +106,7 @@ def fit(
     if rows.displacements is not None:
         terms[rows.displacements.any(axis=(1, 2))] = 0
     problem = Problem(rows.features, values, terms, rows.owners, table.folds[rows.owners])
-    family = rows.family.given(kernel, length_scale, ridge)
+    family = replace(rows.family.given(kernel, length_scale, ridge), inducing=inducing)
     points = None
     if validation is not None and held is not None:
         points = rows.describe(validation, None), design(validation), held.values
@@ -118,18 +128,19 @@ def fit(
         n_forces=int(table.labels.force_mask.sum()),
         cost=None if np.isnan(cost) else cost,
         tuned=family.tuned,
+        float32=is_float32(),
     )
     baseline = (
         Offset.fit(design_of(table.frames, elements), table.labels.values[:, 0]) if chosen.delta else None
     )
-    model = Model(record, domain, rows, surrogate, baseline)
+    model = Model(record, domain, rows.leading(kept) if kept else rows, surrogate, baseline)
     if validation is not None:
         with about("The validation set"):
             model.predict(validation)
     return model
 
 
-def _rows(table: Table, descriptor: Descriptor) -> tuple[Rows, np.ndarray]:
+def _rows(table: Table, descriptor: Descriptor, inducing: int | None) -> tuple[Rows, np.ndarray]:
     """A row for each frame and each component of its forces, each level's first, and their labels."""
     owners, values, displacements = np.arange(len(table.rows)), table.labels.values, None
     if table.labels.force_mask.any():
@@ -138,5 +149,5 @@ def _rows(table: Table, descriptor: Descriptor) -> tuple[Rows, np.ndarray]:
         order = np.argsort(-depths_of(~np.isnan(values)), kind="stable")
         displacements = np.concatenate([np.zeros_like(table.frames.positions), motions])[order]
         owners, values = np.concatenate([owners, moved])[order], values[order]
-    TiledCholesky.require_room(len(owners), 0)
+    TiledCholesky.require_room(min(len(owners), inducing or len(owners)), 0)
     return Rows.of(descriptor, table.frames, owners, displacements), values

@@ -28,7 +28,7 @@ def fill_gaps(problem: Problem, family: Family) -> Problem:
         solved = regress(family, setting, features[known], steps, np.full(level + 1, count))
         offsets = [columns.offset((step - 1, step), count) for step in range(level + 1)]
         freedom = count - np.count_nonzero(columns.design[:, 0]) * max(offset.leverage for offset in offsets)
-        grams = np.tile(steps.T @ solved.weights, (level + 1, 1, 1))
+        grams = np.tile(solved.products, (level + 1, 1, 1))
         mixture = innovations(grams, np.full(level + 1, freedom))[-1]
         kernel = family.kernel(*setting[:2])
         expected = evaluate(kernel, features[missing], features[known], solved.weights)

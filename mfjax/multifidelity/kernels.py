@@ -76,7 +76,8 @@ def _squared_distances(x: Float[Array, "m d"], y: Float[Array, "n d"]) -> Float[
     # Distances ignore a common shift, and |x|² + |y|² - 2 x·y loses the fewest digits about the centre.
     centre = jax.lax.stop_gradient(y.mean(axis=0, keepdims=True))
     x, y = x - centre, y - centre
-    return (x**2).sum(axis=1)[:, None] + (y**2).sum(axis=1)[None, :] - 2 * (x @ y.T)
+    products = jnp.matmul(x, y.T, precision="highest")
+    return (x**2).sum(axis=1)[:, None] + (y**2).sum(axis=1)[None, :] - 2 * products
 
 
 @jax.custom_jvp

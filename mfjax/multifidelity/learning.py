@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity import inducing
 from mfjax.multifidelity.basis import Basis, Columns, Part
 from mfjax.multifidelity.cholesky import TiledCholesky
 from mfjax.multifidelity.combination import HeldOut, combine
@@ -18,7 +19,7 @@ from mfjax.multifidelity.methods import Method
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.problem import Family, Problem, Setting
 from mfjax.multifidelity.regression import BLOCK, Regression, evaluate, regress
-from mfjax.multifidelity.tiles import kernel_product, pad_rows
+from mfjax.multifidelity.tiles import pad_rows, sharded_product
 from mfjax.multifidelity.tuning import retune, tune
 from mfjax.multifidelity.uncertainty import calibration, fold_residuals, left_out_rows, variances
 
@@ -40,6 +41,7 @@ class Surrogate(eqx.Module):
     """A sum of `offsets` and `expansions`, with the cross-validated MAE of the whole and RMSE of each part.
 
     There is an offset and a part for each learned level. `spread` is the MAE of the offsets alone.
+    `approximation` is the MAE that inducing points leave on the other training rows, and zero without them.
     """
 
     expansions: tuple[Expansion, ...]
@@ -47,14 +49,14 @@ class Surrogate(eqx.Module):
     part_errors: Float[np.ndarray, " parts"]
     error: float
     spread: float
+    approximation: float
 
     def mean(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function of the queries' features and design, given the training rows' features."""
-        terms = self.terms(features)
+        products = [sharded_product(term) for term in self.terms(features)]
 
         def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
-            padded = pad_rows(queries, "edge")
-            learned = sum(np.asarray(kernel_product(k, padded, x, w))[: len(queries), 0] for k, x, w in terms)
+            learned = sum(product(queries)[:, 0] for product in products)
             return learned + design @ np.sum([offset.shares for offset in self.offsets], axis=0)
 
         return at
@@ -91,7 +93,10 @@ def learn(
     problem: Problem, method: Method, family: Family, validation: tuple[np.ndarray, ...] | None = None
 ) -> Surrogate:
     """Tune, fit and cross-validate. `validation` holds the features, design and labels of further frames."""
-    TiledCholesky.require_room(*problem.features.shape)
+    n_rows, n_features = problem.features.shape
+    TiledCholesky.require_room(family.exact_rows(n_rows), n_features)
+    if family.exact_rows(n_rows) < n_rows:
+        inducing.require_room(family.exact_rows(n_rows), n_rows, n_features)
     problem = fill_gaps(problem, family)
     features, sizes = problem.features, problem.sizes.tolist()
     columns, counts = Columns(problem.values, problem.design), sorted(set(sizes[method.delta :]))
@@ -106,7 +111,8 @@ def learn(
         leave_out=method.optimised and validation is None,
     )
     weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
-    basis, held = Basis(columns, counts, weights, errors), None
+    grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
+    basis, held = Basis(columns, counts, grams, errors), None
     if validation is not None:
         predicted = evaluate(family.kernel(*solved.setting[:2]), validation[0], features, solved.weights)
         held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
@@ -150,11 +156,20 @@ def _cross_validated(
     scored = np.flatnonzero(problem.design[left_out, 0])[:BLOCK]
     rows, expansions = left_out[scored], []
     residuals, shapes = np.zeros((2, len(rows), len(parts)))
-    for members, (weights, _, factor, setting) in groups:
+    misfits = []
+    for members, (weights, _, _, factor, induced, setting) in groups:
         kernel, sizes = family.kernel(*setting[:2]), tuple(parts[index].size for index in members)
-        residuals[:, members] = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])[
-            scored
-        ]
+        found = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])
+        for column, part in enumerate(parts[index] for index in members):
+            if part.size in induced:
+                x, y, w = problem.features, columns.table @ part.vector[:, None], weights[:, [column]]
+                own = left_out[left_out < part.size]
+                found[: len(own), [column]] = induced[part.size].fold_residuals(
+                    x[own], y[own], w, problem.folds[own]
+                )
+                others = slice(len(w), min(part.size, len(w) + 2 * BLOCK))
+                misfits.append(np.abs(evaluate(kernel, x[others], x, w) - y[others]).mean())
+        residuals[:, members] = found[scored]
         shape = variances(kernel, setting.ridge, problem.features, sizes)
         shapes[:, members] = shape(problem.features[rows], (problem.folds[rows], problem.folds))
         expansions.append(Expansion(setting, kernel, weights.sum(axis=1), sizes, np.ones(len(sizes))))
@@ -177,4 +192,5 @@ def _cross_validated(
         np.sqrt(squares.sum(axis=0) / counts),
         float(np.abs(errors).mean()),
         float(np.abs(wanted).mean() / optimism[-1]),
+        float(np.linalg.norm(misfits)),
     )

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.errors import MfjaxError, about, require_float64
+from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.composition import design_of, elements_of
 from mfjax.multifidelity.descriptors import name_of
 from mfjax.multifidelity.domain import EXTRAPOLATE, Domain
@@ -22,8 +22,9 @@ from mfjax.multifidelity.record import Record
 from mfjax.multifidelity.rows import Rows, checked_features
 from mfjax.multifidelity.screening import check_atoms
 from mfjax.multifidelity.storage import Contents, read_model, write_model
-from mfjax.multifidelity.tiles import LARGEST_TILE
+from mfjax.multifidelity.tiles import query_chunks
 from mfjax.multifidelity.training import bare, labels_at
+from mfjax.precision import refuse_rounding, require_precision
 
 _FRAMES_PER_GRADIENT = 32
 
@@ -74,7 +75,8 @@ class Model(eqx.Module):
         your own features needs the frames' `features`. A frame unlike the training frames is refused,
         unless `extrapolate` is set.
         """
-        require_float64("A kernel model")
+        require_precision("A kernel model")
+        refuse_rounding(self.record.float32)
         if (features is None) == (self.rows.descriptor is None):
             needs = "needs each frame's features" if features is None else "makes its own features: pass none"
             raise MfjaxError(f"This model {needs}.")
@@ -82,7 +84,7 @@ class Model(eqx.Module):
         results = np.zeros((1 + return_std, len(data)))
         if len(data):
             results[0], frames = self._baseline_values(data, extrapolate), bare(data)
-            chunks = [slice(start, start + LARGEST_TILE) for start in range(0, len(data), LARGEST_TILE)]
+            chunks = query_chunks(len(data))
             for chunk in chunks:
                 self._check(frames[chunk], extrapolate)
             rows = self.rows.covering(self.domain.frames, frames)
@@ -118,7 +120,8 @@ class Model(eqx.Module):
         return forces
 
     def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
-        require_float64("A kernel model")
+        require_precision("A kernel model")
+        refuse_rounding(self.record.float32)
         frames = bare(data)
         self._check(frames, extrapolate)
         rows = self.rows.covering(self.domain.frames, frames)
@@ -233,6 +236,11 @@ class Model(eqx.Module):
         """The cross-validated MAE at the target level. NaN when the offsets use up a level's labels."""
         return self.surrogate.error
 
+    @property
+    def approximation_error(self) -> float:
+        """The MAE that inducing points leave on the other training rows. Zero for an exact fit."""
+        return self.surrogate.approximation
+
     def __repr__(self) -> str:
         record, unit = self.record, f" {self.unit}" if self.unit else ""
         formulas = sorted(set(self.domain.formulas))
@@ -257,6 +265,11 @@ class Model(eqx.Module):
             f"offsets alone give {self.surrogate.spread:.3g})",
             "needs": f"each frame's value at {self.baseline}" if self.baseline else needs,
         }
+        if self.approximation_error:
+            count, misfit = len(self.surrogate.expansions[0].weights), self.approximation_error
+            rows["inducing"] = f"{count} points, which miss the other labels by {misfit:.3g}{unit} on average"
+        if record.float32:
+            rows["precision"] = "float32"
         title = (
             f"{self.method} model of {self.property_name} at {self.target} ({self.unit or 'unit not stated'})"
         )
@@ -265,5 +278,5 @@ class Model(eqx.Module):
 
 def load(path: str | Path) -> Model:
     """Open a model that `Model.save` wrote."""
-    require_float64("A kernel model")
+    require_precision("A kernel model")
     return Model(*read_model(path))

@@ -25,13 +25,15 @@ class Setting(NamedTuple):
 class Family:
     """The kernels that a fit may choose from. A `length_scale` or `ridge` of None is left to tuning.
 
-    `lift` turns a kernel on plain vectors into one on the problem's rows.
+    `lift` turns a kernel on plain vectors into one on the problem's rows. With `inducing`, a regression on
+    more rows than that is confined to the kernels of so many leading rows.
     """
 
     names: tuple[str, ...] = ("gaussian", "matern")
     lift: Callable[[Radial], Kernel] = lambda radial: radial
     length_scale: float | None = None
     ridge: float | None = None
+    inducing: int | None = None
 
     def given(self, kernel: str | None, length_scale: float | None, ridge: float | None) -> "Family":
         """With the user's choices. A length scale means something for one kernel only: the first."""
@@ -44,6 +46,9 @@ class Family:
         names = (choose("kernel", kernel, KERNELS),) if kernel else self.names[: 1 if length_scale else None]
         length_scale, ridge = (None if value is None else float(value) for value in (length_scale, ridge))
         return replace(self, names=names, length_scale=length_scale, ridge=ridge)
+
+    def exact_rows(self, n_rows: int) -> int:
+        return min(n_rows, self.inducing or n_rows)
 
     @property
     def tuned(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ class Record:
 
     `counts` are the labels used at each of `levels`, `n_validation` frames included, and `cost` is their
     CPU seconds. `n_estimated` counts the gaps that were filled, and `n_forces` the labels with forces.
-    `tuned` names the hyperparameters that were chosen.
+    `tuned` names the hyperparameters that were chosen. `float32` is the precision of the fit.
     """
 
     method: str
@@ -23,3 +23,4 @@ class Record:
     n_forces: int
     cost: float | None
     tuned: tuple[str, ...]
+    float32: bool = False

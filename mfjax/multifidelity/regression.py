@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.cholesky import TiledCholesky
+from mfjax.multifidelity.inducing import Induced, induce
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.problem import Family, Setting
 from mfjax.multifidelity.submodels import solve_columns
@@ -19,11 +20,17 @@ _COLUMN_GRAIN = 32
 
 
 class Regression(NamedTuple):
-    """`solve_columns` in NumPy, with the setting that gave it."""
+    """`solve_columns` in NumPy, with the setting that gave it.
+
+    `weights` has a row for each exact row, and `induced` holds the regressions on more rows, by their count.
+    `products` is Yᵀ (K + λI)⁻¹ Y among the columns of one size, but for a factor that depends on the size.
+    """
 
     weights: np.ndarray
     left_out_errors: np.ndarray
+    products: np.ndarray
     factor: TiledCholesky
+    induced: dict[int, Induced]
     setting: Setting
 
 
@@ -37,18 +44,31 @@ def regress(
     leave_out: bool = False,
 ) -> Regression:
     """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows."""
-    (n_rows, n_columns), extra = targets.shape, -len(sizes) % _COLUMN_GRAIN
-    x, y = pad_rows(features, "edge"), pad_rows(np.pad(targets, [(0, 0), (0, extra)]))
-    kernel, counts = family.kernel(*setting[:2]), jax.device_put(np.pad(sizes, (0, extra)))
+    count, n_columns, extra = family.exact_rows(len(targets)), len(sizes), -len(sizes) % _COLUMN_GRAIN
+    x, y = pad_rows(features[:count], "edge"), pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)]))
+    kernel, counts = family.kernel(*setting[:2]), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
+    beyond = np.unique(sizes[sizes > count]).tolist()
     while True:
         solved = solve_columns(
             kernel, x, y, counts, np.float64(setting.ridge), leave_out * min(len(y), BLOCK)
         )
-        if solved.ok:
-            weights, errors = (np.asarray(part)[:n_rows, :n_columns] for part in solved[:2])
-            return Regression(weights, errors, solved.factor, setting)
-        del solved
+        induced = {}
+        if solved.ok and beyond:
+            induced = induce(kernel, setting.ridge, solved.factor, count, features, targets, beyond)
+        if solved.ok and all(np.isfinite(part.weights).all() for part in induced.values()):
+            break
+        del solved, induced
         setting = with_larger_ridge(family, setting)
+    weights, errors = (np.array(part, float)[:count, :n_columns] for part in solved[:2])
+    products, rows = targets[:count].T @ weights, np.arange(len(errors))
+    for size, part in induced.items():
+        own = sizes == size
+        weights[:, own], products[:, own] = part.weights[:, own], part.products[:, own]
+        if leave_out:
+            errors[:, own] = -part.fold_residuals(
+                features[rows], targets[rows][:, own], weights[:, own], rows
+            )
+    return Regression(weights, errors, products, solved.factor, induced, setting)
 
 
 def with_larger_ridge(family: Family, setting: Setting) -> Setting:
@@ -65,8 +85,9 @@ def evaluate(
     kernel: Kernel,
     queries: Float[np.ndarray, "queries d"],
     features: Float[np.ndarray, "rows d"],
-    weights: Float[np.ndarray, "rows columns"],
+    weights: Float[np.ndarray, "leading columns"],
 ) -> Float[np.ndarray, "queries columns"]:
-    """K(queries, features) @ weights."""
-    values = kernel_product(kernel, pad_rows(queries, "edge"), pad_rows(features, "edge"), pad_rows(weights))
-    return np.asarray(values)[: len(queries)]
+    """K(queries, the leading features) @ weights."""
+    points = pad_rows(features[: len(weights)], "edge")
+    values = kernel_product(kernel, pad_rows(queries, "edge"), points, pad_rows(weights))
+    return np.asarray(values, float)[: len(queries)]

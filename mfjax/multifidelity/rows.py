@@ -39,6 +39,11 @@ class Rows(eqx.Module):
             features = np.column_stack([features[owners], slopes, ~displacements.any(axis=(1, 2))])
         return cls(descriptor, owners, displacements, features)
 
+    def leading(self, count: int) -> "Rows":
+        """The first `count` rows, which belong to no later frames than the first `count`."""
+        moved = None if self.displacements is None else self.displacements[:count]
+        return Rows(self.descriptor, self.owners[:count], moved, self.features[:count].copy())
+
     def covering(self, frames: Dataset, queries: Dataset) -> "Rows":
         """The rows of the training `frames`, widened with zeros if a query needs more room."""
         if self.descriptor is None or (wider := self.descriptor.widened(queries)) == self.descriptor:

@@ -10,14 +10,15 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mfjax.errors import MfjaxError, require_float64
+from mfjax.errors import MfjaxError
 from mfjax.multifidelity.choices import choose
-from mfjax.multifidelity.cholesky import TiledCholesky
+from mfjax.multifidelity.cholesky import TiledCholesky, least_ridge
 from mfjax.multifidelity.coefficients import fit_coefficients, innovations
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.methods import METHODS, Method
 from mfjax.multifidelity.submodels import solve_columns
 from mfjax.multifidelity.tiles import kernel_product, padded_length
+from mfjax.precision import refuse_rounding, require_precision
 
 
 class Predictor(eqx.Module):
@@ -31,12 +32,14 @@ class Predictor(eqx.Module):
     features: Float[Array, "rows d"]
     weights: Float[Array, "rows *properties"]
     coefficients: Float[Array, "models *properties"]
+    ridge: Float[Array, ""]
     ok: Bool[Array, ""]
     method: Method = eqx.field(static=True)
 
     def __call__(self, queries: ArrayLike, baseline: ArrayLike | None = None) -> Float[Array, "..."]:
         """Predictions of shape (*batch, *properties) from queries of shape (*batch, features)."""
-        require_float64("A kernel model")
+        require_precision("A kernel model")
+        refuse_rounding(self.weights.dtype == np.float32)
         batch, width = np.shape(queries)[:-1], self.features.shape[1]
         if np.shape(queries)[-1:] != (width,):
             raise MfjaxError(f"Queries of shape {np.shape(queries)} need {width} features in the last axis.")
@@ -61,7 +64,7 @@ def solve(
     features: ArrayLike,
     labels: ArrayLike,
     sizes: Sequence[ArrayLike] | ArrayLike,
-    ridge: ArrayLike = 1e-10,
+    ridge: ArrayLike | None = None,
     *,
     method: str = "mfml",
     validation: tuple[ArrayLike, ArrayLike] | None = None,
@@ -71,11 +74,12 @@ def solve(
     `features` is (rows, features) and `labels` is (rows, levels, *properties), cheapest level first.
     Row i has level f when i < sizes[f]. Other entries are ignored and may be NaN. Traced `sizes` work
     too, at the cost of factoring every row. A failed fit raises, or under a transformation clears `ok`.
+    The `ridge` is by default 1e-10, and in float32 as large as its rounding demands.
 
     The o- methods read `validation`, a pair of features and labels. Its labels are laid out like the
     training labels, of which the target and the baseline are read; o-mfml also takes the target alone.
     """
-    require_float64("A kernel model")
+    require_precision("A kernel model")
     chosen = METHODS[choose("method", method, METHODS)]
     features, labels = jnp.asarray(features, float), jnp.asarray(labels, float)
     counts = jnp.asarray(sizes)
@@ -101,6 +105,7 @@ def solve(
         features, labels = features[:n_rows], labels[:n_rows]
     held_out = _validation_set(chosen, validation, features, labels) if chosen.optimised else None
     TiledCholesky.require_room(*features.shape)
+    ridge = max(1e-10, least_ridge(len(features))) if ridge is None else ridge
     f = _solve(kernel, features, labels, counts, jnp.asarray(ridge, float), chosen, held_out)
     if not isinstance(f.ok, Tracer) and not f.ok:
         raise MfjaxError(
@@ -165,7 +170,7 @@ def _solve(
     nested = (jnp.diff(sizes, prepend=n_rows, append=1) <= 0).all()
     ok = solved.ok & nested & jnp.isfinite(weights).all()
     weights = (weights * jnp.where(ok, 1, jnp.nan)).reshape(n_rows, *properties)
-    return Predictor(kernel, features, weights, coefficients.reshape(-1, *properties), ok, method)
+    return Predictor(kernel, features, weights, coefficients.reshape(-1, *properties), ridge, ok, method)
 
 
 def _cokriging(

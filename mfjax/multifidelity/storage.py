@@ -32,7 +32,7 @@ class Contents(NamedTuple):
 def write_model(path: str | Path, contents: Contents) -> None:
     record, domain, rows, surrogate, baseline = contents
     arrays: dict[str, Any] = {"elements": domain.elements, "owners": rows.owners}
-    arrays |= {name: getattr(surrogate, name) for name in ("part_errors", "error", "spread")}
+    arrays |= {name: getattr(surrogate, name) for name in ("part_errors", "error", "spread", "approximation")}
     if rows.displacements is not None:
         arrays["displacements"] = rows.displacements
     offsets = {f"offsets/{index}": offset for index, offset in enumerate(surrogate.offsets)}
@@ -83,8 +83,7 @@ def read_model(path: str | Path) -> Contents:
             ),
             tuple(offset(f"offsets/{index}") for index in range(len(file["offsets"]))),
             file["part_errors"][()],
-            float(file["error"][()]),
-            float(file["spread"][()]),
+            *(float(file[name][()]) for name in ("error", "spread", "approximation")),
         )
         return Contents(
             Record(**_fields(file.attrs["record"])),

@@ -1,5 +1,6 @@
 """Rows cut into equal tiles, and kernel products that hold one tile of the kernel at a time."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import jax
@@ -7,18 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
+from mfjax import devices
 from mfjax.multifidelity.kernels import Kernel
 
 Padding = Literal["constant", "edge"]
 
-LARGEST_TILE = 1024
 # Tile sizes are multiples of this, so that problems of similar size share one compilation.
 _GRAIN = 128
 
 
+def largest_tile() -> int:
+    """On an accelerator, a product of two tiles must outlast the launch of the next."""
+    return 1024 if devices.on_cpu() else 4096
+
+
 def tiling(n_rows: int) -> tuple[int, int]:
     """The number and size of the tiles that cover `n_rows` with little padding."""
-    count = max(-(-n_rows // LARGEST_TILE), 1)
+    count = max(-(-n_rows // largest_tile()), 1)
     return count, max(-(-n_rows // (count * _GRAIN)), 1) * _GRAIN
 
 
@@ -65,6 +71,30 @@ def kernel_product(
         return jax.lax.scan(add_tile, jnp.zeros((len(block), weights.shape[1]), weights.dtype), tiles)[0]
 
     # A few queries stay unpadded: under `vmap`, padding would multiply the work of each.
-    if len(queries) <= LARGEST_TILE:
+    if len(queries) <= largest_tile():
         return block_product(queries)
     return join(jax.lax.map(block_product, split(queries, "edge")), len(queries))
+
+
+def query_chunks(n_queries: int) -> list[slice]:
+    """The queries that are held at a time: a tile for each device."""
+    size = largest_tile() * jax.device_count()
+    return [slice(start, start + size) for start in range(0, n_queries, size)]
+
+
+def sharded_product(
+    term: tuple,
+) -> Callable[[Float[np.ndarray, "queries d"]], Float[np.ndarray, "queries columns"]]:
+    """`kernel_product` of a kernel, features and weights, with the queries divided among all devices."""
+    copies, count = devices.replicated(term), jax.device_count()
+
+    def at(queries: np.ndarray) -> np.ndarray:
+        extra = count * padded_length(-(-len(queries) // count)) - len(queries)
+        return np.asarray(_product(copies, np.pad(queries, [(0, extra), (0, 0)], "edge")))[: len(queries)]
+
+    return at
+
+
+@jax.jit
+def _product(term: tuple, queries: Array) -> Array:
+    return devices.sharded(lambda term, rows: kernel_product(term[0], rows, *term[1:]))(term, queries)

@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float
 from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 
+from mfjax.multifidelity.cholesky import least_ridge
 from mfjax.multifidelity.kernels import KERNELS, Kernel
 from mfjax.multifidelity.problem import Family, Setting
 from mfjax.multifidelity.regression import BLOCK
@@ -22,7 +23,7 @@ from mfjax.multifidelity.tiles import pad_rows
 
 # Length scales are in median distances, and ridges in units of the kernel's diagonal.
 _WIDTHS, _RIDGES = (0.5, 4.0), (1e-10, 1e-7, 1e-4, 1e-1)
-_BOUNDS = np.log([(2.0**-9, 2.0**9), (1e-11, 10)])
+_WIDTH_BOUNDS, _LEAST_RIDGE, _LARGEST_RIDGE = (2.0**-9, 2.0**9), 1e-11, 10
 # Fewer rows than this cannot tell noise from signal, so they get a plain interpolant.
 _FEWEST_ROWS, _PLAIN = 8, np.log([2.0, 1e-8])
 _MOST_EVALUATIONS = 16
@@ -60,6 +61,7 @@ class _Search:
     """One kernel's score on the leading rows, at points (log length scale, log ridge) in `units`."""
 
     def __init__(self, family: Family, name: str, features: np.ndarray, terms: np.ndarray) -> None:
+        self.bounds = np.log([_WIDTH_BOUNDS, (max(_LEAST_RIDGE, least_ridge(len(features))), _LARGEST_RIDGE)])
         features, terms = features[:BLOCK], terms[:BLOCK]
         self.family, self.name, padded = family, name, pad_rows(features, "edge")
         self.terms, self.member = pad_rows(np.nan_to_num(terms)), pad_rows(~np.isnan(terms))
@@ -72,7 +74,7 @@ class _Search:
         self.units[1] = diagonal[: len(features)].mean()
 
     def setting(self, point: np.ndarray) -> Setting:
-        length_scale, ridge = (self.units * np.exp(point)).tolist()
+        length_scale, ridge = (self.units * np.exp([point[0], max(point[1], self.bounds[1, 0])])).tolist()
         given = self.family
         return Setting(
             self.name, given.length_scale or length_scale, ridge if given.ridge is None else given.ridge
@@ -86,14 +88,18 @@ class _Search:
         )
         if not (np.isfinite(value) and np.isfinite(slope).all()):
             return _FAILED, np.zeros(2)
-        return float(value), np.asarray(slope) * [not self.family.length_scale, self.family.ridge is None]
+        return float(value), np.asarray(slope, float) * [
+            not self.family.length_scale,
+            self.family.ridge is None,
+        ]
 
     def descend(self, widths: np.ndarray) -> tuple[float, Setting]:
         """The least score, from the best of a few starting points, and its setting."""
-        start = min(map(np.array, product(widths, np.log(_RIDGES))), key=lambda point: self.score(point)[0])
+        ridges = np.unique(np.log(_RIDGES).clip(min=self.bounds[1, 0]))
+        start = min(map(np.array, product(widths, ridges)), key=lambda point: self.score(point)[0])
         # The score is a logarithm, so a small slope is a small relative gain. L-BFGS would stop by its size.
         options = {"maxfun": _MOST_EVALUATIONS, "ftol": 1e-5, "gtol": 4e-3}
-        found = minimize(self.score, start, jac=True, method="L-BFGS-B", bounds=_BOUNDS, options=options)
+        found = minimize(self.score, start, jac=True, method="L-BFGS-B", bounds=self.bounds, options=options)
         return float(found.fun), self.setting(found.x)
 
 
@@ -124,5 +130,8 @@ def _score(
     matrix = jnp.where(real[:, None] & real[None, :], gram + shifts[0] * slope, 0)
     factor = jnp.linalg.cholesky(matrix + jnp.diag(jnp.where(real, ridge * jnp.exp(shifts[1]), 1)))
     squares = (member * jax.scipy.linalg.solve_triangular(factor, terms, lower=True) ** 2).sum(axis=0)
-    logs = jnp.log(squares / counts + 1e-300) + 2 * (jnp.log(jnp.diag(factor)) @ member) / counts
+    logs = (
+        jnp.log(squares / counts + jnp.finfo(squares.dtype).tiny)
+        + 2 * (jnp.log(jnp.diag(factor)) @ member) / counts
+    )
     return jax.nn.logsumexp(logs) / 2

@@ -33,7 +33,8 @@ def fold_residuals(
     rows: Int[np.ndarray, " left"],
     folds: Int[np.ndarray, " left"],
 ) -> Float[np.ndarray, "left parts"]:
-    """Each part's label less its prediction at `rows`, had each one's fold been left out. NaN beyond a part.
+    """Each part's label less its prediction at `rows`, had each one's fold been left out. NaN beyond a part,
+    and for a part with more rows than the factor.
 
     Without the rows B, that is ((A⁻¹)_BB)⁻¹ α_B, and A⁻¹ = L⁻ᵀ L⁻¹ on the part's leading block.
     """
@@ -47,7 +48,7 @@ def fold_residuals(
         units[some, np.arange(len(some))] = 1
         inverse[:, start : start + width] = np.asarray(_forward(factor, units))[: len(weights), : len(some)]
     for part, size in enumerate(sizes):
-        for fold in np.unique(folds):
+        for fold in np.unique(folds) if size <= len(weights) else ():
             among = np.flatnonzero((folds[inside] == fold) & (rows[inside] < size))
             block = inverse[:size, among]
             residuals[inside[among], part] = np.linalg.solve(
@@ -70,7 +71,8 @@ def variances(
 
     def at(queries: np.ndarray, folds: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
         cross, own = (
-            np.asarray(a)[: len(queries)] for a in _covariances(kernel, pad_rows(queries, "edge"), block)
+            np.asarray(a, float)[: len(queries)]
+            for a in _covariances(kernel, pad_rows(queries, "edge"), block)
         )
         ours, theirs = folds or (np.zeros(len(queries)), np.ones(count))
         explained = np.zeros((len(queries), len(sizes)))

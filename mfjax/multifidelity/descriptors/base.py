@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.data import Dataset
+from mfjax.devices import on_cpu
 from mfjax.errors import MfjaxError, require_memory
 from mfjax.multifidelity.composition import element_counts, elements_of
 from mfjax.multifidelity.kernels import Kernel, Radial
@@ -61,7 +62,7 @@ class Descriptor(eqx.Module):
 
     @property
     def batch_size(self) -> int:
-        return int(np.clip(2**21 // sum(self.counts) ** 2, 1, 128))
+        return int(np.clip(2**21 // sum(self.counts) ** 2, 1, 128)) * (1 if on_cpu() else 8)
 
     def describe(
         self, data: Dataset, along: Float[np.ndarray, "frames atoms 3"] | None = None

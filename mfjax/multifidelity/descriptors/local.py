@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from mfjax.devices import on_cpu
 from mfjax.multifidelity.descriptors.base import Descriptor, separations
 from mfjax.multifidelity.kernels import Kernel, Radial
-
-_ATOMS_PER_BLOCK = 256
 
 
 class _Shells(NamedTuple):
@@ -129,7 +128,7 @@ class OverAtoms(Kernel):
     def _blocks(self, rows: Float[Array, "m d"]) -> _Atoms:
         """The atoms of all `rows` in equal blocks, from the heaviest down to the padding."""
         atoms = rows.reshape(-1, self.width)
-        size = min(len(atoms), _ATOMS_PER_BLOCK)
+        size = min(len(atoms), 256 if on_cpu() else 4096)
         atoms = jnp.pad(atoms, [(0, -len(atoms) % size), (0, 0)])
         numbers = atoms[:, 0].astype(jnp.int32)
         order = jnp.argsort(-numbers).reshape(-1, size)

@@ -82,7 +82,7 @@ def draw_errors(
                 ]
                 weights, left_out, predicted = (part[index][:, :, wanted] for part in results)
                 basis, held = (
-                    Basis(own, counts, weights, left_out),
+                    Basis(own, counts, own.table.T @ weights.swapaxes(0, 1), left_out),
                     HeldOut(predicted, queries.design, values),
                 )
                 errors.append(_errors(basis, held, n_validation, points))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mfjax.data import Dataset
 from mfjax.data.units import is_energy
-from mfjax.errors import MfjaxError, require_float64
+from mfjax.errors import MfjaxError
 from mfjax.multifidelity import presets
 from mfjax.multifidelity.basis import Columns
 from mfjax.multifidelity.cholesky import TiledCholesky
@@ -23,6 +23,7 @@ from mfjax.multifidelity.studies.points import Point, Sizes, list_points
 from mfjax.multifidelity.studies.splits import Split, split
 from mfjax.multifidelity.studies.study import Study
 from mfjax.multifidelity.tuning import tune
+from mfjax.precision import require_precision
 
 DEFAULT_DRAWS = 5
 
@@ -61,7 +62,7 @@ def curves(
         preset: "paper" takes the paper's split, sizes, draws, centring, descriptor and widths.
         timings: Also time each size's own fit, which costs about one more draw.
     """
-    require_float64("A kernel model")
+    require_precision("A kernel model")
     paper, progress = presets.is_paper(preset), progress or (lambda fraction, status: None)
     draws = (presets.DRAWS if paper else DEFAULT_DRAWS) if draws is None else draws
     if draws < 1:

@@ -1,0 +1,44 @@
+"""Float64 by default, and float32 only on request."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import jax
+
+from mfjax.errors import MfjaxError
+
+_asked: ContextVar[bool] = ContextVar("float32", default=False)
+
+
+@contextmanager
+def float32() -> Generator[None, None, None]:
+    """Within the block, compute on the device in float32, as a TPU needs. It costs accuracy.
+
+    Labels and offsets stay in float64 on the host. Products keep all 24 bits: none is in TF32 or bfloat16.
+    """
+    token = _asked.set(True)
+    try:
+        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+            yield
+    finally:
+        _asked.reset(token)
+
+
+def is_float32() -> bool:
+    return jax.dtypes.canonicalize_dtype("float64") != "float64"
+
+
+def require_precision(what: str) -> None:
+    """Refuse to run `what` while JAX would round its arrays to float32 without being asked to."""
+    if is_float32() and not _asked.get():
+        raise MfjaxError(
+            f"{what} needs float64. Call jax.config.update('jax_enable_x64', True) at the start of the "
+            "program, or set JAX_ENABLE_X64=1. On a TPU, work inside `with mfjax.float32():`."
+        )
+
+
+def refuse_rounding(fitted_in_float32: bool) -> None:
+    """The weights of a kernel fit in float64 are large and cancel, so rounding them leaves noise."""
+    if is_float32() and not fitted_in_float32:
+        raise MfjaxError("This model was fitted in float64. Predict in float64, or fit it again in float32.")
