@@ -35,7 +35,7 @@ Curve = dict[str, Any]
 
 
 def curve(path: Path, test: Dataset, *datasets: Dataset | None, **options: Any) -> Curve:
-    """One run from cold. The networks on its way are scored after the clock has stopped. It saves the last."""
+    """One run from cold, saved at `path`. The networks on its way are scored after the clock has stopped."""
     jax.clear_caches()
     seen, start = [], time.perf_counter()
     net, history = hamiltonian.train(*datasets, on_record=lambda *pair: seen.append(pair), **options)
@@ -47,7 +47,7 @@ def curve(path: Path, test: Dataset, *datasets: Dataset | None, **options: Any) 
         | {"error": 1e6 * float(np.abs(net(batch, baseline) - batch.hamiltonians[net.level.name]).mean())}
         for net, record in seen[:: -max(len(seen) // _POINTS, 1)][::-1]
     ]
-    print(history.summary(), f"H = {points[-1]['error']:.1f} µEh", flush=True)
+    print(history, f"H = {points[-1]['error']:.1f} µEh", flush=True)
     net.save(path)
     residuals = [record["validation"] for record in history.records if "validation" in record]
     keys = ("seconds", "fock_builds", "frames", "error")

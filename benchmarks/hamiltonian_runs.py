@@ -47,7 +47,7 @@ class Experiment:
         def run() -> dict[str, Any]:
             net, history = hamiltonian.train(*datasets, checkpoint=checkpoint, **options)
             net.save(path)
-            print(f"{self.folder.name}, {name}: {history.summary()}", flush=True)
+            print(f"{self.folder.name}, {name}: {history}", flush=True)
             return asdict(history)
 
         self.kept(f"{name}-history", run)

@@ -26,7 +26,7 @@ def demo(
     print_table(error_table(kernels))
     with progress_bar() as update:
         water = train_water_without_labels(minutes, progress=update)
-    print(f"Water, with no labels. {water.history.summary()}\n")
+    print(f"Water, with no labels. {water.history}\n")
     print_table(metrics_table(water.metrics))
     write_demo_report(kernels, water, report)
     print(f"Wrote {report}")

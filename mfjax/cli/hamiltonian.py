@@ -108,7 +108,7 @@ def train(
     if is_first_host():
         network.save(output)
         hamiltonian.remove_checkpoint(checkpoint)
-        print(f"{history.summary()}\nWrote {output}")
+        print(f"{history}\nWrote {output}")
 
 
 @app.command()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -162,6 +163,12 @@ class Dataset(eqx.Module):
             {name: labels.mask for name, labels in part.labels.items()},
             hamiltonians,
         )
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of each cheaper level against the target, or else of the atoms' distances."""
+        from mfjax.report.inspection import dataset_figure
+
+        return dataset_figure(self)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,4 +1,4 @@
-"""The largest input that mfjax reads. docs/limits.md gives the reasons."""
+"""The largest input that mfjax reads. docs/checks.md gives the reasons."""
 
 from mfjax.errors import MfjaxError, require_memory
 

@@ -40,6 +40,10 @@ class Solution(eqx.Module):
     builds: Int[Array, ""]
     converged: Bool[Array, ""]
 
+    def __repr__(self) -> str:
+        names = ("energy", "gap", "cycles", "builds", "converged")
+        return f"Solution({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
 
 class _Cycle(NamedTuple):
     history: History

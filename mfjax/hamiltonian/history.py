@@ -1,11 +1,12 @@
 """What a training run did and what it spent."""
 
 from dataclasses import dataclass
+from typing import Any
 
 Record = dict[str, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class History:
     """The account of one call of `train`.
 
@@ -29,8 +30,13 @@ class History:
     fock_builds: dict[str, int]
     records: list[Record]
 
-    def summary(self) -> str:
-        """A few sentences for the terminal."""
+    def plot(self) -> Any:
+        """A Matplotlib figure of the recorded errors against wall time."""
+        from mfjax.report.network_figures import history_figure
+
+        return history_figure(self)
+
+    def __repr__(self) -> str:
         builds = ", ".join(f"{count} {purpose}" for purpose, count in self.fock_builds.items())
         sentences = [
             f"Took {self.steps} steps at {self.level} in {self.seconds:.0f} s, "

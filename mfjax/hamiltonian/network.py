@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from ase.data import chemical_symbols
 from jaxtyping import Array, Float
 from pyscf import gto
 
@@ -132,8 +133,19 @@ class Network(eqx.Module):
             for name, values in _arrays(model).items():
                 file.create_dataset(name, data=np.asarray(values), fletcher32=True)
 
+    def plot(self, mol: gto.Mole) -> Any:
+        """A Matplotlib figure of the molecule's predicted Fock matrix, and of the learned part of it."""
+        from mfjax.report.network_figures import matrix_figure
+
+        return matrix_figure(*self._with_baseline(mol))
+
     def __repr__(self) -> str:
-        return f"Network for {self.level}, elements {list(self.elements)}"
+        runs = (
+            f"  {run['steps']:,} steps on {run['labels']:,} labels and {run['unlabelled']:,} unlabelled frames"
+            for run in self.provenance
+        )
+        symbols = ", ".join(chemical_symbols[number] for number in self.elements)
+        return "\n".join([f"Network for {symbols} at {self.level}", *runs])
 
 
 def load(path: str | Path) -> Network:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import equinox as eqx
 import numpy as np
@@ -181,6 +181,17 @@ class Model(eqx.Module):
     def save(self, path: str | Path) -> None:
         """Write one self-contained HDF5 file."""
         write_model(path, Contents(self.record, self.domain, self.rows, self.surrogate, self.baseline_offset))
+
+    def plot(self, test: Dataset | None = None, **options: Any) -> Any:
+        """A Matplotlib figure of the labels by level, or of the errors and error bars on `test`.
+
+        The `options` go to `predict`.
+        """
+        from mfjax.report.model_figures import error_figure, label_figure
+
+        if test is None:
+            return label_figure(self.record.levels, {"used": self.record.counts})
+        return error_figure(self, test, **options)
 
     @property
     def method(self) -> str:

@@ -7,6 +7,7 @@ whose best size is below a dearer one's is pooled with it, since the sizes must 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -36,6 +37,12 @@ class Plan:
     error: float
     expected_error: float
     unit: str | None
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of the labels by level, now and after the plan."""
+        from mfjax.report.model_figures import label_figure
+
+        return label_figure(list(self.jobs), {"now": self.counts, "after": self.sizes})
 
     def __repr__(self) -> str:
         unit, width = f" {self.unit}" if self.unit else "", max(map(len, self.jobs))

@@ -1,11 +1,29 @@
 """The look that all figures share."""
 
+import io
+
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then two greys.
 COLOURS = ("#000000", "#E69F00", "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#009E73", "#666666", "#AAAAAA")
 MARKERS = "osD^vP*X<"
+
+
+class Sheet(Figure):
+    """A figure, sized in inches, that a notebook shows without pyplot's global state."""
+
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        return png(self, 100)
+
+
+def png(figure: Figure, dpi: int) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=dpi, metadata={"Software": None})
+    return buffer.getvalue()
 
 
 def plain(text: str) -> str:

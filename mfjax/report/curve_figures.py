@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from mfjax.multifidelity import Study
 from mfjax.multifidelity.studies.points import STUDIED
-from mfjax.report.axes import COLOURS, MARKERS, logarithmic, plain
+from mfjax.report.axes import COLOURS, MARKERS, Sheet, logarithmic, plain
 from mfjax.report.page import Picture
 
 MANY_PREDICTIONS = 1_000_000
@@ -97,9 +97,10 @@ def cost_figures(study: Study, predictions: float) -> Iterator[tuple[str, Pictur
             yield name, Picture(_panels(study, lines, "minutes"), caption)
 
 
-def method_figure(study: Study, predictions: float) -> Figure:
-    """Every method's error against its cost."""
-    return _panels(study, _by_method(study.summary(predictions), STUDIED[:-2]), "minutes")
+def method_figure(study: Study, predictions: float | None) -> Figure:
+    """Every method's error against its cost for so many predictions, or else against its target labels."""
+    lines = _by_method(study.summary(predictions or 0), STUDIED[:-2])
+    return _panels(study, lines, "n_target" if predictions is None else "minutes")
 
 
 def leading_curve(summary: Any, method: str) -> Any:
@@ -176,7 +177,7 @@ def _times(study: Study, summary: Any) -> Figure:
 def _grid(names: list[str], draw: Callable[[Axes, str], None]) -> Figure:
     columns = min(len(names), 2)
     rows = -(-len(names) // columns)
-    figure = Figure(figsize=(6.5 + 2.5 * (columns - 1), 3.1 * rows + 1.1), layout="constrained")
+    figure = Sheet(6.5 + 2.5 * (columns - 1), 3.1 * rows + 1.1)
     for index, name in enumerate(names, start=1):
         draw(axes := figure.add_subplot(rows, columns, index), name)
         logarithmic(axes)
@@ -190,7 +191,7 @@ def _grid(names: list[str], draw: Callable[[Axes, str], None]) -> Figure:
 def _composition(study: Study) -> Figure:
     counts: Any = study.composition
     shares = 100 * counts.div(counts.sum()).sort_values("pool", ascending=False, kind="stable")[:_MOST_BARS]
-    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    figure = Sheet(9, 3.2)
     axes, width = figure.subplots(), 0.8 / len(shares.columns)
     for index, name in enumerate(shares.columns):
         places = np.arange(len(shares)) + (index + 0.5) * width - 0.4

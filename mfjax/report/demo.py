@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from mfjax.multifidelity import Study
-from mfjax.report.axes import COLOURS
+from mfjax.report.axes import Sheet
 from mfjax.report.curve_figures import method_figure
 from mfjax.report.curves import describe, error_table
 from mfjax.report.metrics import metrics_table
+from mfjax.report.network_figures import draw_history, draw_matrices
 from mfjax.report.page import Picture, write_page
 from mfjax.workflows.demo import WaterRun
 
@@ -32,11 +32,11 @@ def write_demo_report(study: Study, water: WaterRun, path: str | Path) -> None:
     ]
     network = [
         "An equivariant network learns water's Kohn-Sham Hamiltonian from geometries alone: it iterates its "
-        "own predictions to self-consistency and replays the results. " + water.history.summary(),
+        f"own predictions to self-consistency and replays the results. {water.history}",
         metrics_table(water.metrics),
         Picture(
             _training(water),
-            "Left: the self-consistency residual on held-out frames. Right: the mean absolute error of each "
+            "Left: the training error, and the residual on held-out frames. Right: the mean absolute error of each "
             "matrix entry on the test frames. Orbitals 0 to 13 are oxygen's.",
         ),
     ]
@@ -46,16 +46,7 @@ def write_demo_report(study: Study, water: WaterRun, path: str | Path) -> None:
 
 
 def _training(water: WaterRun) -> Figure:
-    figure = Figure(figsize=(9, 3), layout="constrained")
-    curve, *maps = figure.subplots(1, 3, width_ratios=(1.2, 1, 1))
-    records = [record for record in water.history.records if "validation" in record]
-    seconds, residuals = ([record[key] for record in records] for key in ("seconds", "validation"))
-    curve.semilogy(seconds, residuals, "o-", color=COLOURS[2])
-    curve.set(xlabel="Wall time (s)", ylabel="Mean residual (µEh)")
-    curve.grid(alpha=0.3)
-    scale = LogNorm(1, 1e6 * max(error.max() for error in water.errors.values()), clip=True)
-    for axes, (name, error) in zip(maps, water.errors.items(), strict=True):
-        axes.imshow(1e6 * error, norm=scale)
-        axes.set(title=name, xlabel="Orbital")
-    figure.colorbar(maps[0].images[0], ax=maps, label="Error (µEh)", shrink=0.8)
+    curve, *maps = (figure := Sheet(9, 3)).subplots(1, 3, width_ratios=(1.2, 1, 1))
+    draw_history(curve, water.history)
+    draw_matrices(maps, water.errors, "Error")
     return figure

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.spatial.distance import pdist
 
+from mfjax.data import Dataset
 from mfjax.data.files import replacing
-from mfjax.report.axes import COLOURS, plain
+from mfjax.report.axes import COLOURS, Sheet, plain
 from mfjax.report.table import Table, figures
-from mfjax.workflows.inspection import Inspection
+from mfjax.workflows.inspection import Inspection, inspect
 
 _JOBS_SHOWN, _POINTS_SHOWN = 10, 2000
 
@@ -50,10 +52,20 @@ def missing_jobs(found: Inspection) -> list[str]:
     ]
 
 
-def write_figure(inspections: Sequence[Inspection], path: Path) -> None:
-    """Each cheaper level against the target, both less their offsets, in the format of the path's suffix."""
+def dataset_figure(data: Dataset) -> Figure:
+    if data.labels:
+        return level_figure(inspect(data))
+    frames = (data.frame(row)[1] for row in range(0, len(data), max(len(data) // _POINTS_SHOWN, 1)))
+    axes = (figure := Sheet(6, 3)).subplots()
+    axes.hist(np.concatenate([pdist(positions) for positions in frames]), 100, color=COLOURS[2])
+    axes.set(xlabel="Distance between atoms (Å)", ylabel="Pairs")
+    return figure
+
+
+def level_figure(inspections: Sequence[Inspection]) -> Figure:
+    """Each cheaper level against the target, both less their offsets."""
     columns = max(max(len(found.labels.levels) for found in inspections) - 1, 1)
-    figure = Figure(figsize=(2.8 * columns + 0.4, 2.8 * len(inspections)), layout="constrained")
+    figure = Sheet(2.8 * columns + 0.4, 2.8 * len(inspections))
     for row, found in enumerate(inspections):
         *cheaper, target = found.labels.levels
         for column, level in enumerate(cheaper or [target]):
@@ -61,5 +73,9 @@ def write_figure(inspections: Sequence[Inspection], path: Path) -> None:
             pairs = found.residuals[found.labels.mask[:, column] & found.labels.mask[:, -1]][:_POINTS_SHOWN]
             axes.plot(pairs[:, column], pairs[:, -1], ".", color=COLOURS[2], markersize=3)
             axes.set(xlabel=plain(level), ylabel=plain(f"{found.name} at {target}") * (column == 0))
+    return figure
+
+
+def write_figure(inspections: Sequence[Inspection], path: Path) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:], dpi=160)
+        level_figure(inspections).savefig(draft, format=path.suffix[1:], dpi=160)

@@ -1,7 +1,6 @@
 """One self-contained HTML page from paragraphs, tables and figures."""
 
 import base64
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from mfjax.data.files import replacing
+from mfjax.report.axes import png
 from mfjax.report.table import Table
 
 
@@ -20,9 +20,7 @@ class Picture:
 
     @property
     def source(self) -> str:
-        buffer = io.BytesIO()
-        self.figure.savefig(buffer, format="png", dpi=160, metadata={"Software": None})
-        return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+        return "data:image/png;base64," + base64.b64encode(png(self.figure, 160)).decode()
 
 
 def write_page(path: str | Path, title: str, sections: Mapping[str, Sequence[str | Table | Picture]]) -> None:

@@ -59,7 +59,7 @@ def test_the_first_limit_ends_the_run(clock, water):
 def test_a_run_without_time_for_a_step_says_so(clock, water):
     history, _ = train_on_clock(clock, {"preparing": 61}, water, minutes=1)
     assert (history.steps, history.labels) == (0, 1)
-    assert "learned nothing" in history.summary()
+    assert "learned nothing" in repr(history)
 
 
 def test_slow_steps_end_in_time_and_compilation_is_not_taken_for_one(clock):

@@ -142,7 +142,7 @@ def test_failed_solutions_are_counted_and_a_run_of_nothing_else_is_refused(frame
     monkeypatch.setattr(replay.ReplayTerm, "_solve", lambda *a: None if next(fails, True) else solve(*a))
     history = hamiltonian.train(water[:8], frames, steps=32)[1]
     assert (history.unlabelled, history.unconverged) == (2, 2)
-    assert "2 frames were left out" in history.summary()
+    assert "2 frames were left out" in repr(history)
     with pytest.raises(MfjaxError, match="converged for none of the first 10"):
         hamiltonian.train(water[:8], frames, steps=30)
 

@@ -47,8 +47,7 @@ class Study:
         Sizes and costs are interpolated on log axes, and never extrapolated. The default error is, for each
         property, the median of the least errors of the curves.
         """
-        if not self.has_costs:
-            raise MfjaxError("The labels have no recorded costs. Give the seconds of a job at each level.")
+        self._require_costs()
         if not (error is None or error > 0) or not predictions >= 0:
             raise MfjaxError("The error must be positive, and the number of predictions not negative.")
         rows, summary = [], self.summary()
@@ -117,6 +116,18 @@ class Study:
                 f"{duration(best['total_cost'])} of CPU time in all.{versus}"
             )
         return sentences
+
+    def plot(self, predictions: float | None = None) -> Any:
+        """A Matplotlib figure of each method's learning curve, or of its cost for so many `predictions`."""
+        from mfjax.report.curve_figures import method_figure
+
+        if predictions is not None:
+            self._require_costs()
+        return method_figure(self, predictions)
+
+    def _require_costs(self) -> None:
+        if not self.has_costs:
+            raise MfjaxError("The labels have no recorded costs. Give the seconds of a job at each level.")
 
     def _model(self, row: Any) -> str:
         start = "" if row["method"] == "krr" else f" from {row['baseline']}"

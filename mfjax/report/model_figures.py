@@ -1,0 +1,48 @@
+"""The figures of a kernel model and of a plan."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mfjax.data import Dataset
+from mfjax.multifidelity import Model
+from mfjax.multifidelity.training import labels_at
+from mfjax.report.axes import COLOURS, Sheet, plain
+
+_NORMAL_90 = 1.645
+
+
+def label_figure(levels: Sequence[str], counts: dict[str, Sequence[int]]) -> Figure:
+    figure, height = Sheet(6.5, 1.2 + 0.25 * len(levels) * len(counts)), 0.8 / len(counts)
+    axes = figure.subplots()
+    for index, (name, values) in enumerate(counts.items()):
+        places = np.arange(len(levels)) + (index + 0.5) * height - 0.4
+        axes.bar_label(axes.barh(places, values, height, color=COLOURS[2 + index], label=name), padding=3)
+    axes.set_yticks(range(len(levels)), list(map(plain, levels)))
+    axes.set(xlabel="Labels", xmargin=0.1)
+    axes.invert_yaxis()
+    if len(counts) > 1:
+        axes.legend(frameon=False)
+    return figure
+
+
+def error_figure(model: Model, test: Dataset, **options: Any) -> Figure:
+    """Each frame's error inside the 90% interval, since total energies would hide it on a parity plot."""
+    labels = labels_at(
+        test, model.property_name, [model.target], model.unit, model.record.definition, model.domain.frames
+    )
+    predictions, std = model.predict(test, return_std=True, **options)
+    order = np.argsort(std)
+    errors, width = (predictions - labels.values[:, 0])[order], _NORMAL_90 * std[order]
+    axes, unit = (figure := Sheet(6.5, 3.5)).subplots(), f" ({model.unit})" * bool(model.unit)
+    axes.fill_between(range(len(test)), -width, width, color=COLOURS[3], alpha=0.3, label="90% interval")
+    axes.plot(errors, ".", color=COLOURS[0], markersize=4)
+    axes.set(
+        title=f"MAE {np.abs(errors).mean():.3g}; {np.mean(np.abs(errors) <= width):.0%} inside the interval",
+        xlabel="Frames, by rising std",
+        ylabel=plain(f"Error in {model.property_name}{unit}"),
+    )
+    axes.legend(frameon=False)
+    return figure
