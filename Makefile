@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs notebooks install
 
 demo: install
 	$(BIN)/mfjax demo -o demo
@@ -17,6 +17,13 @@ lint: .venv/.with-test .venv/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+docs: .venv/.with-docs
+	$(BIN)/mkdocs build --strict
+
+# `make notebooks SAVE=--inplace` stores the new outputs.
+notebooks: .venv/.with-docs
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --timeout=300 $(SAVE) notebooks/*.ipynb
 
 install: .venv/.installed
 

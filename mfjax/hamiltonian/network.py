@@ -141,7 +141,7 @@ class Network(eqx.Module):
 
     def __repr__(self) -> str:
         runs = (
-            f"  {run['steps']:,} steps on {run['labels']:,} labels and {run['unlabelled']:,} unlabelled frames"
+            f"  {run['steps']:,} steps, {run['labels']:,} labels, {run['unlabelled']:,} unlabelled frames"
             for run in self.provenance
         )
         symbols = ", ".join(chemical_symbols[number] for number in self.elements)

@@ -36,8 +36,8 @@ def write_demo_report(study: Study, water: WaterRun, path: str | Path) -> None:
         metrics_table(water.metrics),
         Picture(
             _training(water),
-            "Left: the training error, and the residual on held-out frames. Right: the mean absolute error of each "
-            "matrix entry on the test frames. Orbitals 0 to 13 are oxygen's.",
+            "Left: the training error, and the residual on held-out frames. Right: the mean absolute error "
+            "of each matrix entry on the test frames. Orbitals 0 to 13 are oxygen's.",
         ),
     ]
     write_page(

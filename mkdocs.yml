@@ -1,0 +1,35 @@
+site_name: mfjax
+use_directory_urls: false
+hooks: [scripts/generated_pages.py]
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_toc_entry: false
+            show_source: false
+            separate_signature: true
+            filters: ["!^_", "^__call__$"]
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - Start: index.md
+  - Notebooks:
+      - notebooks/multifidelity.md
+      - notebooks/own_data.md
+      - notebooks/self_consistency.md
+      - notebooks/autodiff.md
+  - Data: [conventions.md, files.md, checks.md, labelling.md]
+  - Multifidelity: [multifidelity.md, curves.md, planning.md, multifidelity-results.md]
+  - Hamiltonians: [hamiltonian.md, hamiltonian-network.md, hamiltonian-results.md, dft.md, dft-benchmarks.md]
+  - Reference: [scaling.md, cli.md, api.md, architecture.md]
