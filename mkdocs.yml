@@ -15,7 +15,8 @@ plugins:
         python:
           options:
             heading_level: 3
-            show_root_toc_entry: false
+            show_root_heading: true
+            show_root_full_path: false
             show_source: false
             separate_signature: true
             filters: ["!^_", "^__call__$"]

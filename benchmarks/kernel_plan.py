@@ -37,7 +37,7 @@ def planned(sets: Sets, name: str, pilot_size: int, budget: float, seed: int) ->
     )
     asked = np.transpose([np.isin(pool.ids, ids) for ids in plan.jobs.values()]) | pilot.mask
     if (asked & ~labels.mask).any():  # the bundled set is itself nested, so its own frames stand in
-        asked = places[:, None] < [plan.sizes]
+        asked = places[:, None] < [list(plan.sizes.values())]
     model = mf.fit(pool.with_labels(name, labels.where(asked)), property=name, seed=seed)
     error = errors(model.predict(sets.test), sets.test, name).mean()
     return [error, plan.expected_error, model.cost, *model.counts.values()]

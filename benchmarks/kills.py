@@ -25,7 +25,8 @@ PROGRAMS = {
 frames = mfjax.example("water")
 mfjax.label(
     mfjax.Dataset.from_frames(frames.numbers, frames.positions), "hf/sto-3g", hamiltonian=True,
-    output="data.h5", workers=1 + (seed % 6 == 0), progress=lambda done, n: print(len(frames) - n + done),
+    output="data.h5", workers=1 + (seed % 6 == 0),
+    progress=lambda _, status: print(len(frames) + int(status.split()[0]) - int(status.split()[2])),
 )
 """,
     "fit": """

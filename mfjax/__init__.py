@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from mfjax.data import Dataset, Labels, Level, Matrices, example, read, write
     from mfjax.labelling import label
     from mfjax.precision import float32
+    from mfjax.workflows.diagnosis import doctor
+    from mfjax.workflows.inspection import inspect
 
 __all__ = [
     "Dataset",
@@ -20,9 +22,11 @@ __all__ = [
     "allowing",
     "data",
     "dft",
+    "doctor",
     "example",
     "float32",
     "hamiltonian",
+    "inspect",
     "label",
     "multifidelity",
     "read",
@@ -33,6 +37,8 @@ _PARTS = ("data", "dft", "hamiltonian", "multifidelity")
 _HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "example", "read", "write"], "data") | {
     "label": "labelling",
     "float32": "precision",
+    "doctor": "workflows.diagnosis",
+    "inspect": "workflows.inspection",
 }
 
 

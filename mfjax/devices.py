@@ -14,7 +14,8 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
-from mfjax.errors import MfjaxError, free_memory, require_memory
+from mfjax.errors import MfjaxError
+from mfjax.memory import free_memory, require_memory
 
 Item = TypeVar("Item")
 Results = list[Sequence[Any]]

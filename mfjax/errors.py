@@ -1,9 +1,8 @@
 """Refusals: how mfjax says that it cannot give a right answer."""
 
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
 # The checks that rest on evidence, not on proof, and so can be overridden by name.
 CHECKS = ("bond-lengths", "order", "outliers", "precision", "shifted", "spreads")
@@ -46,24 +45,4 @@ def suspect(check: str, message: str) -> None:
         raise MfjaxError(
             f"{message} If the data is right, pass --allow {check} "
             f'(in Python, with mfjax.allowing("{check}")).'
-        )
-
-
-def free_memory() -> int:
-    """The bytes that this process could still take on the host."""
-    import psutil
-
-    available = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # a container's limit, where there is one
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        available = min(available, limit - psutil.Process().memory_info().rss)
-    return available
-
-
-def require_memory(n_bytes: float, what: str, remedy: str, free: int | None = None) -> None:
-    """Refuse `what` up front when its estimated peak exceeds what is `free`, by default on the host."""
-    available = free_memory() if free is None else free
-    if n_bytes > available:
-        raise MfjaxError(
-            f"{what} needs about {n_bytes / 2**30:.1f} GiB and {available / 2**30:.1f} GiB are free. {remedy}"
         )

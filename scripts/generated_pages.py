@@ -17,7 +17,8 @@ PACKAGES = ("mfjax", "mfjax.data", "mfjax.multifidelity", "mfjax.dft", "mfjax.ha
 
 
 def command_sections(command: Any, name: str) -> Iterator[str]:
-    yield f"## {name}\n\n```text\n{command.get_help(typer.Context(command, info_name=name, terminal_width=96))}\n```"
+    text = command.get_help(typer.Context(command, info_name=name, terminal_width=88))
+    yield f"## {name}\n\n```text\n{text}\n```"
     for word, subcommand in getattr(command, "commands", {}).items():
         yield from command_sections(subcommand, f"{name} {word}")
 
@@ -31,7 +32,7 @@ def api_sections() -> Iterator[str]:
             value = getattr(package, name)
             if not ismodule(value) and not any(value is other for other in seen):
                 seen.append(value)
-                yield f"::: {package.__name__}.{name}\n    options: {{show_root_heading: true, show_root_full_path: false}}"
+                yield f"::: {package.__name__}.{name}"
 
 
 def pages() -> Iterator[tuple[str, str | bytes]]:

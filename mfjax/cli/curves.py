@@ -56,7 +56,8 @@ def curves(
     """Compare the methods' errors and costs, and recommend the cheapest for your accuracy."""
     from mfjax import multifidelity
     from mfjax.cli.terminal import print_table, progress_bar
-    from mfjax.data.reading import read_like, read_properties
+    from mfjax.data.companions import read_like, read_properties
+    from mfjax.data.names import split_names
     from mfjax.report.curves import DEFAULT_PREDICTIONS, REPORT, TABLE, error_table, write_study
 
     for name in (REPORT, TABLE):
@@ -65,7 +66,7 @@ def curves(
         )
     if error is not None and not error > 0:
         raise MfjaxError(f"The error is {error}. Give a positive number.")
-    names = [name for listed in properties or [] for name in listed.split(",")]
+    names = split_names(",".join(properties or []))
     training = read_properties(data, names, levels=levels, labels=labels, unit=unit)
     tests, held = (
         path and read_like(path, training, table)
@@ -77,7 +78,7 @@ def curves(
             tests,
             held,
             properties=names or None,
-            methods=None if methods is None else methods.split(","),
+            methods=methods,
             sizes=None
             if sizes is None
             else [options.numbers(row, "--sizes", ":") for row in sizes.split(",")],
@@ -94,6 +95,6 @@ def curves(
             progress=update,
         )
     predictions = DEFAULT_PREDICTIONS if predictions is None else predictions
-    write_study(study, output, predictions, error)
+    write_study(study, output, predictions, error=error)
     print_table(error_table(study))
-    print(*study.notes, *study.recommendation(predictions, error), f"Wrote {output / REPORT}", sep="\n")
+    print(*study.notes, *study.recommendation(predictions, error=error), f"Wrote {output / REPORT}", sep="\n")

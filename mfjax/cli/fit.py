@@ -44,7 +44,7 @@ def fit(
     """Fit a kernel model of the last level, helped by the cheaper ones."""
     import mfjax
     from mfjax import multifidelity
-    from mfjax.data.reading import read_array, read_like
+    from mfjax.data.companions import read_array, read_like
 
     options.check_output(output, "kernel model", data, labels, features, validation, validation_labels)
     training = mfjax.read(

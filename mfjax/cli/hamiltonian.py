@@ -76,12 +76,13 @@ def train(
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
     from mfjax.devices import is_first_host
+    from mfjax.hamiltonian.training import DEFAULT_MINUTES
 
     check_output(output, "network", labelled, unlabelled, start)
     sets = [None if path is None else mfjax.read(path) for path in (labelled, unlabelled)]
     initial = None if start is None else hamiltonian.load(start)
     if minutes is None and steps is None:
-        minutes = hamiltonian.DEFAULT_MINUTES
+        minutes = DEFAULT_MINUTES
     if minutes is not None:
         overhead = (time.monotonic() - started) / 60 + _MINUTES_OUTSIDE_TRAINING
         if minutes <= overhead:

@@ -18,7 +18,7 @@ def inspect(
     figure: Annotated[
         Path | None, typer.Option(help="A .png, .pdf or .svg file of each level against the target.")
     ] = None,
-    jobs: Annotated[
+    plan: Annotated[
         Path | None,
         typer.Option(help="A CSV table of the jobs that restore nesting, for `mfjax label --plan`."),
     ] = None,
@@ -30,24 +30,23 @@ def inspect(
     from mfjax.data.geometry import check_geometry
     from mfjax.data.jobs import write_jobs
     from mfjax.report.inspection import level_table, missing_jobs, write_figure
-    from mfjax.workflows import inspection
 
-    for output in filter(None, (figure, jobs)):
+    for output in filter(None, (figure, plan)):
         options.check_output(output, "report", data, labels)
     if figure and figure.suffix not in (".png", ".pdf", ".svg"):
         raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")
     frames = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
     print(f"{frames}\n")
-    inspections = inspection.inspect(frames)
+    inspections = mfjax.inspect(frames)
     for found in inspections:
         print_table(level_table(found))
         print(*missing_jobs(found) or ["The levels are nested."], "", sep="\n")
-    if (figure or jobs) and not inspections:
+    if (figure or plan) and not inspections:
         raise MfjaxError(f"{data} holds no labels to show. Name their keys or columns with --levels.")
     if figure:
         write_figure(inspections, figure)
-    if jobs:
-        write_jobs(jobs, *(found.jobs for found in inspections))
+    if plan:
+        write_jobs(plan, *(found.jobs for found in inspections))
     with about(data):
         check_geometry(frames)
     if faults := [f"{data}, {found.name}: {found.fault}" for found in inspections if found.fault]:

@@ -16,7 +16,9 @@ def label(
         list[str] | None,
         typer.Option(help="METHOD/BASIS[:COUNT], such as pbe/def2-svp:100, or network[:COUNT]. Repeatable."),
     ] = None,
-    plan: Annotated[Path | None, typer.Option(help="Or the jobs that `mfjax plan` listed.")] = None,
+    plan: Annotated[
+        Path | None, typer.Option(help="Or the jobs that `mfjax plan` or `inspect` listed.")
+    ] = None,
     network: Network = None,
     properties: Annotated[
         list[str] | None,
@@ -48,7 +50,6 @@ def label(
     """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
-    from mfjax.data.jobs import read_jobs
     from mfjax.data.units import parse_seconds
 
     # A stored dataset may be its own output, since labelling only adds to it.
@@ -56,13 +57,12 @@ def label(
     if (level is None) == (plan is None):
         raise MfjaxError("Give either --level, such as pbe/def2-svp, or --plan.")
     data = mfjax.read(frames)
-    levels = read_jobs(plan, data) if plan else level or []
     with about(frames), progress_bar() as update:
         data = mfjax.label(
             data,
-            levels,
+            plan or level or [],
             network=network,
-            properties=[name for names in properties or [] for name in names.split(",")],
+            properties=",".join(properties or []),
             hamiltonian=hamiltonian,
             tda=tda,
             grid_level=grid_level,
@@ -73,6 +73,6 @@ def label(
             scheduler=scheduler,
             timeout=parse_seconds(timeout) or None,
             output=output,
-            progress=lambda done, total: update(done / max(total, 1), f"{done} of {total} jobs"),
+            progress=update,
         )
     print(f"{data}\nWrote {output}")

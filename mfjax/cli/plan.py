@@ -31,7 +31,6 @@ def plan(
     """Choose the frames to label next at each level, for the least error or the least cost."""
     import mfjax
     from mfjax import multifidelity
-    from mfjax.data.jobs import write_jobs
     from mfjax.data.units import parse_seconds
 
     if output is not None:
@@ -45,5 +44,5 @@ def plan(
         )
     print(chosen)
     if output is not None:
-        write_jobs(output, chosen.jobs)
+        chosen.save(output)
     print(f"Wrote {output}" if output else "Add -o PLAN.csv to list the jobs.")

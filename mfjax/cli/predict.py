@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Distributed, Features, Float32, Frames, Network, Output, Table, check_output
+from mfjax.cli.options import (
+    Allow,
+    Distributed,
+    Features,
+    Float32,
+    Frames,
+    Network,
+    Output,
+    Table,
+    check_output,
+)
 from mfjax.errors import MfjaxError, about
 
 
@@ -21,16 +31,19 @@ def predict(
     ] = False,
     float32: Float32 = False,
     distributed: Distributed = False,
+    allow: Allow = None,
 ) -> None:
     """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
     import mfjax
     from mfjax import multifidelity
-    from mfjax.data.reading import read_array
-    from mfjax.data.table import write_table
+    from mfjax.data.companions import read_array
+    from mfjax.data.results import write_table
     from mfjax.devices import is_first_host
 
     check_output(output, "table", model, frames, labels, features, network)
     fitted = multifidelity.load(model)
+    if labels and network:
+        raise MfjaxError("The baseline comes from --labels or from --network. Give one.")
     if fitted.baseline is None:
         data = mfjax.read(frames)
     elif network is not None:

@@ -12,8 +12,9 @@ from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from mfjax.data.labels import Labels, Matrices
-from mfjax.data.levels import Level, find_name
+from mfjax.data.levels import Level
 from mfjax.data.limits import check_size
+from mfjax.data.names import choose, find_name
 from mfjax.errors import MfjaxError
 
 Rows = int | np.integer | slice | Sequence[int] | np.ndarray | Array
@@ -104,6 +105,10 @@ class Dataset(eqx.Module):
         """A copy without the scalar properties."""
         return replace(self, labels={})
 
+    def bare(self) -> "Dataset":
+        """A copy with neither properties nor Fock matrices."""
+        return replace(self, labels={}, hamiltonians={})
+
     def with_hamiltonians(self, level: Level, matrices: Matrices) -> "Dataset":
         """A copy that holds `matrices` as the Fock matrices at `level`."""
         self._check_length(len(matrices))
@@ -120,13 +125,11 @@ class Dataset(eqx.Module):
         names = list(self.labels)
         if not names:
             raise MfjaxError("The data holds no labels. Name their keys or columns as the levels.")
-        index = 0 if name is None and len(names) == 1 else find_name(name or "energy", names)
-        if index is None:
-            raise MfjaxError(f"There is no property {name or 'energy'!r}. Choose from {', '.join(names)}.")
-        return names[index]
+        return names[0] if name is None and len(names) == 1 else choose("property", name or "energy", names)
 
     @property
     def n_atoms(self) -> Int[np.ndarray, " frames"]:
+        """Each frame's atoms, without padding."""
         return (self.numbers > 0).sum(axis=1)
 
     def frame(self, row: int | np.integer) -> tuple[Int[np.ndarray, " atoms"], Float[np.ndarray, "atoms 3"]]:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mfjax.data.dataset import Dataset
+from mfjax.data.names import choose
 from mfjax.data.store import read_store
-from mfjax.errors import MfjaxError
 
 _FOLDER = Path(__file__).parent / "bundled"
 
@@ -12,6 +12,4 @@ _FOLDER = Path(__file__).parent / "bundled"
 def example(name: str) -> Dataset:
     """One of `multifidelity_train`, `multifidelity_validation`, `multifidelity_test` and `water`."""
     names = sorted(path.stem for path in _FOLDER.glob("*.h5"))
-    if name not in names:
-        raise MfjaxError(f"There is no example {name!r}. Choose from {', '.join(names)}.")
-    return read_store(_FOLDER / f"{name}.h5")
+    return read_store(_FOLDER / f"{choose('example', name, names)}.h5")

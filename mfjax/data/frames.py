@@ -12,8 +12,8 @@ from jaxtyping import Float
 
 from mfjax.data.dataset import Dataset
 from mfjax.data.labels import Labels
-from mfjax.data.levels import name_key
 from mfjax.data.limits import check_size
+from mfjax.data.names import name_key
 from mfjax.data.numbers import parse_numbers
 from mfjax.errors import MfjaxError, MissingLevelError
 
@@ -111,7 +111,7 @@ class Frames:
         if len(stated) > 1:
             raise MfjaxError(f"{' and '.join(found)} are in different units. Choose levels of one property.")
         labels = Labels.from_array(np.transpose(columns), found, unit=stated.pop(), forces=forces)
-        return labels.to(unit) if unit else labels
+        return labels.to(unit)
 
     def forces(self, levels: Sequence[str]) -> Float[np.ndarray, "frames levels atoms 3"]:
         """Each level's forces, NaN in frames that lack them. Only a lone level's may be called `forces`."""

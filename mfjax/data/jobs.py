@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from mfjax.data.dataset import Dataset
-from mfjax.data.table import as_cell, write_table
+from mfjax.data.results import as_cell, write_table
 from mfjax.errors import MfjaxError
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from mfjax.data.levels import name_key
+from mfjax.data.names import name_key
 from mfjax.data.numbers import plain_number
 from mfjax.errors import MfjaxError
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from mfjax.data.levels import find_name
+from mfjax.data.names import choose
 from mfjax.data.units import unit_factor, unit_name
 from mfjax.errors import MfjaxError
 
@@ -59,6 +59,7 @@ class Labels(eqx.Module):
 
     @property
     def force_mask(self) -> Bool[np.ndarray, "frames levels"]:
+        """Which labels come with forces."""
         return np.zeros_like(self.mask) if self.forces is None else ~np.isnan(self.forces[:, :, 0, 0])
 
     def where(self, keep: Bool[np.ndarray, "frames levels"]) -> "Labels":
@@ -69,12 +70,7 @@ class Labels(eqx.Module):
 
     def at(self, levels: Sequence[str]) -> "Labels":
         """The named levels alone, in the order given."""
-        columns = [find_name(level, self.levels) for level in levels]
-        if None in columns:
-            raise MfjaxError(
-                f"There is no level {levels[columns.index(None)]!r}. Choose from {', '.join(self.levels)}."
-            )
-        found = [column for column in columns if column is not None]
+        found = [self.levels.index(choose("level", level, self.levels)) for level in levels]
         return Labels.from_array(
             self.values[:, found],
             [self.levels[column] for column in found],
@@ -84,13 +80,16 @@ class Labels(eqx.Module):
             forces=None if self.forces is None else self.forces[:, found],
         )
 
-    def to(self, unit: str) -> "Labels":
-        """The same labels in `unit`. Labels that had no unit are declared to be in it."""
+    def to(self, unit: str | None) -> "Labels":
+        """The same labels in `unit`, if one is given. Labels that had no unit are declared to be in it."""
+        if not unit:
+            return self
         factor = 1.0 if self.unit is None else unit_factor(self.unit, unit)
         forces = None if self.forces is None else self.forces * factor
         return replace(self, values=self.values * factor, unit=unit_name(unit), forces=forces)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Labels":
+        """The labels of these frames."""
         forces = None if self.forces is None else self.forces[rows]
         return replace(
             self, values=self.values[rows], mask=self.mask[rows], costs=self.costs[rows], forces=forces
@@ -147,9 +146,11 @@ class Matrices(eqx.Module):
 
     @property
     def mask(self) -> Bool[np.ndarray, " frames"]:
+        """Which frames have a matrix."""
         return self.sizes > 0
 
     def triangle(self, row: int | np.integer) -> Float[np.ndarray, " entries"]:
+        """One frame's lower triangle, row by row."""
         size, start = self.sizes[row], self.offsets[row]
         return self.values[start : start + size * (size + 1) // 2]
 

@@ -1,9 +1,9 @@
 """Levels of theory and their names."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
 
 DEFAULT_GRID_LEVEL = 3
@@ -13,22 +13,6 @@ _LADDERS = (
     ("^(hf|scf)", "^mp2", "^ccsd", r"^ccsd\(?t(?!z)"),
     ("sto3g", "321g", "631(?!1)|svp|dz", "6311|tz", "qz", "5z"),
 )
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one name share: `def2-SVP` and `def2svp` have the same key."""
-    return re.sub(r"[-_\s]", "", name).casefold()
-
-
-def find_name(name: str, names: Sequence[str]) -> int | None:
-    """The position of `name` in `names`. An exact match wins over another spelling."""
-    if name in names:
-        return names.index(name)
-    matches = [i for i, other in enumerate(names) if name_key(other) == name_key(name)]
-    if len({names[i] for i in matches}) > 1:
-        spellings = " or ".join(repr(names[i]) for i in matches)
-        raise MfjaxError(f"{name!r} could mean {spellings}. Spell it as the data does.")
-    return matches[0] if matches else None
 
 
 def is_dearer(name: str, other: str) -> bool:
@@ -85,6 +69,7 @@ class Level:
 
     @property
     def name(self) -> str:
+        """`method/basis`."""
         return f"{self.method}/{self.basis}"
 
     def matches(self, other: "Level") -> bool:

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from mfjax.data.frames import Block, Header
 from mfjax.data.limits import check_size
 from mfjax.data.units import length_factor
-from mfjax.errors import MfjaxError, require_memory
+from mfjax.errors import MfjaxError
+from mfjax.memory import require_memory
 
 _NUMBERS, _POSITIONS = ("z", "Z", "nuclear_charges", "numbers"), ("R", "coords", "positions")
 _FRAMES_PER_BLOCK = 4096
@@ -19,10 +21,11 @@ _FRAMES_PER_BLOCK = 4096
 def read_npz(path: Path) -> Iterator[Block]:
     """An array with a value per frame is a key. With an array `levels`, so is each column of `E`."""
     arrays: dict[str, Any] = {}
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+    with ZipFile(path) as archive:
         require_memory(
-            2 * sum(entry.file_size for entry in file.zip.infolist()), "The archive", "Split it up."
+            2 * sum(entry.file_size for entry in archive.infolist()), "The archive", "Split it up."
         )
+    with np.load(path, allow_pickle=False) as file:
         for name in file:
             with suppress(ValueError):  # an array of objects
                 arrays[name] = np.asarray(file[name])

@@ -8,7 +8,7 @@ import numpy as np
 
 from mfjax.data.dataset import Dataset
 from mfjax.data.labels import Labels
-from mfjax.data.levels import find_name
+from mfjax.data.names import find_name
 from mfjax.errors import MfjaxError, about
 
 # The paper's split is a shuffle of the molecules stacked in this order.

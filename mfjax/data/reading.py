@@ -1,12 +1,11 @@
 """`mfjax.read`: one entry point for frames and their labels."""
 
-import re
 import tarfile
 import warnings
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import TextIOWrapper
 from lzma import LZMAError
 from os import PathLike
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 import pandas as pd
 from ase.io.formats import open_with_compression
 
@@ -25,6 +23,7 @@ from mfjax.data.folders import is_collection, read_collection
 from mfjax.data.frames import Block, Frames
 from mfjax.data.labels import Labels
 from mfjax.data.molecules import read_ase_database, read_objects, read_trajectory
+from mfjax.data.names import split_names
 from mfjax.data.npz import read_npz
 from mfjax.data.qemfi import qemfi_files, read_qemfi
 from mfjax.data.qh9 import qh9_split, read_qh9
@@ -32,7 +31,7 @@ from mfjax.data.schnorb import read_schnorb, schnorb_split
 from mfjax.data.store import journal_of, read_store
 from mfjax.data.table import read_table
 from mfjax.data.xyz import read_xyz
-from mfjax.errors import MfjaxError, MissingLevelError, about
+from mfjax.errors import MfjaxError, about
 
 _DAMAGE = (
     OSError,
@@ -66,17 +65,23 @@ def read(
         labels: A wide or long table in CSV, TSV, xlsx or a DataFrame, joined by id or else row by row.
         property: What the labels are, `energy` by default. It chooses among a stored dataset's properties.
         unit: The unit of the labels. Those whose file states another are converted to it.
-        forces: Read the frames' forces too, in `unit` per Å, from columns called LEVEL_forces.
+        forces: Read the frames' forces too, in `unit` per Å, from columns called LEVEL_forces. A stored
+            dataset always comes with those that it has.
     """
-    path, names, name = _path(source), _names(levels), property or "energy"
+    path, names, name = _path(source), split_names(levels), property or "energy"
     table = labels if labels is None or isinstance(labels, pd.DataFrame) else _path(labels)
     if table is not None and not names:
         raise MfjaxError(f"Name the columns of {_path(labels) or 'the table'} to read, as the levels.")
     data, slopes = _read_whole(path) if path else None, None
+    if forces and (not names if data is None else table is not None):
+        raise MfjaxError("Forces come from the frames' columns LEVEL_forces. Read those, with their levels.")
     if data is not None:
         if table is None:
             with about(path):
-                return _select(data, names, property, unit)
+                data = select(data, names, property, unit)
+                if forces and not any(found.force_mask.any() for found in data.labels.values()):
+                    raise MfjaxError("These labels were stored without forces. Ask for none.")
+                return data
         frame_names = [] if data.ids == tuple(map(str, range(len(data)))) else [data.ids]
     else:
         with _reading(path):
@@ -88,7 +93,7 @@ def read(
     with _reading(_path(labels)):
         found, values, stated = read_table(table, names, name, data.ids, frame_names)
         joined = Labels.from_array(values, found, unit=stated, forces=slopes)
-        return data.with_labels(name, joined.to(unit) if unit else joined)
+        return data.with_labels(name, joined.to(unit))
 
 
 def _path(source: object) -> Path | None:
@@ -151,49 +156,6 @@ def _blocks(path: Path) -> Iterator[Block]:
             yield from read_xyz(text)
 
 
-def read_properties(
-    path: str | Path,
-    names: Sequence[str],
-    *,
-    levels: Sequence[str] | str | None,
-    labels: str | Path | None,
-    unit: str | None,
-) -> Dataset:
-    """As `read`, but a stored dataset gives all of `names`, or all its properties if there are none."""
-    if len(names) == 1 or labels is not None or not _is_stored(Path(path)):
-        if len(names) > 1:
-            raise MfjaxError(
-                f"{labels or path} gives one property, at the levels that you name. Ask for one."
-            )
-        return read(path, levels=levels, labels=labels, property=next(iter(names), None), unit=unit)
-    data = read(path)
-    chosen = data.without_labels()
-    with about(path):
-        for name in map(data.property_name, names or data.labels):
-            chosen = chosen.with_labels(name, _select(data, _names(levels), name, unit).labels[name])
-    return chosen
-
-
-def read_like(path: str | Path, like: Dataset, labels: str | Path | None = None) -> Dataset:
-    """Further frames for the labels of `like`: with its target level, and any others that they have."""
-    if not like.labels or (labels is None and _is_stored(Path(path))):
-        return read(path)
-    name = like.property_name()
-    known, found = like.labels[name], []
-    for level in known.levels[:-1]:
-        with suppress(MissingLevelError):
-            read(path, levels=[level], labels=labels)
-            found.append(level)
-    return read(path, levels=[*found, known.levels[-1]], labels=labels, property=name, unit=known.unit)
-
-
-def read_array(path: str | Path) -> np.ndarray:
-    try:
-        return np.asarray(np.load(path, allow_pickle=False))
-    except (ValueError, EOFError) as error:
-        raise MfjaxError(f"{path} is not an array of numbers. Write it with numpy.save.") from error
-
-
 def read_database(
     path: str | Path,
     *,
@@ -222,22 +184,10 @@ def read_database(
     return read_qh9(path, rows=rows, auxbasis=auxbasis, method=method)
 
 
-def split_levels(text: str) -> list[str]:
-    """Level names from a comma-separated list. The comma in `6-31g(d,p)` separates nothing."""
-    return [name.strip() for name in re.split(r",(?![^(]*\))", text) if name.strip()]
-
-
-def _names(levels: Sequence[str] | str | None) -> list[str]:
-    return split_levels(levels) if isinstance(levels, str) else list(levels or [])
-
-
-def _is_stored(path: Path) -> bool:
-    return bool(qemfi_files(path)) or (path.is_file() and h5py.is_hdf5(path))
-
-
-def _select(data: Dataset, levels: list[str], property: str | None, unit: str | None) -> Dataset:
+def select(data: Dataset, levels: list[str], property: str | None, unit: str | None) -> Dataset:
+    """What `read` keeps of a stored dataset."""
     if not (levels or property or unit):
         return data
     name = data.property_name(property)
     labels = data.labels[name].at(levels) if levels else data.labels[name]
-    return data.without_labels().with_labels(name, labels.to(unit) if unit else labels)
+    return data.without_labels().with_labels(name, labels.to(unit))

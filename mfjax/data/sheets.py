@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mfjax.data.levels import name_key
+from mfjax.data.names import name_key
 from mfjax.data.numbers import plain_number
 from mfjax.errors import MfjaxError, MissingLevelError
 

@@ -1,7 +1,6 @@
-"""Tables: labels joined to their frames, and results written out."""
+"""Tables of labels, joined to their frames."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +8,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from mfjax.data.files import replacing
 from mfjax.data.joining import is_identifier, join
-from mfjax.data.levels import find_name, name_key
-from mfjax.data.numbers import parse_numbers, plain_number
+from mfjax.data.names import find_name, name_key
+from mfjax.data.numbers import parse_numbers
 from mfjax.data.sheets import LEVEL_COLUMNS, read_cells
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError, MissingLevelError
-
-_FORMULA = re.compile(r"\s*[=+@-]")
 
 
 def read_table(
@@ -93,19 +89,6 @@ def _pivot(
             raise MfjaxError(f"The id {twice.iloc[0]!r} is on two rows of {level}. Keep one.")
         values[frames.get_indexer(rows[key]), index] = numbers(rows, column)
     return found, values, {header[key]: list(frames)}
-
-
-def write_table(path: str | Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
-    """A CSV file. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    table = pd.DataFrame(columns).copy()
-    for name in table.select_dtypes(exclude="number"):
-        table[name] = table[name].map(as_cell, na_action="ignore")
-    with replacing(path) as draft:
-        table.to_csv(draft, index=False)
-
-
-def as_cell(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) and plain_number(text) is None else text
 
 
 def _column(level: str, header: list[str]) -> int:

@@ -4,7 +4,7 @@ import re
 
 from ase import units
 
-from mfjax.data.levels import name_key
+from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
 
 # name: (dimension, size in ASE's units)

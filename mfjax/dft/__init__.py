@@ -5,7 +5,7 @@ from mfjax.dft.eigen import eigh
 from mfjax.dft.functional import Functional
 from mfjax.dft.guess import minao_density
 from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
-from mfjax.dft.meanfield import mean_field
+from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.dft.occupied import density_matrix
 from mfjax.dft.properties import dipole, forces, in_field, populations
 from mfjax.dft.self_consistent import Solution, scf
@@ -29,6 +29,7 @@ __all__ = [
     "in_field",
     "mean_field",
     "minao_density",
+    "molecule",
     "populations",
     "prefetch",
     "scf",

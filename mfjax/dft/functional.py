@@ -147,6 +147,7 @@ class Functional(eqx.Module):
 
     @property
     def energy_density(self) -> Any:
+        """The callable that was given, with its current arrays."""
         return eqx.combine(self.arrays, jax.tree.unflatten(*self.skeleton))
 
     def __call__(

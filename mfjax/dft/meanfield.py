@@ -6,11 +6,14 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
 from pyscf import dft, gto, scf
 from pyscf.data.elements import ELEMENTS
 from pyscf.lib.exceptions import BasisNotFoundError
 
 from mfjax.data import Dataset, Level
+from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError
 
 _FILTERS_LOCK = threading.Lock()
@@ -60,3 +63,12 @@ def mean_field(mol: gto.Mole, level: Level) -> Any:
         solver.grids.level = level.grid_level
     solver.chkfile = None
     return solver if level.auxbasis is None else solver.density_fit(auxbasis=level.auxbasis)
+
+
+def dipoles(mol: gto.Mole, density: Float[np.ndarray, "orbitals orbitals"]) -> Float[np.ndarray, "2 3"]:
+    """The nuclei's and the electrons', in debye. Each is charged, so the origin is the centre of mass."""
+    positions = mol.atom_coords()
+    centre = np.average(positions, axis=0, weights=mol.atom_mass_list(isotope_avg=True))
+    with mol.with_common_origin(centre):
+        electrons = np.einsum("xij,ij->x", mol.intor_symmetric("int1e_r"), density)
+    return unit_factor("e*bohr", "debye") * np.array([mol.atom_charges() @ (positions - centre), -electrons])

@@ -76,7 +76,13 @@ class Shape:
 
     @property
     def n_pairs(self) -> int:
+        """The distinct pairs of orbitals."""
         return self.n_orbitals * (self.n_orbitals + 1) // 2
+
+    @property
+    def integral_bytes(self) -> int:
+        """The memory that the repulsion integrals take."""
+        return 8 * self.n_pairs * (self.n_auxiliary or self.n_pairs)
 
 
 def few_shapes(shapes: Sequence[Shape], count: int = 4) -> list[Shape]:

@@ -20,7 +20,8 @@ from mfjax.dft.meanfield import mean_field
 from mfjax.dft.repulsion import Exact, Fitted
 from mfjax.dft.settings import Settings
 from mfjax.dft.shapes import Shape
-from mfjax.errors import MfjaxError, require_memory
+from mfjax.errors import MfjaxError
+from mfjax.memory import require_memory
 
 _FLUORINE = 9
 

@@ -7,12 +7,9 @@ from mfjax.hamiltonian.metrics import METRICS, evaluate
 from mfjax.hamiltonian.network import Network, load
 from mfjax.hamiltonian.observation import Observables, observables
 from mfjax.hamiltonian.prediction import predict, predicted_name
-from mfjax.hamiltonian.theory import DEFAULT_LEVEL
-from mfjax.hamiltonian.training import DEFAULT_MINUTES, METHODS, train
+from mfjax.hamiltonian.training import METHODS, train
 
 __all__ = [
-    "DEFAULT_LEVEL",
-    "DEFAULT_MINUTES",
     "METHODS",
     "METRICS",
     "History",

@@ -14,10 +14,10 @@ from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.devices import free_device_memory
 from mfjax.dft.meanfield import molecule
-from mfjax.errors import require_memory
 from mfjax.hamiltonian.checks import count_neighbours
 from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
 from mfjax.hamiltonian.spectrum import Spectrum
+from mfjax.memory import require_memory
 from mfjax.precision import require_precision
 
 Matrix = Float[np.ndarray, "size size"]
@@ -66,7 +66,7 @@ class Frames:
             for group, shape in enumerate(self.shapes)
         ]
         # Labels, unlabelled frames and validation each hold a system in use, and those prepared ahead.
-        size = max(8 * shape.n_pairs * (shape.n_auxiliary or shape.n_pairs) for shape in self.shapes)
+        size = max(shape.integral_bytes for shape in self.shapes)
         if training:
             require_memory(4 * size, "Training", "Choose a smaller auxiliary basis or smaller molecules.")
         free = free_device_memory()

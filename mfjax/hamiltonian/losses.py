@@ -24,7 +24,7 @@ def self_consistency_loss(h: Matrix, system: dft.System) -> Float[Array, ""]:
 
 
 def distance(error: Matrix, n_orbitals: Int[Array, ""]) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """What training minimises, MAE + RMSE over the real entries of a padded matrix, and the MAE alone.
+    """The loss of labels and replay, MAE + RMSE over a padded matrix's real entries, and the MAE alone.
 
     Unlike a square, its gradient keeps its size as the error falls, and no one frame outweighs the others.
     """

@@ -26,6 +26,7 @@ METRICS = {
     "scf_ratio": ("SCF ratio", "%"),
     "density": ("density", "1e-6"),
 }
+"""The title and unit of each metric of `evaluate`."""
 Matrix = Float[np.ndarray, "orbitals orbitals"]
 
 

@@ -42,6 +42,7 @@ class Network(eqx.Module):
 
     @property
     def elements(self) -> tuple[int, ...]:
+        """The atomic numbers that it knows."""
         return self.model.layout.elements
 
     @property
@@ -110,6 +111,7 @@ class Network(eqx.Module):
     def _with_baseline(self, mol: gto.Mole) -> tuple[Matrix, Matrix]:
         data, layout = frame_of(mol), self.model.layout
         check_domain(data, self.elements, self.charges)
+        check_geometry(data)
         check_basis(mol, self.level.basis)
         atoms = 4 * (mol.natm // 4 + 1) if mol.natm % 4 else mol.natm
         neighbours = 8 * (int(count_neighbours(data, layout.cutoff)[0]) // 8 + 1)

@@ -6,8 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from pyscf import gto
 
-from mfjax.data.units import unit_factor
-from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.dft.meanfield import dipoles, mean_field, molecule
 from mfjax.hamiltonian.checks import frame_of
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.spectrum import Spectrum
@@ -60,7 +59,7 @@ def observables(net: Network, mol: gto.Mole) -> Observables:
         homo=spectrum.homo,
         lumo=spectrum.lumo,
         gap=spectrum.gap,
-        dipole=dipole_of(plain, density),
+        dipole=dipoles(plain, density).sum(axis=0),
         residual=float(np.abs(h - core - potential).mean()),
         orbital_energies=spectrum.energies,
         orbitals=spectrum.orbitals,
@@ -72,12 +71,3 @@ def observables(net: Network, mol: gto.Mole) -> Observables:
 
 def spectrum_of(mol: gto.Mole, h: Float[np.ndarray, "orbitals orbitals"]) -> Spectrum:
     return Spectrum.solve(h, mol.intor_symmetric("int1e_ovlp"), int(mol.nelectron) // 2)
-
-
-def dipole_of(mol: gto.Mole, density: Float[np.ndarray, "orbitals orbitals"]) -> Float[np.ndarray, " 3"]:
-    """Nuclei and electrons together, in debye. An ion's dipole needs an origin that moves with it."""
-    positions = mol.atom_coords()
-    centre = np.average(positions, axis=0, weights=mol.atom_mass_list(isotope_avg=True))
-    with mol.with_common_origin(centre):
-        electrons = np.einsum("xij,ij->x", mol.intor_symmetric("int1e_r"), density)
-    return unit_factor("e*bohr", "debye") * (mol.atom_charges() @ (positions - centre) - electrons)

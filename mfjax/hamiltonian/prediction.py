@@ -15,10 +15,10 @@ from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.store import read_store
 from mfjax.devices import gather, share
 from mfjax.dft.kohn_sham import energy_and_fock
-from mfjax.dft.meanfield import molecule
+from mfjax.dft.meanfield import dipoles, molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.network import Network
-from mfjax.hamiltonian.observation import dipole_of, spectrum_of
+from mfjax.hamiltonian.observation import spectrum_of
 
 _PREFIX = "predicted:"
 # name: (unit, definition), in the order in which `predict` finds them
@@ -70,7 +70,7 @@ def predict(
                 spectrum.homo,
                 spectrum.lumo,
                 spectrum.gap,
-                np.linalg.norm(dipole_of(mol, spectrum.density)),
+                np.linalg.norm(dipoles(mol, spectrum.density).sum(axis=0)),
             ]
             yield h, np.array(values + (_from_fock_build(system, h, spectrum.density) if residuals else []))
             if progress:

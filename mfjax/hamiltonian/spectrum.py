@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+# That of the published metrics. PySCF, and so `dft.eigh`, drop directions below 1e-6.
 _SMALLEST_OVERLAP = 1e-8
 _INTRUDER_MARGIN = 0.1  # Eh above the baseline's LUMO
 

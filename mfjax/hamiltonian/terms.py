@@ -46,11 +46,12 @@ class LabelTerm(Term):
 
     def __init__(self, source: Labelled, size: int) -> None:
         self.source, self.size, self.draws = source, size, source.draws(size)
+        self.labels = source.labels
 
     def gradient(self, model: Model) -> Gradient:
         source, (rows, apply) = self.source, next(self.draws)
         found = apply(
-            lambda frame: [np.float32(padded_label(source.frames, frame, source.labels) - frame.baseline)]
+            lambda frame: [np.float32(padded_label(source.frames, frame, self.labels) - frame.baseline)]
         )
         source.used.update(rows)
         batch = [(row, target) for row, (target,) in zip(rows, found, strict=True)]

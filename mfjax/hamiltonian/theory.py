@@ -3,7 +3,8 @@
 import numpy as np
 
 from mfjax.data import Dataset, Level, Matrices
-from mfjax.data.levels import CORRELATED_METHODS, name_key
+from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
 
 DEFAULT_LEVEL = "pbe/def2-svp"

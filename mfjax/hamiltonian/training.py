@@ -15,6 +15,7 @@ import numpy as np
 from mfjax.data import Dataset, Level, Matrices
 from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
+from mfjax.data.names import choose
 from mfjax.devices import is_first_host
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
@@ -35,6 +36,7 @@ from mfjax.precision import is_float32
 
 DEFAULT_MINUTES = 5.0
 METHODS = ("replay", "paper")
+"""The ways in which `train` learns from unlabelled frames."""
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
 _PAPERS_FINE_TUNING_RATE = 5e-4  # the response of the Fock matrix makes its gradient noisier
@@ -66,12 +68,12 @@ def train(
         labelled: Frames with Fock matrices. Those without one are left out.
         unlabelled: Frames for the self-consistency term. Any Fock matrices that they hold are never read.
         level, grid_level, auxbasis: The level of theory. Labels and `start` bring their own, and a conflict
-            is refused. Otherwise the defaults are those of `mfjax.label`, at `DEFAULT_LEVEL`.
+            is refused. Otherwise the defaults are those of `mfjax.label`, at PBE/def2-SVP.
         start: A network to go on from. It is not changed.
         adapter: Freeze the backbone of `start`, and train a small branch beside it.
         minutes: The limit on the whole call, preparation and compilation included.
         steps: The limit on updates; 0 gives the untrained network. With `steps` alone a run is reproducible.
-            With neither limit it takes `DEFAULT_MINUTES`.
+            With neither limit it takes 5 minutes.
         method: How unlabelled frames teach. "replay" iterates each prediction to self-consistency once, and
             trains on the growing pool of results. "paper" is `self_consistency_loss`, differentiated through
             the eigenproblem and the Fock build.
@@ -84,7 +86,8 @@ def train(
     """
     budget = Budget(DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
     progress = progress or (lambda fraction, status: None)
-    _check_options(labelled, unlabelled, self_consistency_weight, method, seed)
+    _check_options(labelled, unlabelled, self_consistency_weight, seed)
+    method = choose("method", method, METHODS)
     batches = jax.device_count() if batches is None else batches
     if batches < 1 or batches % jax.device_count():
         raise MfjaxError(
@@ -165,17 +168,13 @@ def train(
     ), history
 
 
-def _check_options(
-    labelled: Dataset | None, unlabelled: Dataset | None, weight: float, method: str, seed: int
-) -> None:
+def _check_options(labelled: Dataset | None, unlabelled: Dataset | None, weight: float, seed: int) -> None:
     if labelled is None and unlabelled is None:
         raise MfjaxError("There is nothing to train on. Give labelled frames, unlabelled frames or both.")
     if any(data is not None and len(data) == 0 for data in (labelled, unlabelled)):
         raise MfjaxError("A dataset has no frames. Give it some, or leave it out.")
     if not 0 <= weight < math.inf or (weight == 0 and labelled is None):
         raise MfjaxError(f"The self-consistency weight is {weight}. Give a positive number.")
-    if method not in METHODS:
-        raise MfjaxError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     if seed < 0:
         raise MfjaxError(f"The seed is {seed}. Give 0 or more.")
 

@@ -11,7 +11,9 @@ import numpy as np
 from mfjax.data import Dataset, Level
 from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
+from mfjax.data.jobs import read_jobs
 from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.data.names import split_names
 from mfjax.errors import MfjaxError
 from mfjax.labelling import cluster, pool
 from mfjax.labelling.compiled import worth_compiling
@@ -28,7 +30,7 @@ _REMEDY = "Check the geometries, or allow more cycles or time."
 
 def label(
     data: Dataset,
-    levels: Sequence[str] | str | Mapping[str, Sequence[str]],
+    levels: Sequence[str] | str | Mapping[str, Sequence[str]] | Path,
     *,
     network: str | Path | None = None,
     properties: Sequence[str] | str = (),
@@ -42,7 +44,7 @@ def label(
     scheduler: str | None = None,
     timeout: float | None = None,
     output: str | Path | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Callable[[float, str], None] | None = None,
 ) -> Dataset:
     """Compute the labels that `data` lacks, and return it with them and their CPU times.
 
@@ -51,7 +53,7 @@ def label(
     Args:
         levels: Each is `method/basis` or `method/basis:COUNT`. A count takes the first frames of one
             shuffled order, so smaller subsets lie inside larger ones. Or the ids of the frames by level,
-            as in `Plan.jobs`.
+            as in `Plan.jobs`, or the `Path` of a saved plan.
         network: The file of a Hamiltonian network, whose energies are the level `network`.
         properties: Any of `electronic_dipole`, `excitation_1`, `excitation_2`, ... besides the energy.
         hamiltonian: Keep the Fock matrices of the HF and DFT levels.
@@ -61,6 +63,7 @@ def label(
         scheduler: The address of a Dask scheduler, whose workers take their place. Dear jobs start first.
         timeout: The seconds after which a job is given up.
         output: A file to keep up to date while the jobs run. Labels that it already holds are kept.
+        progress: Called with the fraction done and a line of status.
     """
     if scheduler and workers:
         raise MfjaxError("A scheduler brings its own workers. Leave their number out.")
@@ -69,10 +72,11 @@ def label(
         if journal:
             stack.enter_context(sole_writer(journal.output))
             data = journal.resume(data)
-        wanted = tuple(parse_properties([properties] if isinstance(properties, str) else properties, tda))
+        wanted = tuple(parse_properties(split_names(properties), tda))
         order = np.arange(len(data)) if seed is None else np.random.default_rng(seed).permutation(len(data))
         file = None if network is None else NetworkFile.open(network)
-        requests = [levels] if isinstance(levels, str) else levels
+        requests = split_names(levels) if isinstance(levels, str) else levels
+        requests = read_jobs(requests, data) if isinstance(requests, Path) else requests
         chosen = parse_requests(data, requests, order.tolist(), grid_level, auxbasis, file)
         keeps_fock = {
             level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
@@ -80,7 +84,7 @@ def label(
         if hamiltonian and not any(keeps_fock.values()):
             raise MfjaxError("Only HF and DFT levels have a Fock matrix. Add one, or ask for no Hamiltonian.")
         ledger = Ledger(data, list(chosen), wanted)
-        bare = Dataset(data.ids, data.numbers, data.positions, data.charges, data.spins, {}, {}, ())
+        bare = data.bare()
         client = stack.enter_context(cluster.connect(scheduler)) if scheduler else None
         workers = max(len(client.nthreads()), 1) if client else workers or joblib.cpu_count()
         todo: list[tuple[float, int, Level, bool]] = []
@@ -116,7 +120,7 @@ def label(
         else:
             outcomes = pool.run_jobs(jobs, max(1, min(workers, len(todo))), timeout)
         stack.enter_context(closing(outcomes))
-        _collect(outcomes, len(todo), data, ledger, journal, progress or (lambda done, total: None))
+        _collect(outcomes, len(todo), data, ledger, journal, progress or (lambda fraction, status: None))
     return ledger.dataset()
 
 
@@ -126,13 +130,13 @@ def _collect(
     data: Dataset,
     ledger: Ledger,
     journal: Journal | None,
-    progress: Callable[[int, int], None],
+    progress: Callable[[float, str], None],
 ) -> None:
     """Record each outcome as it comes. A new output that gains no label is removed again."""
     failures, gained, is_new = [], False, journal and not journal.output.exists()
     if journal:
         journal.write(ledger)
-    progress(0, total)
+    progress(0.0, f"0 of {total} jobs")
     try:
         for done, outcome in enumerate(outcomes, start=1):
             ledger.record(outcome)
@@ -141,7 +145,7 @@ def _collect(
                 journal.add(outcome, data, ledger)
             if outcome.failure:
                 failures.append(f"frame {data.ids[outcome.row]} at {outcome.level.name}: {outcome.failure}")
-            progress(done, total)
+            progress(done / total, f"{done} of {total} jobs")
     finally:
         if journal and gained:
             journal.write(ledger)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-import psutil
 from jaxtyping import Bool
 from pyscf import gto
 
@@ -14,6 +13,7 @@ from mfjax.data import Dataset, Level
 from mfjax.dft.meanfield import molecule
 from mfjax.errors import MfjaxError
 from mfjax.labelling.properties import Property
+from mfjax.memory import free_memory
 
 # Every worker compiles once per formula. Frames × grid points × orbitals must reach this to repay it.
 WORK_PER_COMPILATION = 5e7
@@ -40,9 +40,9 @@ def worth_compiling(
         except MfjaxError:  # a functional that only PySCF has
             break
         # PySCF can spill its integrals to disk, and we cannot. The factor covers work space and a margin.
-        needed = 6 * 8 * shape.n_pairs * (shape.n_auxiliary or shape.n_pairs)
+        needed = 6 * shape.integral_bytes
         work = counts[index] * shape.n_points * shape.n_orbitals
-        if work >= workers * WORK_PER_COMPILATION and workers * needed < psutil.virtual_memory().available:
+        if work >= workers * WORK_PER_COMPILATION and workers * needed < free_memory():
             chosen |= formula == index
     return chosen
 

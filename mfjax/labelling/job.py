@@ -9,11 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 from pyscf import cc, gto, mp, tdscf
-from pyscf.data import nist
 
 from mfjax import dft
 from mfjax.data import Dataset, Level
-from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.dft.meanfield import dipoles, mean_field, molecule
 from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import compile_scf
 from mfjax.labelling.networks import NetworkFile
@@ -84,7 +83,7 @@ def run_job(job: Job) -> Outcome:
         solver = solver or _converge(mol, job)
         keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
         if DIPOLE in job.properties:
-            keep(DIPOLE.name, _electronic_dipole(mol, solver.make_rdm1()))
+            keep(DIPOLE.name, float(np.linalg.norm(dipoles(mol, solver.make_rdm1())[1])))
         if job.hamiltonian:
             keep(HAMILTONIAN, np.asarray(solver.get_fock()))
         if excited := [wanted for wanted in job.properties if wanted.state]:
@@ -133,14 +132,6 @@ def _correlation_energy(solver: Any, job: Job) -> float:
     if not cluster.converged:
         raise NotConvergedError(f"CCSD did not converge in {job.max_cycles} cycles")
     return float(cluster.e_corr + (cluster.ccsd_t() if job.level.method == "ccsd(t)" else 0.0))
-
-
-def _electronic_dipole(mol: gto.Mole, density: np.ndarray) -> float:
-    """The electrons are charged, so their dipole depends on the origin. Ours moves with the molecule."""
-    with mol.with_common_origin(
-        np.average(mol.atom_coords(), axis=0, weights=mol.atom_mass_list(isotope_avg=True))
-    ):
-        return float(np.linalg.norm(np.einsum("xij,ji->x", mol.intor("int1e_r"), density)) * nist.AU2DEBYE)
 
 
 def _excitation_energies(solver: Any, count: int, job: Job) -> np.ndarray:

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from mfjax.data import Dataset
+from mfjax.data.results import as_cell
 from mfjax.data.store import journal_of, read_store, write_held
-from mfjax.data.table import as_cell
 from mfjax.errors import MfjaxError
 from mfjax.labelling.job import Outcome
 from mfjax.labelling.ledger import Ledger

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mfjax.data import Dataset, Labels, Level, Matrices
-from mfjax.data.levels import find_name
+from mfjax.data.names import find_name
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError
 from mfjax.labelling.job import Outcome

@@ -1,6 +1,5 @@
 """A trained network as a level of theory: the energy of its predicted density, for two Fock builds."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -24,9 +23,9 @@ class NetworkFile:
     @classmethod
     def open(cls, path: str | Path) -> "NetworkFile":
         from mfjax import hamiltonian
+        from mfjax.hamiltonian.checkpoints import digest
 
-        weights = b"".join(leaf.tobytes() for leaf in jax.tree.leaves(hamiltonian.load(path)))
-        return cls(Path(path).resolve(), hashlib.sha256(weights).hexdigest()[:12])
+        return cls(Path(path).resolve(), digest(hamiltonian.load(path))[:12])
 
     @property
     def net(self) -> Any:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mfjax.data.levels import name_key
+from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
 
 HAMILTONIAN = "hamiltonian"

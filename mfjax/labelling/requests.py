@@ -11,7 +11,8 @@ from pyscf.lib.exceptions import BasisNotFoundError
 from pyscf.scf.dispersion import parse_dft
 
 from mfjax.data import Dataset, Level
-from mfjax.data.levels import CORRELATED_METHODS, find_name, name_key
+from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.data.names import find_name, name_key
 from mfjax.dft.meanfield import molecule
 from mfjax.errors import MfjaxError
 from mfjax.labelling.networks import METHOD, NetworkFile
@@ -37,7 +38,7 @@ def parse_requests(
         known = data.level(name.strip())
         if name_key(name.partition("/")[0]) == METHOD:
             if network is None or name_key(name) not in (METHOD, name_key(network.level.name)):
-                raise MfjaxError(f"The level {name} needs its network. Give that file as --network.")
+                raise MfjaxError(f"The level {name} needs its network's file: --network, or network=.")
             level = network.level
         elif known and isinstance(requests, Mapping) and grid_level is None and auxbasis is None:
             level = known  # a plan goes on with the settings of its pilot

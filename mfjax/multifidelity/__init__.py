@@ -7,6 +7,7 @@ from mfjax.multifidelity.kernels import KERNELS, Gaussian, Kernel, Laplacian, Ma
 from mfjax.multifidelity.methods import METHODS
 from mfjax.multifidelity.model import Model, load
 from mfjax.multifidelity.planning import Plan, plan
+from mfjax.multifidelity.potential import Potential
 from mfjax.multifidelity.solver import Predictor, solve
 from mfjax.multifidelity.studies import Study, curves
 
@@ -21,6 +22,7 @@ __all__ = [
     "Matern",
     "Model",
     "Plan",
+    "Potential",
     "Predictor",
     "Study",
     "coulomb_matrix",

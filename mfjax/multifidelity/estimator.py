@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.learning import learn
 from mfjax.multifidelity.methods import METHODS
 from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order

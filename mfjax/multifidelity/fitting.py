@@ -9,9 +9,9 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import presets
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky
 from mfjax.multifidelity.composition import design_of, elements_of
 from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
@@ -26,7 +26,7 @@ from mfjax.multifidelity.record import Record
 from mfjax.multifidelity.regression import BLOCK
 from mfjax.multifidelity.rows import Rows, checked_features
 from mfjax.multifidelity.slopes import force_rows
-from mfjax.multifidelity.training import Table, bare, chosen_labels, select, validation_labels
+from mfjax.multifidelity.training import Table, chosen_labels, select, validation_labels
 from mfjax.precision import is_float32, require_precision
 
 
@@ -67,7 +67,7 @@ def fit(
     require_precision("A kernel model")
     name, paper = data.property_name(property), presets.is_paper(preset)
     chosen = METHODS[choose("method", method or (presets.METHOD if paper else "cokriging"), METHODS)]
-    labels, frames, elements = chosen_labels(data, name, levels), bare(data), elements_of(data)
+    labels, frames, elements = chosen_labels(data, name, levels), data.bare(), elements_of(data)
     validation = validation if chosen.optimised else None
     own = None if features is None else checked_features(features, len(data))
     if own is not None and (descriptor or validation or labels.force_mask.any()):

@@ -30,7 +30,7 @@ def fill_gaps(problem: Problem, family: Family) -> Problem:
         freedom = count - np.count_nonzero(columns.design[:, 0]) * max(offset.leverage for offset in offsets)
         grams = np.tile(solved.products, (level + 1, 1, 1))
         mixture = innovations(grams, np.full(level + 1, freedom))[-1]
-        kernel = family.kernel(*setting[:2])
+        kernel = family.kernel(setting)
         expected = evaluate(kernel, features[missing], features[known], solved.weights)
         expected = expected + np.column_stack([offset(problem.design[missing]) for offset in offsets])
         cheaper = np.diff(values[missing, :level], axis=1, prepend=0)

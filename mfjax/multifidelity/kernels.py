@@ -25,6 +25,7 @@ class Kernel(eqx.Module):
         """The kernel between every row of `x` and every row of `y`."""
 
     def __call__(self, x: Float[ArrayLike, " d"], y: Float[ArrayLike, " d"]) -> Float[Array, ""]:
+        """The kernel of one pair."""
         return self.matrix(jnp.atleast_2d(x), jnp.atleast_2d(y))[0, 0]
 
     def points(self, x: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "points _width"]:
@@ -69,6 +70,7 @@ KERNELS: dict[str, type[Matern | Gaussian | Laplacian]] = {
     "gaussian": Gaussian,
     "laplacian": Laplacian,
 }
+"""The kernels that `fit` and `curves` take by name."""
 
 
 def _squared_distances(x: Float[Array, "m d"], y: Float[Array, "n d"]) -> Float[Array, "m n"]:

@@ -114,7 +114,7 @@ def learn(
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
     basis, held = Basis(columns, counts, grams, errors), None
     if validation is not None:
-        predicted = evaluate(family.kernel(*solved.setting[:2]), validation[0], features, solved.weights)
+        predicted = evaluate(family.kernel(solved.setting), validation[0], features, solved.weights)
         held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
     parts = combine(basis, method, range(len(sizes)), sizes, held)
 
@@ -158,7 +158,7 @@ def _cross_validated(
     residuals, shapes = np.zeros((2, len(rows), len(parts)))
     misfits = []
     for members, (weights, _, _, factor, induced, setting) in groups:
-        kernel, sizes = family.kernel(*setting[:2]), tuple(parts[index].size for index in members)
+        kernel, sizes = family.kernel(setting), tuple(parts[index].size for index in members)
         found = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])
         for column, part in enumerate(parts[index] for index in members):
             if part.size in induced:

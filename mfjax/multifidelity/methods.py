@@ -15,7 +15,7 @@ class Method:
     name: str
     multifidelity: bool = False  # learns the levels below the target as well
     delta: bool = False  # learns differences from the cheapest level, which each query must supply
-    optimised: bool = False  # fits the sub-models' coefficients to a validation set
+    optimised: bool = False  # fits the sub-models' coefficients to held-out or left-out labels
     cokriging: bool = False  # regresses each step between levels on the cheaper steps
 
     def learned_levels(self, n_levels: int) -> range:
@@ -42,7 +42,7 @@ class Method:
         return np.concatenate([levels, levels[:-1]]), np.concatenate([levels, levels[1:]])
 
     def signs(self, n_levels: int) -> Float[np.ndarray, " models"]:
-        """The sub-models' coefficients, unless a validation set improves on them."""
+        """The sub-models' coefficients, unless they are fitted."""
         return np.where(np.equal(*self.sub_models(n_levels)), 1.0, -1.0)
 
     def require_validation_points(self, count: int, n_levels: int) -> None:
@@ -67,3 +67,4 @@ METHODS = {
         Method("cokriging", multifidelity=True, cokriging=True),
     ]
 }
+"""The methods that `fit` and `solve` take by name."""

@@ -23,7 +23,7 @@ from mfjax.multifidelity.rows import Rows, checked_features
 from mfjax.multifidelity.screening import check_atoms
 from mfjax.multifidelity.storage import Contents, read_model, write_model
 from mfjax.multifidelity.tiles import query_chunks
-from mfjax.multifidelity.training import bare, labels_at
+from mfjax.multifidelity.training import labels_at
 from mfjax.precision import refuse_rounding, require_precision
 
 _FRAMES_PER_GRADIENT = 32
@@ -83,7 +83,7 @@ class Model(eqx.Module):
         own = None if features is None else checked_features(features, len(data), self.rows.features.shape[1])
         results = np.zeros((1 + return_std, len(data)))
         if len(data):
-            results[0], frames = self._baseline_values(data, extrapolate), bare(data)
+            results[0], frames = self._baseline_values(data, extrapolate), data.bare()
             chunks = query_chunks(len(data))
             for chunk in chunks:
                 self._check(frames[chunk], extrapolate)
@@ -122,7 +122,7 @@ class Model(eqx.Module):
     def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
         require_precision("A kernel model")
         refuse_rounding(self.record.float32)
-        frames = bare(data)
+        frames = data.bare()
         self._check(frames, extrapolate)
         rows = self.rows.covering(self.domain.frames, frames)
         if rows.descriptor is None or self.baseline:
@@ -190,23 +190,27 @@ class Model(eqx.Module):
         from mfjax.report.model_figures import error_figure, label_figure
 
         if test is None:
-            return label_figure(self.record.levels, {"used": self.record.counts})
+            return label_figure({"used": self.counts})
         return error_figure(self, test, **options)
 
     @property
     def method(self) -> str:
+        """One of `METHODS`."""
         return self.record.method
 
     @property
     def property_name(self) -> str:
+        """The property that was learned."""
         return self.record.property_name
 
     @property
     def unit(self) -> str | None:
+        """That of the labels, and so of the predictions."""
         return self.record.unit
 
     @property
     def target(self) -> str:
+        """The level that is predicted."""
         return self.record.levels[-1]
 
     @property
@@ -231,6 +235,7 @@ class Model(eqx.Module):
 
     @property
     def kernel(self) -> str:
+        """One of `KERNELS`."""
         return self.surrogate.expansions[0].setting.kernel
 
     @property
@@ -240,6 +245,7 @@ class Model(eqx.Module):
 
     @property
     def ridge(self) -> float:
+        """λ, which was added to the kernel's diagonal."""
         return self.surrogate.expansions[0].setting.ridge
 
     @property

@@ -7,6 +7,7 @@ whose best size is below a dearer one's is pooled with it, since the sizes must 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxtyping import Int
 from scipy.optimize import isotonic_regression
 
 from mfjax.data import Dataset, Labels
+from mfjax.data.jobs import write_jobs
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.composition import design_of
 from mfjax.multifidelity.costs import with_costs
@@ -31,18 +33,22 @@ class Plan:
     """
 
     jobs: dict[str, tuple[str, ...]]
-    counts: tuple[int, ...]
-    sizes: tuple[int, ...]
+    counts: dict[str, int]
+    sizes: dict[str, int]
     cost: float
     error: float
     expected_error: float
     unit: str | None
 
+    def save(self, path: str | Path) -> None:
+        """Write the jobs as a CSV table of `id` and `level`, which `mfjax.label` takes as a `Path`."""
+        write_jobs(path, self.jobs)
+
     def plot(self) -> Any:
         """A Matplotlib figure of the labels by level, now and after the plan."""
         from mfjax.report.model_figures import label_figure
 
-        return label_figure(list(self.jobs), {"now": self.counts, "after": self.sizes})
+        return label_figure({"now": self.counts, "after": self.sizes})
 
     def __repr__(self) -> str:
         unit, width = f" {self.unit}" if self.unit else "", max(map(len, self.jobs))
@@ -50,8 +56,8 @@ class Plan:
             f"Plan of {sum(map(len, self.jobs.values())):,} jobs, about {self.cost:,.0f} CPU seconds. "
             f"The MAE should go from {self.error:.3g} to about {self.expected_error:.3g}{unit}."
         ]
-        for level, count, size in zip(self.jobs, self.counts, self.sizes, strict=True):
-            lines.append(f"  {level:<{width}}  {count:,} labels now, {size:,} after")
+        for level, count in self.counts.items():
+            lines.append(f"  {level:<{width}}  {count:,} labels now, {self.sizes[level]:,} after")
         return "\n".join(lines)
 
 
@@ -119,11 +125,9 @@ def plan(
         beyond = cost_of(sizes) > budget if budget else error_of(sizes) <= (error or 0)
         low, high = (low, middle) if beyond else (middle, high)
     sizes = sizes_at(low if budget else high)
-    counts = tuple(labels.mask.sum(axis=0).tolist())
+    now, after = (dict(zip(labels.levels, n.tolist(), strict=True)) for n in (labels.mask.sum(axis=0), sizes))
     jobs = _jobs(data, labels, order, sizes)
-    return Plan(
-        jobs, counts, tuple(sizes.tolist()), cost_of(sizes), model.error, error_of(sizes), labels.unit
-    )
+    return Plan(jobs, now, after, cost_of(sizes), model.error, error_of(sizes), labels.unit)
 
 
 def nesting_jobs(data: Dataset, labels: Labels) -> dict[str, tuple[str, ...]]:

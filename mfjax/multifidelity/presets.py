@@ -1,7 +1,7 @@
 """The recipe of Vinod and Zaspel's benchmark, under the name "paper"."""
 
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.choices import choose
 
 DESCRIPTOR, METHOD, RIDGE = "coulomb", "mfml", 1e-10
 TARGET_SIZES = tuple(2**power for power in range(1, 12))

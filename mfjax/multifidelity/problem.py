@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.kernels import KERNELS, Kernel, Radial
 from mfjax.multifidelity.ordering import sizes_of
 
@@ -59,8 +59,8 @@ class Family:
         }
         return tuple(name for name, is_left in left.items() if is_left)
 
-    def kernel(self, name: str, length_scale: float) -> Kernel:
-        return self.lift(KERNELS[name](np.float64(length_scale)))
+    def kernel(self, setting: Setting) -> Kernel:
+        return self.lift(KERNELS[setting.kernel](np.float64(setting.length_scale)))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def regress(
     """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows."""
     count, n_columns, extra = family.exact_rows(len(targets)), len(sizes), -len(sizes) % _COLUMN_GRAIN
     x, y = pad_rows(features[:count], "edge"), pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)]))
-    kernel, counts = family.kernel(*setting[:2]), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
+    kernel, counts = family.kernel(setting), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
     beyond = np.unique(sizes[sizes > count]).tolist()
     while True:
         solved = solve_columns(

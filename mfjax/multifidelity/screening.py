@@ -127,7 +127,7 @@ def _check_units(
     design: Float[np.ndarray, "frames terms"], pair: Float[np.ndarray, "frames 2"], cheap: str, dear: str
 ) -> None:
     """Refuse two levels whose spreads differ widely, or whose labels differ by the ratio of two units."""
-    both, spreads = ~np.isnan(pair).any(axis=1), []
+    both, spreads = np.isnan(pair).sum(axis=1) == 0, []
     for column in (np.where(both[:, None], pair, np.nan) if both.sum() >= 3 else pair).T:
         offset, count = Offset.fit(design, column), np.count_nonzero(~np.isnan(column))
         measurable = count * (1 - offset.leverage) > 2.5

@@ -10,8 +10,8 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.cholesky import TiledCholesky, least_ridge
 from mfjax.multifidelity.coefficients import fit_coefficients, innovations
 from mfjax.multifidelity.kernels import Kernel

@@ -72,9 +72,7 @@ def read_model(path: str | Path) -> Contents:
             weights, sizes, amplitudes = (
                 file[f"expansions/{index}/{k}"][()] for k in ("weights", "sizes", "amplitudes")
             )
-            return Expansion(
-                setting, rows.family.kernel(*setting[:2]), weights, tuple(sizes.tolist()), amplitudes
-            )
+            return Expansion(setting, rows.family.kernel(setting), weights, tuple(sizes.tolist()), amplitudes)
 
         surrogate = Surrogate(
             tuple(

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.reading import split_levels
+from mfjax.data.names import split_names
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import screening
 from mfjax.multifidelity.composition import design_of, geometry_keys
@@ -30,16 +30,10 @@ class Table:
         return Table(self.frames[rows], self.labels.take(rows), self.rows[rows], self.folds[rows])
 
 
-def bare(data: Dataset) -> Dataset:
-    return replace(data, labels={}, hamiltonians={})
-
-
 def chosen_labels(data: Dataset, name: str, levels: Sequence[str] | str | None) -> Labels:
     """The property `name` at `levels`, or at all of its own."""
     labels = data.labels[name]
-    return (
-        labels if levels is None else labels.at(split_levels(levels) if isinstance(levels, str) else levels)
-    )
+    return labels if levels is None else labels.at(split_names(levels))
 
 
 def labels_at(
@@ -67,7 +61,7 @@ def labels_at(
         raise MfjaxError(
             f"Frame {data.ids[complete.argmin()]} lacks {wanted}. Compute it, or remove the frame."
         )
-    return labels.to(unit) if unit else labels
+    return labels.to(unit)
 
 
 def select(
@@ -125,7 +119,7 @@ def validation_labels(data: Dataset, name: str, training: Table, method: Method)
         labels = replace(labels_at(data, name, levels, unit, definition, training.frames), levels=levels)
         screening.check_values(data, labels)
         seen = set(geometry_keys(training.frames))
-        for frame, key in zip(data.ids, geometry_keys(bare(data)), strict=True):
+        for frame, key in zip(data.ids, geometry_keys(data.bare()), strict=True):
             if key in seen:
                 raise MfjaxError(f"Frame {frame} is also a training frame. Remove it from one of the two.")
     return labels

@@ -65,8 +65,10 @@ class _Search:
         features, terms = features[:BLOCK], terms[:BLOCK]
         self.family, self.name, padded = family, name, pad_rows(features, "edge")
         self.terms, self.member = pad_rows(np.nan_to_num(terms)), pad_rows(~np.isnan(terms))
-        self.gram = lru_cache(4)(lambda length_scale: _gram(family.kernel(name, length_scale), padded))
-        points = family.kernel(name, 1.0).points(features)
+        self.gram = lru_cache(4)(
+            lambda length_scale: _gram(family.kernel(Setting(name, length_scale, 0.0)), padded)
+        )
+        points = family.kernel(Setting(name, 1.0, 0.0)).points(features)
         distances = pdist(points[:: max(len(points) // 128, 1)], KERNELS[name].metric)
         median = float(np.median(distances)) if distances.any() else 0
         self.units = np.array([median or 1.0, 1.0])

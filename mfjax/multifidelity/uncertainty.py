@@ -15,6 +15,7 @@ from mfjax.multifidelity.regression import BLOCK
 from mfjax.multifidelity.tiles import pad_rows, padded_length
 
 COVERAGE = 0.9
+HALF_WIDTH = float(ndtri((1 + COVERAGE) / 2))  # of that interval, in deviations
 # Each row that is left out costs a substitution through the whole factor.
 _MOST_LEFT_OUT = 2048
 _forward = jax.jit(TiledCholesky.forward)
@@ -91,7 +92,7 @@ def calibration(errors: Float[np.ndarray, " rows"], deviations: Float[np.ndarray
     ratios = np.abs(errors) / deviations.clip(min=1e-300)
     # A new error is as likely to take any rank among these, which sets the quantile of a finite sample.
     quantile = np.quantile(ratios, COVERAGE, method="weibull")
-    return float(quantile / ndtri((1 + COVERAGE) / 2))
+    return float(quantile / HALF_WIDTH)
 
 
 @jax.jit

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mfjax.multifidelity import Study
+from mfjax.multifidelity import METHODS, Study
 from mfjax.multifidelity.studies.points import STUDIED
 from mfjax.report.axes import COLOURS, MARKERS, Sheet, logarithmic, plain
 from mfjax.report.page import Picture
@@ -32,7 +32,7 @@ def learning_figures(study: Study) -> Iterator[tuple[str, Picture]]:
     summary = study.summary()
     band = "The band is one standard deviation over the draws."
     yield "figure-2-sets", Picture(_composition(study), "What the pool, validation and test sets hold.")
-    everything = _by_method(summary, STUDIED[:-2])
+    everything = _by_method(summary, METHODS)
     for name, lines, x, caption in [
         ("learning-curves", everything, "n_target", f"Every method from its cheapest baseline. {band}"),
         ("figure-3-delta", _by_baseline(study, summary, "delta"), "n_target", "Δ-ML from each baseline."),
@@ -74,7 +74,7 @@ def cost_figures(study: Study, predictions: float) -> Iterator[tuple[str, Pictur
     count = f"for {predictions:,.0f} predictions"
     deltas = ["delta", "mf-delta", "o-mf-delta"]
     for name, lines, caption in [
-        ("figure-6-cost", _by_method(few, STUDIED[:-2]), f"Every method's cost, {count}."),
+        ("figure-6-cost", _by_method(few, METHODS), f"Every method's cost, {count}."),
         ("figure-7-cost-mfml", _by_method(few, ["krr"], needs=["mfml", "o-mfml"]), "KRR, MFML and o-MFML."),
         ("figure-8-cost-delta", _by_method(few, [], needs=deltas), f"The Δ methods, {count}."),
         (
@@ -99,7 +99,7 @@ def cost_figures(study: Study, predictions: float) -> Iterator[tuple[str, Pictur
 
 def method_figure(study: Study, predictions: float | None) -> Figure:
     """Every method's error against its cost for so many predictions, or else against its target labels."""
-    lines = _by_method(study.summary(predictions or 0), STUDIED[:-2])
+    lines = _by_method(study.summary(predictions or 0), METHODS)
     return _panels(study, lines, "n_target" if predictions is None else "minutes")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mfjax.data.files import replacing
-from mfjax.data.table import write_table
+from mfjax.data.results import write_table
 from mfjax.multifidelity import Study
 from mfjax.multifidelity.studies.study import duration
 from mfjax.report.curve_figures import cost_figures, leading_curve, learning_figures
@@ -58,7 +58,7 @@ def _with_spread(mean: float, spread: float) -> str:
 
 
 def write_study(
-    study: Study, folder: str | Path, predictions: float = DEFAULT_PREDICTIONS, error: float | None = None
+    study: Study, folder: str | Path, predictions: float = DEFAULT_PREDICTIONS, *, error: float | None = None
 ) -> None:
     """Write the table of results, a PDF of each figure, and a page that recommends a method."""
     folder = Path(folder)
@@ -74,7 +74,7 @@ def write_study(
     }
     if study.has_costs:
         sections["Cost"] = [*costs.values(), *_cost_tables(study, predictions, error)]
-    sections["Recommendation"] = list(study.recommendation(predictions, error))
+    sections["Recommendation"] = list(study.recommendation(predictions, error=error))
     write_page(folder / REPORT, f"Multifidelity methods for {study.levels[-1]}", sections)
 
 
@@ -94,7 +94,7 @@ def describe(study: Study) -> str:
 
 
 def _cost_tables(study: Study, predictions: float, error: float | None) -> list[Table]:
-    reach: Any = study.cost_to_reach(error, predictions)
+    reach: Any = study.cost_to_reach(error, predictions=predictions)
     tables = [
         Table(
             f"{name}: each method's cheapest way to {predictions:,.0f} predictions with an MAE of "

@@ -1,6 +1,5 @@
 """The figures of a kernel model and of a plan."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,19 @@ from matplotlib.figure import Figure
 from mfjax.data import Dataset
 from mfjax.multifidelity import Model
 from mfjax.multifidelity.training import labels_at
+from mfjax.multifidelity.uncertainty import HALF_WIDTH
 from mfjax.report.axes import COLOURS, Sheet, plain
 
-_NORMAL_90 = 1.645
 
-
-def label_figure(levels: Sequence[str], counts: dict[str, Sequence[int]]) -> Figure:
+def label_figure(counts: dict[str, dict[str, int]]) -> Figure:
+    """A bar for each level, in each of the named `counts`."""
+    levels = list(next(iter(counts.values())))
     figure, height = Sheet(6.5, 1.2 + 0.25 * len(levels) * len(counts)), 0.8 / len(counts)
     axes = figure.subplots()
     for index, (name, values) in enumerate(counts.items()):
         places = np.arange(len(levels)) + (index + 0.5) * height - 0.4
-        axes.bar_label(axes.barh(places, values, height, color=COLOURS[2 + index], label=name), padding=3)
+        bars = axes.barh(places, list(values.values()), height, color=COLOURS[2 + index], label=name)
+        axes.bar_label(bars, padding=3)
     axes.set_yticks(range(len(levels)), list(map(plain, levels)))
     axes.set(xlabel="Labels", xmargin=0.1)
     axes.invert_yaxis()
@@ -35,7 +36,7 @@ def error_figure(model: Model, test: Dataset, **options: Any) -> Figure:
     )
     predictions, std = model.predict(test, return_std=True, **options)
     order = np.argsort(std)
-    errors, width = (predictions - labels.values[:, 0])[order], _NORMAL_90 * std[order]
+    errors, width = (predictions - labels.values[:, 0])[order], HALF_WIDTH * std[order]
     axes, unit = (figure := Sheet(6.5, 3.5)).subplots(), f" ({model.unit})" * bool(model.unit)
     axes.fill_between(range(len(test)), -width, width, color=COLOURS[3], alpha=0.3, label="90% interval")
     axes.plot(errors, ".", color=COLOURS[0], markersize=4)

@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 from mfjax.devices import free_device_memory
-from mfjax.errors import free_memory
+from mfjax.memory import free_memory
 from mfjax.multifidelity.cholesky import MOST_ROWS, TiledCholesky
 from mfjax.precision import is_float32
 
@@ -18,8 +18,8 @@ _PACKAGES = ("mfjax", "jax", "jaxlib", "flax", "equinox", "pyscf", "ase", "numpy
 _FEATURES = 256
 
 
-def diagnose() -> dict[str, dict[str, str]]:
-    """Named findings, by subject."""
+def doctor() -> dict[str, dict[str, str]]:
+    """The versions, devices, precision and memory that this installation has to work with."""
     kinds = Counter(f"{device.platform} ({device.device_kind})" for device in jax.devices())
     fitting = [
         rows

@@ -11,10 +11,10 @@ from mfjax.multifidelity import METHODS
 from mfjax.multifidelity.composition import design_of
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.planning import nesting_jobs
-from mfjax.multifidelity.training import bare, select
+from mfjax.multifidelity.training import select
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inspection:
     """One property. `residuals` are its labels less what the frames' composition explains.
 
@@ -28,6 +28,13 @@ class Inspection:
     correlations: Float[np.ndarray, " levels"]
     jobs: dict[str, tuple[str, ...]]
     fault: str | None
+
+    def __repr__(self) -> str:
+        rows = zip(self.jobs.items(), self.labels.mask.sum(axis=0), self.correlations, strict=True)
+        lines = (
+            f"  {level}: {n} labels, {len(ids)} missing, correlation {r:.4f}" for (level, ids), n, r in rows
+        )
+        return "\n".join([f"{self.name}: {self.fault or 'no fault found'}", *lines])
 
 
 def inspect(data: Dataset) -> list[Inspection]:
@@ -46,7 +53,7 @@ def inspect(data: Dataset) -> list[Inspection]:
                 ]
                 correlations[level] = np.corrcoef(pair)[0, 1] if np.std(pair, axis=1).all() else np.nan
         try:
-            select(bare(data), labels, METHODS["mfml"], None, 0)
+            select(data.bare(), labels, METHODS["mfml"], None, 0)
             fault = None
         except MfjaxError as error:
             fault = str(error)

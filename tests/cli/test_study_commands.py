@@ -108,7 +108,7 @@ def test_pilot_plan_label_inspect_fit(run):
     printed = run("inspect data.h5 --levels mp2/6-31g --figure levels.png")
     assert "The levels are nested" in printed and Path("levels.png").stat().st_size > 1000
     with pytest.raises(SystemExit):
-        run("inspect data.h5 --jobs jobs.csv")
+        run("inspect data.h5 --plan jobs.csv")
     assert list(pd.read_csv("jobs.csv")["level"]) == ["hf/sto-3g"]
     run("label data.h5 --plan jobs.csv --workers 1 --timeout 0 -o data.h5")
 

@@ -142,6 +142,10 @@ def test_npz_with_stated_units_and_an_array_of_objects(frames):
     np.testing.assert_allclose(data.positions, 0.529177 * positions, rtol=1e-6)
     np.testing.assert_allclose(data.labels["energy"].values[:, 0], [4.184, 8.368])
     np.testing.assert_allclose(data.labels["energy"].forces[:, 0], 4.184 / 0.529177 * positions, rtol=1e-6)
+    mfjax.write(mfjax.read("a.npz", levels="E"), "a.h5")
+    for name in ("a.npz", "a.h5"):
+        with pytest.raises(MfjaxError, match="orces"):
+            mfjax.read(name, forces=True)
 
 
 class Trap:

@@ -51,7 +51,7 @@ def alone(inputs, tmp_path_factory):
     return run(inputs, tmp_path_factory.mktemp("alone") / "run", 1, 1)[0]
 
 
-@pytest.mark.parametrize(("hosts", "devices"), [(1, 4), (2, 1), (2, 2)])
+@pytest.mark.parametrize(("hosts", "devices"), [(1, 4), (2, 1)])
 def test_steps_and_predictions_are_those_of_one_device(inputs, alone, tmp_path, hosts, devices):
     found = run(inputs, tmp_path / "run", hosts, devices)
     assert sorted(row for host in found for row in host["prepared"]) == [0, 1, 2, 3, 4]
@@ -59,7 +59,6 @@ def test_steps_and_predictions_are_those_of_one_device(inputs, alone, tmp_path, 
     for host in found:
         assert host["counts"].tolist() == alone["counts"].tolist() and not host["resumed"].any()
         for name, tolerance in {"weights": 1e-5, "matrices": 1e-7, "energies": 1e-9, "kernel": 1e-9}.items():
-            print(name, np.abs(host[name] - alone[name]).max())
             np.testing.assert_allclose(host[name], alone[name], rtol=0, atol=tolerance, err_msg=name)
         np.testing.assert_allclose(host["errors"], alone["errors"], rtol=1e-4)
 

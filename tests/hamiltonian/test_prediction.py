@@ -6,8 +6,8 @@ import pytest
 import mfjax
 from mfjax import Dataset, Labels, MfjaxError, hamiltonian
 from mfjax.cli import app
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.observation import dipole_of, spectrum_of
+from mfjax.dft.meanfield import dipoles, mean_field, molecule
+from mfjax.hamiltonian.observation import spectrum_of
 
 NAME = "predicted:hf/sto-3g"
 
@@ -35,15 +35,27 @@ def test_observables_are_pyscfs_and_the_energy_is_second_order(net, water):
 
 
 def test_an_ions_dipole_moves_with_it_and_a_full_basis_has_no_lumo():
-    dipoles = []
+    totals = []
     for shift in (0.0, 9.0):
         ion = Dataset.from_frames([8, 1], [shift + np.array([[0, 0, 0], [0, 0, 1.0]])], charges=-1)
         mol = molecule(ion, 0, "sto-3g")
-        dipoles.append(dipole_of(mol, spectrum_of(mol, mol.intor("int1e_nuc")).density))
-    assert abs(dipoles[0][2]) > 0.1
-    np.testing.assert_allclose(*dipoles, atol=1e-7)
+        totals.append(dipoles(mol, spectrum_of(mol, mol.intor("int1e_nuc")).density).sum(axis=0))
+    assert abs(totals[0][2]) > 0.1
+    np.testing.assert_allclose(*totals, atol=1e-7)
     helium = molecule(Dataset.from_frames([2], [np.zeros((1, 3))]), 0, "sto-3g")
     assert np.isnan(spectrum_of(helium, -np.ones((1, 1))).gap)
+
+
+def test_a_molecule_in_bohr_is_refused_as_a_dataset_is(net, water):
+    with pytest.raises(MfjaxError, match="bohr"):
+        net.initial_guess(molecule(replace(water, positions=water.positions / 0.529), 0, "sto-3g"))
+
+
+def test_the_figure_holds_the_prediction(net, water):
+    mol = molecule(water, 20, "sto-3g")
+    drawn = net.plot(mol).axes[0].images[0].get_array()
+    np.testing.assert_allclose(drawn, np.maximum(1e6 * np.abs(net.predict(mol)), 1))
+    assert "H, O" in repr(net) and "150 steps, 20 labels" in repr(net)
 
 
 def test_stored_properties_are_the_observables(net, water):

@@ -22,8 +22,8 @@ def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "_WRITING_SHARE", 1e-9)
     output = tmp_path / "run/data.h5"
 
-    def copy_files(done, total):
-        shutil.copytree(output.parent, tmp_path / str(done))
+    def copy_files(fraction, status):
+        shutil.copytree(output.parent, tmp_path / str(round(5 * fraction)))
         for write in (
             lambda: mfjax.label(FRAMES, "hf/sto-3g", output=output),
             lambda: mfjax.write(FRAMES, output),
@@ -43,11 +43,16 @@ def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
         with (tmp_path / f"{done}/data.h5.journal").open("a") as stream:
             stream.write('{"row": 1, "lev')
         (tmp_path / f"{done}/.data.h5.4194305-0123abcd.part").touch()
-        totals, resumed = set(), tmp_path / f"{done}/data.h5"
+        statuses, resumed = [], tmp_path / f"{done}/data.h5"
         mfjax.label(
-            FRAMES, "hf/sto-3g", output=resumed, progress=lambda _, n, seen=totals: seen.add(n), **OPTIONS
+            FRAMES,
+            "hf/sto-3g",
+            output=resumed,
+            progress=lambda _, s, seen=statuses: seen.append(s),
+            **OPTIONS,
         )
-        assert totals == {5 - done} and [path.name for path in resumed.parent.iterdir()] == ["data.h5"]
+        assert statuses[0] == f"0 of {5 - done} jobs"
+        assert [path.name for path in resumed.parent.iterdir()] == ["data.h5"]
         stored = mfjax.read(resumed)
         for name, labels in whole.labels.items():
             np.testing.assert_allclose(stored.labels[name].values, labels.values, atol=1e-9)

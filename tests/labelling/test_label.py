@@ -83,17 +83,17 @@ def test_an_unconverged_job_leaves_a_gap(tmp_path):
 
 
 def test_an_interrupted_campaign_keeps_its_jobs_and_carries_on(tmp_path):
-    frames, totals = hydrogens([0.6, 0.7, 0.8, 0.9]), []
+    frames, statuses = hydrogens([0.6, 0.7, 0.8, 0.9]), []
     options = {"hamiltonian": True, "workers": 1, "output": tmp_path / "data.h5"}
 
-    def interrupt(done, total):
-        if done == 3:
+    def interrupt(fraction, status):
+        if fraction == 3 / 4:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         mfjax.label(frames, "hf/sto-3g", progress=interrupt, **options)
-    mfjax.label(frames, "HF/STO3G", progress=lambda done, total: totals.append(total), **options)
-    assert set(totals) == {1}
+    mfjax.label(frames, "HF/STO3G", progress=lambda _, status: statuses.append(status), **options)
+    assert statuses == ["0 of 1 jobs", "1 of 1 jobs"]
     stored = mfjax.read(tmp_path / "data.h5")
     assert stored.labels["energy"].mask.all()
     assert stored.hamiltonians["hf/sto-3g"].mask.all()

@@ -146,8 +146,8 @@ def test_costs_break_even_and_recommendation_on_known_curves(study):
         (3000, "use mf-delta from low with 25 "),
         (4000, "use mfml from low with 100 "),
     ]:
-        assert choice in known.recommendation(predictions, 0.8)[0]
-    assert "no curve reaches" in known.recommendation(10, 0.01)[0]
+        assert choice in known.recommendation(predictions, error=0.8)[0]
+    assert "no curve reaches" in known.recommendation(10, error=0.01)[0]
     assert known.break_even(0.01).empty
     rows[-2]["mae"] = 0.01  # a lucky point, which the next one belies
     assert replace(study, table=pd.DataFrame(rows)).break_even()["mae"].item() == 0.5

@@ -50,6 +50,12 @@ def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_frames(
     assert (model.counts["low"], len(model.domain.frames), few.approximation_error) == (700, 512, 0)
     assert mae(model, queries) < 1.1 * mae(few, queries)
     alone = mf.fit(data, levels="low", kernel="gaussian", inducing=30)
-    error = np.abs(alone.predict(queries) - queries.labels["energy"].values[:, 0]).mean()
-    assert 0.5 < alone.approximation_error / error < 2 and 0.5 < alone.error / error < 2
+    error = np.abs(alone.predict(data, extrapolate=True) - data.labels["energy"].values[:, 0]).mean()
+    print(
+        alone.approximation_error / error,
+        alone.error / error,
+        error,
+        np.abs(alone.predict(queries) - queries.labels["energy"].values[:, 0]),
+    )
+    assert 0.7 < alone.approximation_error / error < 1.4 and 0.5 < alone.error / error < 2
     assert "30 points, which miss" in repr(alone)

@@ -27,17 +27,16 @@ def test_a_plan_spends_its_budget_on_nested_jobs_and_lowers_the_error(pool, pilo
     plan = mf.plan(pilot, budget=1000)
     labelled = after(pool, pilot, plan)
     mask = labelled.labels["energy"].mask
-    assert tuple(mask.sum(axis=0)) == plan.sizes and (mask[:, :-1] >= mask[:, 1:]).all()
+    counts, sizes = list(plan.counts.values()), list(plan.sizes.values())
+    assert mask.sum(axis=0).tolist() == sizes and (mask[:, :-1] >= mask[:, 1:]).all()
     before, model = mf.fit(pilot), mf.fit(labelled)
     assert 880 < model.cost - before.cost == plan.cost <= 1000
     assert mae(model, queries) < 0.5 * mae(before, queries)
 
-    squares = (
-        before.surrogate.part_errors**2 * plan.counts * [1 - o.leverage for o in before.surrogate.offsets]
-    )
+    squares = before.surrogate.part_errors**2 * counts * [1 - o.leverage for o in before.surrogate.offsets]
     others = np.array(list(product(range(18, 127), range(12, 127), range(12, 23))))
-    allowed = (np.diff(others) <= 0).all(axis=1) & ((others - plan.counts) @ [1, 10, 100] <= plan.cost)
-    assert (squares / plan.sizes).sum() < 1.05 * (squares / others[allowed]).sum(axis=1).min()
+    allowed = (np.diff(others) <= 0).all(axis=1) & ((others - counts) @ [1, 10, 100] <= plan.cost)
+    assert (squares / sizes).sum() < 1.05 * (squares / others[allowed]).sum(axis=1).min()
 
     cheapest = mf.plan(pilot, error=plan.expected_error)
     assert cheapest.expected_error <= plan.expected_error and 0.9 * plan.cost < cheapest.cost <= plan.cost

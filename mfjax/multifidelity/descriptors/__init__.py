@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from mfjax.data import Dataset
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.descriptors.base import Descriptor
 from mfjax.multifidelity.descriptors.coulomb import BagOfBonds, Coulomb, SortedCoulomb, coulomb_matrix
 from mfjax.multifidelity.descriptors.distances import InverseDistances
@@ -21,6 +21,7 @@ DESCRIPTORS: dict[str, type[Descriptor]] = {
     "coulomb": Coulomb,
     "sorted-coulomb": SortedCoulomb,
 }
+"""The descriptors that `fit` and `curves` take by name."""
 
 
 def descriptor_for(name: str | None, *frames: Dataset) -> Descriptor:

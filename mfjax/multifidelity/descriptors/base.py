@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.data import Dataset
 from mfjax.devices import on_cpu
-from mfjax.errors import MfjaxError, require_memory
+from mfjax.errors import MfjaxError
+from mfjax.memory import require_memory
 from mfjax.multifidelity.composition import element_counts, elements_of
 from mfjax.multifidelity.kernels import Kernel, Radial
 

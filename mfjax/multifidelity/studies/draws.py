@@ -67,7 +67,7 @@ def draw_errors(
         tables = [np.hstack([*(c.table[:, :n_levels] for c in draw), draw[0].design]) for draw in columns]
         arrays = pool.features[some], np.stack(tables), np.array(counts), points_on_device
         while True:
-            kernel, ridge = family.kernel(*setting[:2]), np.float64(setting.ridge)
+            kernel, ridge = family.kernel(setting), np.float64(setting.ridge)
             *results, ok = jax.device_get(
                 _solve_draws(kernel, ridge, *arrays, leave_out * min(n_rows, BLOCK))
             )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.choices import choose
 from mfjax.multifidelity.methods import METHODS, Method
 
 # The supplement's two-level models. Each is MFML with sizes of its own at the baseline.

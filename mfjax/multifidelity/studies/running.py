@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mfjax.data import Dataset
+from mfjax.data.names import split_names
 from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity import presets
@@ -35,7 +36,7 @@ def curves(
     *,
     properties: Sequence[str] | str | None = None,
     levels: Sequence[str] | str | None = None,
-    methods: Sequence[str] | None = None,
+    methods: Sequence[str] | str | None = None,
     sizes: Sizes | None = None,
     growth: Sequence[float] | float = 2,
     draws: int | None = None,
@@ -67,12 +68,14 @@ def curves(
     draws = (presets.DRAWS if paper else DEFAULT_DRAWS) if draws is None else draws
     if draws < 1:
         raise MfjaxError(f"There are {draws} draws. Give 1 or more.")
-    asked = [properties] if isinstance(properties, str) else properties or list(data.labels) or [None]
+    asked = split_names(properties) or list(data.labels) or [None]
     names = list(dict.fromkeys(map(data.property_name, asked)))
     units = {name: "kcal/mol" if paper and is_energy(data.labels[name].unit) else None for name in names}
     progress(0.0, "preparing")
     sets = split(data, test, validation, units, levels, costs, paper)
-    points = _points(sets, presets.TARGET_SIZES if paper and sizes is None else sizes, growth, methods)
+    points = _points(
+        sets, presets.TARGET_SIZES if paper and sizes is None else sizes, growth, split_names(methods) or None
+    )
     if not any(point.method.optimised for point in points):
         sets = replace(sets, validation=None)
 
@@ -119,7 +122,7 @@ def curves(
     if timings:
         setting, (family, _) = next(iter(groups.items()))
         times = {
-            size: training_seconds(family.kernel(*setting[:2]), setting.ridge, features[orders[0, :size]])
+            size: training_seconds(family.kernel(setting), setting.ridge, features[orders[0, :size]])
             for size in table["n_rows"].unique()
         }
         table["training_seconds"] = [times[size] for size in table["n_rows"]]

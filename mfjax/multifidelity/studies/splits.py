@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.levels import find_name
+from mfjax.data.names import find_name
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import screening
 from mfjax.multifidelity.composition import design_of, elements_of, geometry_keys
 from mfjax.multifidelity.costs import with_costs
 from mfjax.multifidelity.ordering import STRETCHES, folds_of
 from mfjax.multifidelity.shifts import check_shifts
-from mfjax.multifidelity.training import bare, chosen_labels, labels_at
+from mfjax.multifidelity.training import chosen_labels, labels_at
 
 # The paper has 54,000 pool frames and 1,000 for validation among 135,000, shuffled with this seed.
 _PAPERS_SHARES, _PAPERS_SEED = np.array([54, 55]) / 135, 42
@@ -52,14 +52,14 @@ def split(
     """The screened labels of the properties in `units`. Without `test`, some of `data` is held out."""
     names = chosen_labels(data, next(iter(units)), levels).levels
     screening.check_frames(data)
-    pool = bare(data)
+    pool = data.bare()
     for name, unit in units.items():
         with about(f"{name}, one of the properties that are studied together" if len(units) > 1 else None):
             labels = replace(data.labels[name].at(names), forces=None)
             screening.check_order(data, labels)
             check_shifts(data, labels)
             screening.check_values(data, labels)
-        pool = pool.with_labels(name, with_costs(labels.to(unit) if unit else labels, costs))
+        pool = pool.with_labels(name, with_costs(labels.to(unit), costs))
     test = test and _like(pool, test, "The test set", costs)
     validation = validation and _like(pool, validation, "The validation set", costs)
     if test is None and paper:
@@ -78,8 +78,8 @@ def split(
     if unused:
         notes.append(
             f"{unused} of the pool's {offered} labels at {names[-1]} are unused, since their frames lack a "
-            "cheaper level or another property. `mfjax inspect` lists the gaps; --property picks one "
-            "property."
+            "cheaper level or another property. `mfjax inspect` lists the gaps. A study of one "
+            "property may use more."
         )
     pool, depths = pool[depths > 0], depths[depths > 0]
     for part in filter(None, (test, validation)):
@@ -105,7 +105,7 @@ def _labelled(data: Dataset) -> Dataset:
 
 def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | None) -> Dataset:
     """`data` with the pool's levels and units. Its frames need the target, and lack what else they lack."""
-    result = bare(data)
+    result = data.bare()
     with about(title):
         screening.check_frames(data)
         for name, like in pool.labels.items():
@@ -132,9 +132,9 @@ def _has(labels: Labels, level: str) -> bool:
 
 def _distinct(pool: Dataset, depths: np.ndarray, test: Dataset, validation: Dataset | None) -> np.ndarray:
     """Which frames of the pool to keep: the deepest of each geometry, and none that is also held out."""
-    seen, keys = set(geometry_keys(bare(test))), geometry_keys(bare(pool))
+    seen, keys = set(geometry_keys(test.bare())), geometry_keys(pool.bare())
     if validation is not None:
-        further = geometry_keys(bare(validation))
+        further = geometry_keys(validation.bare())
         if twins := [frame for frame, key in zip(validation.ids, further, strict=True) if key in seen]:
             raise MfjaxError(
                 f"Validation frame {twins[0]} is also a test frame. Remove it from one of the two."

@@ -32,6 +32,7 @@ class Study:
 
     @property
     def has_costs(self) -> bool:
+        """Whether every label's job time is known."""
         return bool(self.table["cost"].notna().all())
 
     def summary(self, predictions: float = 0) -> pd.DataFrame:
@@ -41,7 +42,7 @@ class Study:
         means = groups.mean().assign(spread=groups["mae"].std().fillna(0)).reset_index()
         return means.assign(total_cost=means["cost"] + predictions * means["query_cost"])
 
-    def cost_to_reach(self, error: float | None = None, predictions: float = 0) -> pd.DataFrame:
+    def cost_to_reach(self, error: float | None = None, *, predictions: float = 0) -> pd.DataFrame:
         """What each curve needs for the MAE `error`, cheapest first, beside computing every prediction.
 
         Sizes and costs are interpolated on log axes, and never extrapolated. The default error is, for each
@@ -82,7 +83,7 @@ class Study:
         names = ["property", "unit", "mae", "mfml_cost", "mf_delta_cost", "predictions"]
         return pd.DataFrame(rows, columns=pd.Index(names))
 
-    def recommendation(self, predictions: float, error: float | None = None) -> list[str]:
+    def recommendation(self, predictions: float, *, error: float | None = None) -> list[str]:
         """A sentence for each property: the cheapest way to make so many predictions with the MAE `error`."""
         if not self.has_costs:
             summary: Any = self.summary()
@@ -92,7 +93,7 @@ class Study:
                 "Give the jobs' costs to learn which method is cheapest."
                 for _, row in best.iterrows()
             ]
-        costs, sentences = self.cost_to_reach(error, predictions), []
+        costs, sentences = self.cost_to_reach(error, predictions=predictions), []
         for name in self.settings:
             own: Any = costs[costs["property"] == name]
             if not (own["method"] != DIRECT).any():

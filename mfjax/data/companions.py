@@ -1,0 +1,61 @@
+"""The files that go with a training set: its other properties, held-out frames and users' features."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from mfjax.data.dataset import Dataset
+from mfjax.data.names import split_names
+from mfjax.data.qemfi import qemfi_files
+from mfjax.data.reading import read, select
+from mfjax.errors import MfjaxError, MissingLevelError, about
+
+
+def read_properties(
+    path: str | Path,
+    names: Sequence[str],
+    *,
+    levels: Sequence[str] | str | None,
+    labels: str | Path | None,
+    unit: str | None,
+) -> Dataset:
+    """As `read`, but a stored dataset gives all of `names`, or all its properties if there are none."""
+    if len(names) == 1 or labels is not None or not _is_stored(Path(path)):
+        if len(names) > 1:
+            raise MfjaxError(
+                f"{labels or path} gives one property, at the levels that you name. Ask for one."
+            )
+        return read(path, levels=levels, labels=labels, property=next(iter(names), None), unit=unit)
+    data = read(path)
+    chosen = data.without_labels()
+    with about(path):
+        for name in map(data.property_name, names or data.labels):
+            chosen = chosen.with_labels(name, select(data, split_names(levels), name, unit).labels[name])
+    return chosen
+
+
+def read_like(path: str | Path, like: Dataset, labels: str | Path | None = None) -> Dataset:
+    """Further frames for the labels of `like`: with its target level, and any others that they have."""
+    if not like.labels or (labels is None and _is_stored(Path(path))):
+        return read(path)
+    name = like.property_name()
+    known, found = like.labels[name], []
+    for level in known.levels[:-1]:
+        with suppress(MissingLevelError):
+            read(path, levels=[level], labels=labels)
+            found.append(level)
+    return read(path, levels=[*found, known.levels[-1]], labels=labels, property=name, unit=known.unit)
+
+
+def read_array(path: str | Path) -> np.ndarray:
+    try:
+        return np.asarray(np.load(path, allow_pickle=False))
+    except (ValueError, EOFError) as error:
+        raise MfjaxError(f"{path} is not an array of numbers. Write it with numpy.save.") from error
+
+
+def _is_stored(path: Path) -> bool:
+    return bool(qemfi_files(path)) or (path.is_file() and h5py.is_hdf5(path))
