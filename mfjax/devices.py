@@ -5,8 +5,9 @@ Every host makes the same calls and holds the same small results. Only the heavy
 
 import contextvars
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
@@ -107,7 +108,7 @@ def gather(work: Callable[[int], Iterable[Sequence[Any]]]) -> Results:
     """Run `work(place)` on each of this host's devices, and give what it yields on all, taken in turns.
 
     It yields sequences of arrays. If it does so for each of its `share` of some items, the results are in
-    their order. A refusal on one host is raised on all.
+    their order.
     """
     if jax.device_count() == 1:
         return list(work(0))
@@ -118,21 +119,31 @@ def gather(work: Callable[[int], Iterable[Sequence[Any]]]) -> Results:
             return place, list(work(place))
 
     found: dict[str, Any] = {}
-    try:
-        with ThreadPoolExecutor(jax.local_device_count(), "mfjax-device") as pool:
-            for place, results in pool.map(inheriting(run), jax.local_devices()):
-                found |= {
-                    f"{i} {place} {j}": x for i, result in enumerate(results) for j, x in enumerate(result)
-                }
-    except MfjaxError as error:
-        found = {"refusal": str(error)}
+    with together(), ThreadPoolExecutor(jax.local_device_count(), "mfjax-device") as pool:
+        for place, results in pool.map(inheriting(run), jax.local_devices()):
+            found |= {f"{i} {place} {j}": x for i, result in enumerate(results) for j, x in enumerate(result)}
     found = {name: x for arrays in from_hosts(found) for name, x in arrays.items()}
-    if "refusal" in found:
-        raise MfjaxError(str(found["refusal"]))
     ordered: dict[tuple[int, ...], list] = {}
     for key, array in sorted((tuple(map(int, name.split())), x) for name, x in found.items()):
         ordered.setdefault(key[:2], []).append(array)
     return list(ordered.values())
+
+
+@contextmanager
+def together() -> Generator[None, None, None]:
+    """If the block fails on one host, fail on all, since the others would wait for it.
+
+    Nothing in the block may wait for another host.
+    """
+    try:
+        yield
+    except Exception as error:
+        agreed(1)
+        from_hosts({"failure": str(error)})
+        raise
+    if agreed(0):
+        failure = next(found["failure"] for found in from_hosts({}) if found)
+        raise MfjaxError(f"On another host: {failure}")
 
 
 def from_hosts(arrays: dict[str, Any]) -> list[dict[str, Any]]:

@@ -94,7 +94,7 @@ def becke88_short_range(rho: Array, sigma: Array, omega: Array) -> Array:
     small, inverse = jnp.where(a < 1, a, 1), 0.25 / jnp.where(a < 1, 1, a) ** 2
     b = jnp.expm1(-0.25 / small**2)
     closed = 1 - 8 / 3 * small * (sqrt(pi) * erf(0.5 / small) + 2 * small * (b - 2 * small**2 * b - 0.5))
-    series = sum(-2 * (-inverse) ** k / (factorial(k + 2) * (2 * k + 1)) for k in range(1, 12))
+    series = sum(-2 * (-inverse) ** k / float(factorial(k + 2) * (2 * k + 1)) for k in range(1, 12))
     return slater(rho) * enhancement * jnp.where(a < 1, closed, series)
 
 

@@ -41,8 +41,13 @@ class Checkpoints:
 
     def latest(self) -> Snapshot | None:
         """What was last saved, if anything. Another run's checkpoint is refused."""
-        if not any(self._own.iterdir()):
+        found = any(self._own.iterdir())
+        if not agreed(found):
             return None
+        if agreed(not found):
+            raise MfjaxError(
+                f"Not every host sees the checkpoint in {self._folder}. Put it on a shared disk."
+            )
         with self._open() as (manager, args):
             if (step := manager.latest_step()) is None:
                 return None

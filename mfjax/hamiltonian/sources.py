@@ -46,7 +46,8 @@ class Source(ABC):
     n_examples: int  # the frames that offsets and scales are fitted to, time allowing
 
     def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
-        self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
+        with together():  # the hosts' memory may differ
+            self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
         self.used: set[int] = set()
         self._drawn = self.unconverged = 0
         # A generator of its own, so that drawing ahead for the background thread changes nothing else.

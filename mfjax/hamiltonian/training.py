@@ -16,7 +16,7 @@ from mfjax.data import Dataset, Level, Matrices
 from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
 from mfjax.data.names import choose
-from mfjax.devices import is_first_host
+from mfjax.devices import is_first_host, together
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.calibration import Calibration
@@ -133,10 +133,11 @@ def train(
             background.enter_context(closing(source))
         checkpoints = None
         if checkpoint is not None:
-            if is_first_host():
-                background.enter_context(sole_writer(checkpoint))
             run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
-            checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
+            with together():
+                if is_first_host():
+                    background.enter_context(sole_writer(checkpoint))
+                checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
         snapshot = checkpoints and checkpoints.latest()
         if budget.allows_step():
             background.enter_context(compiling(model, terms))

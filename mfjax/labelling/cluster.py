@@ -1,8 +1,10 @@
 """Jobs on the workers of a Dask scheduler, which may come and go."""
 
 import time
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import start_worker
 from mfjax.labelling.job import Job, Outcome, run_job
 
-_SECONDS_TO_CONNECT, _SECONDS_BETWEEN_LOOKS = 10, 0.2
+_SECONDS_TO_CONNECT, _SECONDS_TO_FETCH, _SECONDS_BETWEEN_LOOKS, _LOOKS_BEFORE_A_WARNING = 10, 10, 0.2, 150
 # A worker can vanish for reasons of its own, such as the end of its allocation.
 _MOST_ATTEMPTS = 3
 
@@ -46,6 +48,7 @@ def run_jobs(client: Any, jobs: Iterable[Job], timeout: float | None) -> Generat
     fresh, again = iter(jobs), deque[tuple[Job, int]]()
     running: dict[str, _Running] = {}
     stuck: set[str] = set()
+    idle_looks = 0
     while True:
         if not again and (job := next(fresh, None)):
             again.append((job, 1))
@@ -53,15 +56,17 @@ def run_jobs(client: Any, jobs: Iterable[Job], timeout: float | None) -> Generat
             return
         workers = client.nthreads()
         for worker, (future, job, attempt, start) in list(running.items()):
-            if future.status == "finished":
-                outcome = future.result()
+            if future.status == "finished" and (outcome := _fetch(future)):
+                pass
             elif future.status == "error":
                 outcome = Outcome(job.row, job.level, failure=repr(future.exception()))
             elif timeout and time.monotonic() - start > timeout:
                 outcome = Outcome(job.row, job.level, failure=f"it took over {timeout:g} s")
                 stuck.add(worker)
-                with suppress(ValueError):  # without a nanny, it cannot be restarted
-                    client.restart_workers([worker], raise_for_error=False)
+                with suppress(ValueError, TimeoutError):  # without a nanny, it cannot be restarted
+                    client.restart_workers([worker])
+                    stuck.remove(worker)
+                workers.pop(worker, None)
             elif worker in workers:
                 continue
             elif attempt < _MOST_ATTEMPTS:
@@ -79,9 +84,21 @@ def run_jobs(client: Any, jobs: Iterable[Job], timeout: float | None) -> Generat
                 running[worker] = _Running(future, job, attempt, time.monotonic())
         if not running and again:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
+            idle_looks += 1
+            if idle_looks == _LOOKS_BEFORE_A_WARNING:
+                warnings.warn("The scheduler has no free worker. The jobs wait for one.", stacklevel=2)
         elif running:
-            with suppress(TimeoutError):
+            idle_looks = 0
+            with client.as_current(), suppress(TimeoutError):
                 wait([entry.future for entry in running.values()], _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
+
+
+def _fetch(future: Any) -> Outcome | None:
+    """Nothing, if the worker has died since it finished. Dask would wait for it to come back."""
+    try:
+        return future.result(timeout=_SECONDS_TO_FETCH)
+    except (TimeoutError, CancelledError):
+        return None
 
 
 def _run(job: Job, threads: int) -> Outcome:

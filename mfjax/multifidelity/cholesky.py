@@ -14,8 +14,8 @@ from mfjax.multifidelity.tiles import join, split, tiling
 
 MOST_ROWS = 131_072
 _FEWER = (
-    "Use fewer at the cheapest level, or fit those on inducing points: "
-    "--inducing 4096 (in Python, inducing=4096)."
+    "Use fewer at the cheapest level, or fit those on inducing points, in float64: "
+    "--inducing 4096 (in Python, fit with inducing=4096)."
 )
 
 

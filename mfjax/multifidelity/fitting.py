@@ -86,9 +86,7 @@ def fit(
     TiledCholesky.require_room(min(n_rows, inducing or n_rows), 0)
     table = select(frames, labels, chosen, sizes, seed, own)
     held = None if validation is None else validation_labels(validation, name, table, chosen)
-    # A model keeps the frames that carry its weights, and those that its error bars read.
-    kept = None if inducing is None else max(inducing, BLOCK)
-    domain = Domain.of(table.frames[:kept], elements)
+    domain = Domain.of(table.frames, elements)
     if validation is not None:
         # A frame that the model would refuse as a query must not shape its coefficients.
         with about("The validation set"):
@@ -133,7 +131,10 @@ def fit(
     baseline = (
         Offset.fit(design_of(table.frames, elements), table.labels.values[:, 0]) if chosen.delta else None
     )
-    model = Model(record, domain, rows.leading(kept) if kept else rows, surrogate, baseline)
+    # A model keeps the rows that carry its weights, and those that its error bars read.
+    model = Model(
+        record, domain, rows.leading(max(inducing, BLOCK)) if inducing else rows, surrogate, baseline
+    )
     if validation is not None:
         with about("The validation set"):
             model.predict(validation)

@@ -1,16 +1,20 @@
 """A fitted model: it predicts from frames, describes itself, and lives in one file."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
 import equinox as eqx
+import jax
 import numpy as np
 from ase.data import chemical_symbols
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
+from mfjax.devices import gather
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.composition import design_of, elements_of
 from mfjax.multifidelity.descriptors import name_of
@@ -88,12 +92,20 @@ class Model(eqx.Module):
             for chunk in chunks:
                 self._check(frames[chunk], extrapolate)
             rows = self.rows.covering(self.domain.frames, frames)
-            makers = [self.surrogate.mean, self.surrogate.std][: len(results)]
-            functions = [make(rows.features) for make in makers]
+            mean = self.surrogate.mean(rows.features)
+            std = self.surrogate.std(rows.features) if return_std else None
+
+            def prepare(chunk: slice, place: int) -> Iterator[list[np.ndarray]]:
+                """One device's part of a chunk: its features, its design and any deviations."""
+                indices = np.array_split(np.arange(*chunk.indices(len(data))), jax.device_count())[place]
+                if len(part := frames[indices]):
+                    inputs = [rows.describe(part, None if own is None else own[indices]), self._design(part)]
+                    yield [*inputs, std(*inputs)] if std else inputs
+
             for chunk in chunks:
-                part = frames[chunk]
-                described = rows.describe(part, None if own is None else own[chunk])
-                results[:, chunk] += [function(described, self._design(part)) for function in functions]
+                parts = map(np.concatenate, zip(*gather(partial(prepare, chunk)), strict=True))
+                described, design, *deviations = parts
+                results[:, chunk] += [mean(described, design), *deviations]
         return (results[0], results[1]) if return_std else results[0]
 
     def covering(self, frames: Dataset) -> "Model":

@@ -33,14 +33,14 @@ class Rows(eqx.Module):
         owners: Int[np.ndarray, " rows"],
         displacements: Float[np.ndarray, "rows atoms 3"] | None,
     ) -> "Rows":
-        features = descriptor.describe(frames)
+        features = descriptor.describe(frames[: owners.max() + 1])
         if displacements is not None:
             slopes = descriptor.describe(frames[owners], displacements)
             features = np.column_stack([features[owners], slopes, ~displacements.any(axis=(1, 2))])
         return cls(descriptor, owners, displacements, features)
 
     def leading(self, count: int) -> "Rows":
-        """The first `count` rows, which belong to no later frames than the first `count`."""
+        """The first `count` rows."""
         moved = None if self.displacements is None else self.displacements[:count]
         return Rows(self.descriptor, self.owners[:count], moved, self.features[:count].copy())
 

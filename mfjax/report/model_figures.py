@@ -45,5 +45,6 @@ def error_figure(model: Model, test: Dataset, **options: Any) -> Figure:
         xlabel="Frames, by rising std",
         ylabel=plain(f"Error in {model.property_name}{unit}"),
     )
+    axes.locator_params("x", integer=True)
     axes.legend(frameon=False)
     return figure

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import mfjax
-from mfjax import hamiltonian
+from mfjax import devices, hamiltonian
 from mfjax import multifidelity as mf
 from mfjax.hamiltonian import checkpoints, frames, layers, training
 
@@ -28,6 +29,9 @@ def results(folder):
     prepared.clear()
     predicted = hamiltonian.predict(tuned, water[:5], residuals=True)
     model = mf.load(folder / "model.h5")
+    with pytest.raises(mfjax.MfjaxError, match="only on the first"), devices.together():
+        if devices.is_first_host():
+            raise mfjax.MfjaxError("only on the first")
     return {
         "prepared": sorted(row for _, row in prepared),
         "weights": np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tuned.model.weights)]),

@@ -24,6 +24,7 @@ def test_a_fit_chooses_its_ridge_and_keeps_the_digits_of_total_energies(tmp_path
             exact.predict(frames)
         with pytest.raises(MfjaxError, match=r"inducing points needs .* float64"):
             mf.fit(data, inducing=50)
+        assert mf.fit(data, preset="paper", sizes=(100, 30)).ridge > 1e-5
     assert 1e-5 < model.ridge < 1e-3 and exact.ridge < 1e-8 and "float32" in repr(model)
     assert np.abs(predictions - energies[100:, 1]).mean() < 2e-4  # float32 steps by 4e-3 there
     np.testing.assert_allclose(model.predict(frames[100:]), predictions, rtol=0, atol=2e-5)
@@ -31,7 +32,7 @@ def test_a_fit_chooses_its_ridge_and_keeps_the_digits_of_total_energies(tmp_path
         model.predict(frames)
 
 
-@pytest.mark.parametrize("method", ["pbe", "b3lyp"])
+@pytest.mark.parametrize("method", ["pbe", "cam-b3lyp"])
 def test_the_scf_stays_near_pyscf(method):
     mol = gto.M(atom="O 0 0 0.1; H 0 0.76 -0.5; H 0 -0.76 -0.5", basis="6-31g", verbose=0)
     solver = dft.mean_field(mol, Level.parse(f"{method}/6-31g", grid_level=0)).run(conv_tol=1e-11)

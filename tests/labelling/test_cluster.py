@@ -21,12 +21,15 @@ LEVELS = ["hf/sto-3g", "mp2/cc-pvdz:4"]
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=2, **options) as local, Client(local) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **options) as local,
+        Client(local, set_as_default=False) as client,
+    ):
         yield client
 
 
 def test_two_workers_give_the_local_labels_though_one_is_killed(client, tmp_path, monkeypatch):
-    submit, started = Client.submit, []
+    submit, started, late = Client.submit, [], []
 
     def watched(self, function, job, threads, **options):
         started.append(job)
@@ -38,11 +41,19 @@ def test_two_workers_give_the_local_labels_though_one_is_killed(client, tmp_path
             return future
         return submit(self, function, job, threads, **options)
 
+    def fetch_too_late(future, fetch=cluster._fetch):
+        if len(started) > 9 and not late:
+            late.extend(future.client.who_has([future])[future.key])
+            psutil.Process(*client.run(lambda: psutil.Process().pid, workers=late).values()).kill()
+        return fetch(future)
+
     monkeypatch.setattr(Client, "submit", watched)
+    monkeypatch.setattr(cluster, "_fetch", fetch_too_late)
+    monkeypatch.setattr(cluster, "_SECONDS_TO_FETCH", 1)
     address = client.scheduler.address
     mfjax.label(FRAMES, LEVELS, hamiltonian=True, scheduler=address, output=tmp_path / "data.h5")
     ours, local = mfjax.read(tmp_path / "data.h5"), mfjax.label(FRAMES, LEVELS, hamiltonian=True, workers=1)
-    assert [job.level.method for job in started] == ["mp2"] * 4 + ["hf"] * 9
+    assert [job.level.method for job in started] == ["mp2"] * 4 + ["hf"] * 10
     np.testing.assert_allclose(
         ours.labels["energy"].values, local.labels["energy"].values, rtol=0, atol=1e-12
     )

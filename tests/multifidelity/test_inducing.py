@@ -37,7 +37,7 @@ def test_it_equals_its_dense_twin_across_tiles(monkeypatch):
     np.testing.assert_allclose(solved.weights[:60, 2], np.linalg.solve(inner[:60, :60], y[:60, 2]), atol=1e-8)
 
 
-def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_frames(
+def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_rows(
     sample, mae, tmp_path, monkeypatch
 ):
     data, queries = sample(["NH3"], (700, 24, 12)), sample(["NH3"], (60, 60, 60), seed=1)
@@ -47,15 +47,10 @@ def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_frames(
         mf.fit(data)
     mf.fit(data, kernel="gaussian", inducing=100).save(tmp_path / "model.h5")
     model = mf.load(tmp_path / "model.h5")
-    assert (model.counts["low"], len(model.domain.frames), few.approximation_error) == (700, 512, 0)
+    assert (model.counts["low"], len(model.rows.features), few.approximation_error) == (700, 512, 0)
+    assert len(model.domain.frames) == 700  # so none of its own frames is refused as too remote
     assert mae(model, queries) < 1.1 * mae(few, queries)
     alone = mf.fit(data, levels="low", kernel="gaussian", inducing=30)
-    error = np.abs(alone.predict(data, extrapolate=True) - data.labels["energy"].values[:, 0]).mean()
-    print(
-        alone.approximation_error / error,
-        alone.error / error,
-        error,
-        np.abs(alone.predict(queries) - queries.labels["energy"].values[:, 0]),
-    )
+    error = np.abs(alone.predict(data) - data.labels["energy"].values[:, 0]).mean()
     assert 0.7 < alone.approximation_error / error < 1.4 and 0.5 < alone.error / error < 2
     assert "30 points, which miss" in repr(alone)
