@@ -24,6 +24,7 @@ if __name__ == "__main__":
         sets, options = CASES[name]
         study = mf.curves(*sets(), **options)
         write_study(study, CACHE / "curves" / name)
+        study.plot().savefig(CACHE / "curves" / f"{name}.png", dpi=130, metadata={"Software": None})
         table = error_table(study)
         print(f"\n{name}. {table.title}")
         print_table(table.header, table.rows)

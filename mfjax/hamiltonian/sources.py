@@ -15,7 +15,7 @@ from jaxtyping import Int
 
 from mfjax import dft
 from mfjax.data import Dataset, Level, Matrices
-from mfjax.devices import Results, from_hosts, gather, is_first_host, share
+from mfjax.devices import Results, from_hosts, gather, is_first_host, share, together
 from mfjax.hamiltonian.budget import Budget
 from mfjax.hamiltonian.calibration import Example, example
 from mfjax.hamiltonian.frames import Frame, Frames, Matrix

@@ -67,8 +67,8 @@ def train(
     Args:
         labelled: Frames with Fock matrices. Those without one are left out.
         unlabelled: Frames for the self-consistency term. Any Fock matrices that they hold are never read.
-        level, grid_level, auxbasis: The level of theory. Labels and `start` bring their own, and a conflict
-            is refused. Otherwise the defaults are those of `mfjax.label`, at PBE/def2-SVP.
+        level: The level of theory, with `grid_level` and `auxbasis`. Labels and `start` bring their own, and
+            a conflict is refused. Otherwise the defaults are those of `mfjax.label`, at PBE/def2-SVP.
         start: A network to go on from. It is not changed.
         adapter: Freeze the backbone of `start`, and train a small branch beside it.
         minutes: The limit on the whole call, preparation and compilation included.

@@ -63,12 +63,16 @@ def dataset_figure(data: Dataset) -> Figure:
 
 
 def level_figure(inspections: Sequence[Inspection]) -> Figure:
-    """Each cheaper level against the target, both less their offsets."""
+    """Each cheaper level against the target, both less their offsets. A lone level gets a histogram."""
     columns = max(max(len(found.labels.levels) for found in inspections) - 1, 1)
     figure = Sheet(2.8 * columns + 0.4, 2.8 * len(inspections))
     for row, found in enumerate(inspections):
         *cheaper, target = found.labels.levels
-        for column, level in enumerate(cheaper or [target]):
+        if not cheaper:
+            axes = figure.add_subplot(len(inspections), columns, row * columns + 1)
+            axes.hist(found.residuals[found.labels.mask], 30, color=COLOURS[2])
+            axes.set(xlabel=plain(f"{found.name} at {target}"), ylabel="Frames")
+        for column, level in enumerate(cheaper):
             axes = figure.add_subplot(len(inspections), columns, row * columns + column + 1)
             pairs = found.residuals[found.labels.mask[:, column] & found.labels.mask[:, -1]][:_POINTS_SHOWN]
             axes.plot(pairs[:, column], pairs[:, -1], ".", color=COLOURS[2], markersize=3)

@@ -20,7 +20,11 @@ def test_a_dataset_shows_its_levels_or_its_distances(train):
     figure = train.plot()
     assert [len(axes.lines[0].get_xdata()) for axes in figure.axes] == [48] * 4
     assert figure._repr_png_().startswith(b"\x89PNG")
-    assert sum(bar.get_height() for bar in mfjax.example("water")[:10].plot().axes[0].patches) == 30
+    water = mfjax.example("water")[:10]
+    assert [sum(bar.get_height() for bar in d.plot().axes[0].patches) for d in (water, water.bare())] == [
+        10,
+        30,
+    ]
     assert "no fault found" in repr(mfjax.inspect(train)[0])
 
 

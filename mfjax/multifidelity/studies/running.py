@@ -55,11 +55,12 @@ def curves(
     Args:
         test: Frames with the target level, and baselines for the Δ methods. By default a quarter of `data`.
         validation: Frames on which the o- methods fit their coefficients. By default they leave one out.
-        properties, levels, methods: By default all, the methods with "hml" and "predicted-delta".
+        properties: By default all, as are the `levels`.
+        methods: By default all of `METHODS`, with "hml" and "predicted-delta".
         sizes: Counts of target labels, or rows with a count for each level. By default they double.
         growth: The ratio of labels between neighbouring levels. Several give the Γ-curve.
         costs: Seconds per job at each level, in place of those recorded.
-        descriptor, kernel, length_scale, ridge: As for `fit`. What is omitted is tuned once per property.
+        descriptor: As for `fit`, like `kernel`, `length_scale` and `ridge`. Tuning is once per property.
         preset: "paper" takes the paper's split, sizes, draws, centring, descriptor and widths.
         timings: Also time each size's own fit, which costs about one more draw.
     """
