@@ -15,7 +15,7 @@ from hamiltonian_runs import Experiment, parser, print_metrics
 from hamiltonian_transfer import add_qh9_option, pretrained
 
 ROWS = ("zero-shot", "paper", "replay", "end-to-end")
-MINUTES = {"ala3": {"paper": 5, "replay": 6}, "dha": {"paper": 10, "replay": 10}}
+MINUTES = {"ala3": {"paper": 4, "replay": 4}, "dha": {"paper": 10, "replay": 15}}
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from mfjax.hamiltonian import Network
 
 ROWS = {"zero-shot": None, "paper": {"method": "paper"}, "replay": {}, "adapter": {"adapter": True}}
 PRETRAINING_STEPS = 3750
-MINUTES = {"paper": 7, "replay": 11, "adapter": 5}
+MINUTES = {"paper": 6, "replay": 10, "adapter": 6}
 SCF_FRAMES = 2
 
 
