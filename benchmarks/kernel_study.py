@@ -1,4 +1,4 @@
-"""One draw of a whole study beside its largest fit, and beside mfml-4-qc. It takes about three minutes."""
+"""One draw of a whole study beside its largest fit, and beside mfml-4-qc. It takes about eight minutes."""
 
 import io
 from contextlib import redirect_stderr

@@ -3,8 +3,12 @@
 The weights minimise |K_nm w - y|² + λ wᵀ(K_mm + λI)w. With W the inverse of the leading rows' factor and
 Φ = W K_mn, that is ridge regression on the features Φ, and w = Wᵀ(ΦΦᵀ + λI)⁻¹ Φy. One pass over the rows
 gives both sums, in nm² multiplications and memory for a few m by m matrices.
+
+A ridge that was tuned on a few hundred rows takes for noise what many more rows resolve, and so costs far
+more here than in an exact fit. The second λ is therefore lowered for as long as the labels' evidence rises.
 """
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,13 +16,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.devices import require_device_memory
 from mfjax.multifidelity.cholesky import TiledCholesky
 from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.tiles import pad_rows, split, tiling
 
+_RIDGE_FACTORS = 100.0 ** -np.arange(4)
 Strips = list[Array]  # a lower block triangle by rows of tiles
 
 
@@ -67,24 +72,38 @@ def induce(
     features: Float[np.ndarray, "rows d"],
     targets: Float[np.ndarray, "rows columns"],
     sizes: list[int],
+    judges: Mapping[int, int],
 ) -> dict[int, Induced]:
-    """`targets` regressed on each of the rising `sizes`. `factor` is that of the first `count` rows."""
+    """`targets` regressed on each of the rising `sizes`. `factor` is that of the first `count` rows.
+
+    `judges` names, by size, the column whose evidence may lower the ridge.
+    """
     points, x, y = pad_rows(features[:count], "edge"), pad_rows(features, "edge"), pad_rows(targets)
-    whitening = _whitening(factor, jnp.arange(len(points)) < count)
+    real = np.arange(len(points)) < count
+    whitening = _whitening(factor, real)
     sums = [jnp.zeros_like(strip) for strip in whitening], jnp.zeros((len(points), targets.shape[1]))
     found = {}
     for start, stop in pairwise([0, *sizes]):
         sums = _add_rows(sums, kernel, whitening, points, x, y, start, stop)
-        root, weights, explained = _solve(
-            *sums, whitening, np.where(np.arange(len(points)) < count, ridge, 1)
-        )
-        products = targets[:stop].T @ targets[:stop] - np.asarray(explained)
-        found[stop] = Induced(kernel, points, root, np.asarray(weights)[:count], products)
+        squares, best, least = targets[:stop].T @ targets[:stop], None, np.inf
+        for trial in ridge * _RIDGE_FACTORS[: None if stop in judges else 1]:
+            lower, half = _factor(*sums, np.where(real, trial, 1))
+            products, column = squares - np.asarray(half.T @ half), judges.get(stop, 0)
+            # Twice minus the log evidence, with the amplitude at its best, but for a constant.
+            with np.errstate(divide="ignore", invalid="ignore"):
+                score = stop * np.log(products[column, column])
+                score += np.log(np.diag(lower)[:count] ** 2 / trial).sum()
+            if best and not score < least:
+                break
+            best, least = (lower, half, products), score
+        assert best
+        root, weights = _solve(*best[:2], whitening)
+        found[stop] = Induced(kernel, points, root, np.asarray(weights)[:count], best[2])
     return found
 
 
 @jax.jit
-def _whitening(factor: TiledCholesky, real: Array) -> Strips:
+def _whitening(factor: TiledCholesky, real: Bool[np.ndarray | Array, " points"]) -> Strips:
     inverse, (count, tile) = factor.forward(jnp.diag(real.astype(float))), tiling(len(real))
     return [inverse[i * tile : (i + 1) * tile, : (i + 1) * tile] for i in range(count)]
 
@@ -118,14 +137,20 @@ def _add_rows(
     return jax.lax.fori_loop(start // tile, -(-stop // tile), add_tile, sums)
 
 
-@jax.jit
-def _solve(gram: Strips, right: Array, whitening: Strips, ridges: Array) -> tuple[Array, Array, Array]:
-    def square(strips: Strips) -> Array:
-        return jnp.concatenate([jnp.pad(s, [(0, 0), (0, len(right) - s.shape[1])]) for s in strips])
+def _square(strips: Strips) -> Array:
+    return jnp.concatenate([jnp.pad(s, [(0, 0), (0, strips[-1].shape[1] - s.shape[1])]) for s in strips])
 
-    lower = jax.lax.linalg.cholesky(square(gram) + jnp.diag(ridges), symmetrize_input=False)
-    root, half = (solve_triangular(lower, side, lower=True) for side in (square(whitening), right))
-    return root, root.T @ half, half.T @ half
+
+@jax.jit
+def _factor(gram: Strips, right: Array, ridges: Array) -> tuple[Array, Array]:
+    lower = jax.lax.linalg.cholesky(_square(gram) + jnp.diag(ridges), symmetrize_input=False)
+    return lower, solve_triangular(lower, right, lower=True)
+
+
+@jax.jit
+def _solve(lower: Array, half: Array, whitening: Strips) -> tuple[Array, Array]:
+    root = solve_triangular(lower, _square(whitening), lower=True)
+    return root, root.T @ half
 
 
 @jax.jit

@@ -109,6 +109,7 @@ def learn(
         np.tile(columns.table, len(counts)),
         np.repeat(counts, width),
         leave_out=method.optimised and validation is None,
+        judges={size: level for level, size in enumerate(sizes)},
     )
     weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
@@ -140,7 +141,8 @@ def _own_settings(
     for index, part in enumerate(parts[1:], start=1):
         x, term = features[: part.size], columns.table[: part.size] @ part.vector
         if (setting := retune(family, shared, x, term)) != shared:
-            groups.append(_Group([index], regress(family, setting, x, term[:, None], np.array([part.size]))))
+            solved = regress(family, setting, x, term[:, None], np.array([part.size]), judges={part.size: 0})
+            groups.append(_Group([index], solved))
     return groups
 
 

@@ -1,5 +1,6 @@
 """The core on host arrays, padded so that fits of similar size share one compilation."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -42,19 +43,24 @@ def regress(
     sizes: Int[np.ndarray, " columns"],
     *,
     leave_out: bool = False,
+    judges: Mapping[int, int] | None = None,
 ) -> Regression:
-    """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows."""
+    """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows.
+
+    `judges` goes to `induce`, unless the user gave the ridge.
+    """
     count, n_columns, extra = family.exact_rows(len(targets)), len(sizes), -len(sizes) % _COLUMN_GRAIN
     x, y = pad_rows(features[:count], "edge"), pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)]))
     kernel, counts = family.kernel(setting), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
     beyond = np.unique(sizes[sizes > count]).tolist()
+    judges = judges if judges and family.ridge is None else {}
     while True:
         solved = solve_columns(
             kernel, x, y, counts, np.float64(setting.ridge), leave_out * min(len(y), BLOCK)
         )
         induced = {}
         if solved.ok and beyond:
-            induced = induce(kernel, setting.ridge, solved.factor, count, features, targets, beyond)
+            induced = induce(kernel, setting.ridge, solved.factor, count, features, targets, beyond, judges)
         if solved.ok and all(np.isfinite(part.weights).all() for part in induced.values()):
             break
         del solved, induced

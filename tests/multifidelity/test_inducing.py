@@ -37,6 +37,18 @@ def test_it_equals_its_dense_twin_across_tiles(monkeypatch):
     np.testing.assert_allclose(solved.weights[:60, 2], np.linalg.solve(inner[:60, :60], y[:60, 2]), atol=1e-8)
 
 
+@pytest.mark.parametrize(("noise", "least", "most"), [(0, 0, 0.3), (0.5, 1, 1)])
+def test_evidence_lowers_the_ridge_unless_the_labels_are_noisy(noise, least, most):
+    random = np.random.default_rng(0)
+    x, setting = random.uniform(-1, 1, (500, 7)) * [1, 1, 0, 0, 0, 0, 0], Setting("matern", 3.0, 1e-2)
+    y = np.sin(2 * x[:, :3]) + noise * random.normal(size=(500, 3))
+    errors = []
+    for judges in ({500: 0}, {}):
+        weights = regress(Family(inducing=100), setting, x, y, np.full(3, 500), judges=judges).weights
+        errors.append(np.abs(mf.Matern(3.0).matrix(x, x[:100]) @ weights[:, 0] - np.sin(2 * x[:, 0])).mean())
+    assert least <= errors[0] / errors[1] <= most
+
+
 def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_rows(
     sample, mae, tmp_path, monkeypatch
 ):
