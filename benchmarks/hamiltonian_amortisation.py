@@ -26,7 +26,7 @@ from measure import print_table
 from mfjax import Dataset, hamiltonian
 
 TARGET = 30.0  # µEh
-MINUTES = {"replay": (2.5,), "paper": (2,)}
+MINUTES = {"replay": (2, 2.5), "paper": (2,)}
 PAPERS_FRAMES = 80  # many passes over a few frames suit that loss best
 LABELS_AND_STEPS = ((250, 3000),)
 _POINTS = 25

@@ -1,5 +1,7 @@
 """`mf.curves` with its defaults on four sets. Each report is written under cache/curves/.
 
+Its figure qm7b.png is the docs' learning-curves.png.
+
 python benchmarks/kernel_curves.py [bundled benzene qm7 qm7b]
 """
 

@@ -109,6 +109,7 @@ class Descent:
         return Outcome(best, step, int(self.state.skipped), self.records)
 
     def snapshot(self) -> Snapshot:
+        owns = [term.snapshot() for term in self.terms]  # first, since a term may have to finish its work
         arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(jax.tree.leaves(self._trees()))}
         notes = {
             "budget": self.budget.notes(),
@@ -116,8 +117,7 @@ class Descent:
             "validation": self.validation and self.validation.notes(),
             "records": self.records,
         }
-        for term in self.terms:
-            own = term.snapshot()
+        for own in owns:
             arrays, notes = arrays | own.arrays, notes | own.notes
         return Snapshot(arrays, notes)
 

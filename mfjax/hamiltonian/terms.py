@@ -40,6 +40,10 @@ class Term(ABC):
     def restore(self, snapshot: Snapshot) -> None:
         return
 
+    def close(self) -> None:
+        """Wait for any background work."""
+        return
+
 
 class LabelTerm(Term):
     """The distance to computed Fock matrices, on batches of `size`."""

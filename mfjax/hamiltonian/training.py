@@ -129,8 +129,8 @@ def train(
             on_record(network(model, charges, []), record)
 
     with ExitStack() as background:
-        for source in sources:
-            background.enter_context(closing(source))
+        for part in (*sources, *terms):
+            background.enter_context(closing(part))
         checkpoints = None
         if checkpoint is not None:
             run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}

@@ -11,6 +11,7 @@ from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.kernels import Kernel, Radial
 from mfjax.multifidelity.problem import Family
 from mfjax.multifidelity.slopes import WithSlopes, as_values
+from mfjax.multifidelity.tiles import query_chunks
 
 
 class Rows(eqx.Module):
@@ -46,9 +47,11 @@ class Rows(eqx.Module):
 
     def covering(self, frames: Dataset, queries: Dataset) -> "Rows":
         """The rows of the training `frames`, widened with zeros if a query needs more room."""
-        if self.descriptor is None or (wider := self.descriptor.widened(queries)) == self.descriptor:
+        if (wider := self.descriptor) is None:
             return self
-        return Rows.of(wider, frames, self.owners, self.displacements)
+        for chunk in query_chunks(len(queries)):
+            wider = wider.widened(queries[chunk])
+        return self if wider == self.descriptor else Rows.of(wider, frames, self.owners, self.displacements)
 
     def describe(self, queries: Dataset, features: np.ndarray | None) -> Float[np.ndarray, "queries d"]:
         """Rows that stand for the values at `queries`, whose `features` the user may have given."""

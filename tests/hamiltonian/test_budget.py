@@ -47,6 +47,7 @@ def test_dear_solutions_neither_overrun_nor_starve_the_network(clock, water, lev
         return solve(*arguments, **options)
 
     monkeypatch.setattr(dft, "scf", slow)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # one clock cannot serve two threads
     history, _ = train_on_clock(clock, {"step": 0.25}, None, water, level=level, minutes=2)
     assert 119 < history.seconds <= 120
     assert len(solved) == count

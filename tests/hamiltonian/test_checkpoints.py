@@ -28,7 +28,9 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, supervised, method
     options = {"steps": 40, "method": method or "replay"}
     if method == "replay":
         options |= {"start": supervised[0], "adapter": True}
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     whole, expected = hamiltonian.train(*datasets, **options)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)  # replay's SCFs move to the spare core
     (tmp_path / "7").mkdir()
     interrupt(monkeypatch, 20, *datasets, checkpoint=tmp_path, **options)
     statuses = []

@@ -134,13 +134,13 @@ def test_a_full_pool_drops_its_oldest_frames(frames, level, monkeypatch):
         replay.ReplayTerm, "_fit", lambda t, *rest: sizes.append(len(t.pools[0])) or fit(t, *rest)
     )
     hamiltonian.train(unlabelled=frames, level=level, steps=60)
-    assert sizes[::8] == [1, 2, 3, 3, 3, 3, 3, 3]
+    assert sizes[::8] == [1, 1, 2, 3, 3, 3, 3, 3]
 
 
 def test_failed_solutions_are_counted_and_a_run_of_nothing_else_is_refused(frames, water, monkeypatch):
     solve, fails = replay.ReplayTerm._solve, iter([True, False, True, False])
     monkeypatch.setattr(replay.ReplayTerm, "_solve", lambda *a: None if next(fails, True) else solve(*a))
-    history = hamiltonian.train(water[:8], frames, steps=32)[1]
+    history = hamiltonian.train(water[:8], frames, steps=33)[1]
     assert (history.unlabelled, history.unconverged) == (2, 2)
     assert "2 frames were left out" in repr(history)
     with pytest.raises(MfjaxError, match="converged for none of the first 10"):
