@@ -20,7 +20,7 @@ import numpy as np
 from hamiltonian_runs import Experiment, database
 from hamiltonian_solvers import SOLVERS, compare, label_cost
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from measure import print_table
 
 from mfjax import Dataset, hamiltonian
@@ -75,6 +75,7 @@ def draw(curves: Sequence[tuple[str, str, str, Curve]]) -> Figure:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
             axis.set_minor_formatter(NullFormatter())
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     panels[0].set(ylabel="Test MAE of H (µEh)", yticks=[TARGET, 100, 300, 1000])
     handles = dict(zip(*panels[0].get_legend_handles_labels()[::-1], strict=True))
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)

@@ -15,9 +15,9 @@ from mfjax.hamiltonian import Network
 
 ROWS = ("labels", "paper", "replay", "no-labels")
 MINUTES = {
-    "ethanol": {"paper": 4, "replay": 29.9, "no-labels": 10},
-    "malonaldehyde": {"paper": 5, "replay": 16},
-    "uracil": {"paper": 8, "replay": 14},
+    "ethanol": {"paper": 4, "replay": 29.9, "no-labels": 8},
+    "malonaldehyde": {"paper": 5, "replay": 12},
+    "uracil": {"paper": 8, "replay": 10},
 }
 SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 3, "uracil": 3}
 # The paper's loss gains more from many passes over a few frames than from one pass over many.
