@@ -111,10 +111,10 @@ class Network(eqx.Module):
     def _with_baseline(self, mol: gto.Mole) -> tuple[Matrix, Matrix]:
         data, layout = frame_of(mol), self.model.layout
         check_domain(data, self.elements, self.charges)
-        check_geometry(data)
         check_basis(mol, self.level.basis)
         atoms = 4 * (mol.natm // 4 + 1) if mol.natm % 4 else mol.natm
         neighbours = 8 * (int(count_neighbours(data, layout.cutoff)[0]) // 8 + 1)
+        check_geometry(data)
         padding = Padding(atoms * len(layout.slots), min(neighbours, atoms - 1))
         learned = np.asarray(correction(self.model, padded_frame(data, 0, atoms), padding))[0]
         plain = molecule(data, 0, self.level.basis)
