@@ -110,7 +110,7 @@ def check_slopes(loss, arguments, rtol):
     value_and_grad, random = jax.jit(jax.value_and_grad(loss)), np.random.default_rng(0)
     gradients = value_and_grad(arguments)[1]
     for name, value in arguments.items():
-        step = 1e-5 * np.abs(value).mean() * random.normal(size=np.shape(value))
+        step = (1e-5 if np.ndim(value) else 1e-4) * np.abs(value).mean() * random.normal(size=np.shape(value))
         ahead, behind = (value_and_grad(arguments | {name: value + sign * step})[0] for sign in (1, -1))
         assert abs(ahead - behind) > 1e-11, name
         np.testing.assert_allclose(
