@@ -1,7 +1,7 @@
 """Float64 by default, and float32 only on request."""
 
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 import jax
@@ -16,12 +16,27 @@ def float32() -> Generator[None, None, None]:
     """Within the block, compute on the device in float32, as a TPU needs. It costs accuracy.
 
     Labels and offsets stay in float64 on the host. Products keep all 24 bits: none is in TF32 or bfloat16.
+    JAX's caches are cleared at both ends of the block, so put it around whole pieces of work.
     """
-    token = _asked.set(True)
+    with _switched(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+def outside_float32() -> AbstractContextManager:
+    """For work that is in float64 even within `float32`."""
+    return _switched(False) if _asked.get() else nullcontext()
+
+
+@contextmanager
+def _switched(asked: bool) -> Generator[None, None, None]:
+    # JAX remembers the type that it gave a NumPy constant, and would use it in the other precision too.
+    token = _asked.set(asked)
+    jax.clear_caches()
     try:
-        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(not asked):
             yield
     finally:
+        jax.clear_caches()
         _asked.reset(token)
 
 

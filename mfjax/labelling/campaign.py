@@ -23,6 +23,7 @@ from mfjax.labelling.ledger import Ledger
 from mfjax.labelling.networks import METHOD, NetworkFile
 from mfjax.labelling.properties import parse_properties
 from mfjax.labelling.requests import check_request, parse_requests, rough_costs
+from mfjax.precision import outside_float32
 
 _FAILURES_SHOWN = 5
 _REMEDY = "Check the geometries, or allow more cycles or time."
@@ -67,7 +68,7 @@ def label(
     """
     if scheduler and workers:
         raise MfjaxError("A scheduler brings its own workers. Leave their number out.")
-    with ExitStack() as stack:
+    with outside_float32(), ExitStack() as stack:
         journal = None if output is None else Journal(Path(output), tda)
         if journal:
             stack.enter_context(sole_writer(journal.output))

@@ -32,6 +32,15 @@ def test_a_fit_chooses_its_ridge_and_keeps_the_digits_of_total_energies(tmp_path
         model.predict(frames)
 
 
+def test_constants_follow_the_precision_into_the_block_and_out_of_it():
+    places, third = np.arange(2), np.full(2, 1 / 3)
+    scale = jax.jit(lambda x: x[places] * third)
+    assert scale(np.ones(2))[0] == 1 / 3
+    with mfjax.float32():
+        assert scale(np.ones(3)).dtype == np.float32
+    assert scale(np.ones(4))[0] == 1 / 3
+
+
 @pytest.mark.parametrize("method", ["pbe", "cam-b3lyp"])
 def test_the_scf_stays_near_pyscf(method):
     mol = gto.M(atom="O 0 0 0.1; H 0 0.76 -0.5; H 0 -0.76 -0.5", basis="6-31g", verbose=0)
