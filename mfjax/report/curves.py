@@ -46,15 +46,17 @@ def error_table(study: Study) -> Table:
     units = dict(zip(summary["property"], summary["unit"], strict=True))
     return Table(
         f"Test MAE with {size:,} training labels at {study.levels[-1]} "
-        f"(mean ± standard deviation of {study.table['draw'].nunique()} draws)",
+        f"(mean ± any standard deviation of {study.table['draw'].nunique()} draws)",
         ["Method", *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items())],
         rows,
     )
 
 
 def _with_spread(mean: float, spread: float) -> str:
+    """Draws that all take the whole pool have no spread to show."""
     text = figures(mean)
-    return f"{text} ± {spread:,.{len(text.partition('.')[2])}f}"
+    digits = len(text.partition(".")[2])
+    return f"{text} ± {spread:,.{digits}f}" if round(spread, digits) else text
 
 
 def write_study(
