@@ -6,7 +6,6 @@ Both sides use a process per core and start their own; the default side's time i
 import argparse
 
 import numpy as np
-from joblib.externals.loky import get_reusable_executor
 from measure import PUBLIC_DATA, print_table, timed
 
 import mfjax
@@ -25,7 +24,6 @@ def main() -> None:
         compiled.WORK_PER_COMPILATION = threshold
         seconds, data = timed(lambda: mfjax.label(frames, options.level, hamiltonian=True))
         results.append((seconds, data.labels["energy"], data.hamiltonians[options.level]))
-        get_reusable_executor(reuse=True).shutdown()
     peer_seconds, peer_energies, peer_matrices = results[0]
     print_table(
         ["Route", "Wall s", "Speed-up", "CPU s per job", "Largest ΔE (Eh)", "Largest ΔH (Eh)"],

@@ -1,6 +1,7 @@
 """Jobs on worker processes, each of which can be killed and replaced without disturbing the others."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Generator, Iterable
@@ -8,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from mfjax.labelling.compiled import start_worker
 from mfjax.labelling.job import Job, Outcome, run_job
@@ -76,4 +77,6 @@ def _start(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    # Loky takes 300 MB of growth for a leak, and a new process would have to compile the SCF again.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     start_worker(int(os.environ["OMP_NUM_THREADS"].partition(",")[0]))

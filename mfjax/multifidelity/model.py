@@ -87,19 +87,20 @@ class Model(eqx.Module):
         own = None if features is None else checked_features(features, len(data), self.rows.features.shape[1])
         results = np.zeros((1 + return_std, len(data)))
         if len(data):
-            results[0], frames = self._baseline_values(data, extrapolate), data.bare()
-            chunks = query_chunks(len(data))
+            results[0], chunks = self._baseline_values(data, extrapolate), query_chunks(len(data))
             for chunk in chunks:
-                self._check(frames[chunk], extrapolate)
-            rows = self.rows.covering(self.domain.frames, frames)
+                self._check(data[chunk].bare(), extrapolate)
+            rows = self.rows.covering(self.domain.frames, data)
             mean = self.surrogate.mean(rows.features)
             std = self.surrogate.std(rows.features) if return_std else None
 
             def prepare(chunk: slice, place: int) -> Iterator[list[np.ndarray]]:
                 """One device's part of a chunk: its features, its design and any deviations."""
-                indices = np.array_split(np.arange(*chunk.indices(len(data))), jax.device_count())[place]
-                if len(part := frames[indices]):
-                    inputs = [rows.describe(part, None if own is None else own[indices]), self._design(part)]
+                start, stop, _ = chunk.indices(len(data))
+                size = -(-(stop - start) // jax.device_count())
+                span = slice(start + place * size, min(start + (place + 1) * size, stop))
+                if len(part := data[span]):
+                    inputs = [rows.describe(part, None if own is None else own[span]), self._design(part)]
                     yield [*inputs, std(*inputs)] if std else inputs
 
             for chunk in chunks:

@@ -1,8 +1,10 @@
 """Kills, hangs, a second writer and a full disk."""
 
+import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 import mfjax
 from mfjax import Dataset, MfjaxError
 from mfjax.labelling import journal, pool
-from mfjax.labelling.job import Outcome
+from mfjax.labelling.job import Job, Outcome
 
 FRAMES = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, r]] for r in (0.6, 0.7, 0.8, 0.9, 1.0)])
 OPTIONS = {"hamiltonian": True, "properties": "electronic_dipole", "workers": 1}
@@ -94,3 +96,14 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     )
     assert "could not be written" in done.stdout and (done.returncode, done.stderr) == (0, "")
     assert len(mfjax.read(tmp_path / "data.h5")) == 5 and len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_worker_that_has_grown_keeps_its_process_and_so_its_compilations(monkeypatch):
+    def grow(job):
+        sys.modules["os"].held = np.ones(50_000_000)
+        time.sleep(1.1)  # loky looks once a second
+        return Outcome(os.getpid(), job.level)
+
+    monkeypatch.setattr(pool, "run_job", grow)
+    job = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, True, 1, False, None)
+    assert len({outcome.row for outcome in pool.run_jobs([job, job], 1, timeout=100)}) == 1
