@@ -111,7 +111,7 @@ class ReplayTerm(Term):
         self.attempts, self.seconds, self.last_seconds, self.rng.bit_generator.state = notes["replay"]
         if notes["pending"]:
             rows, step, start = notes["pending"]
-            results = [[row] if row < 0 else [row, arrays[f"solved{row}"]] for row in rows]
+            results: Results = [[row] if row < 0 else [row, arrays[f"solved{row}"]] for row in rows]
             self._pending = _Pending(_done(results), step, start)
 
     def close(self) -> None:
