@@ -1,8 +1,13 @@
-"""The molecules of the Kohn-Sham benchmarks, and the criterion that every SCF there must meet."""
+"""The molecules of the Kohn-Sham benchmarks, and the criterion that every SCF there must meet.
+
+python benchmarks/dft_molecules.py    # prints their sizes
+"""
 
 import ase.io
-from measure import PUBLIC_DATA
-from pyscf import gto
+from measure import PUBLIC_DATA, print_table
+from pyscf import df, gto
+
+from mfjax import Level, dft
 
 BASIS = "def2-svp"
 FILES = {
@@ -21,3 +26,13 @@ def load(name: str, frame: int = 0) -> gto.Mole:
     atoms = ase.io.read(PUBLIC_DATA / FILES[name], frame)
     geometry = list(zip(atoms.numbers.tolist(), atoms.positions.tolist(), strict=True))
     return gto.M(atom=geometry, basis=BASIS, verbose=0, max_memory=12000)
+
+
+def sizes(name: str) -> list[object]:
+    mol, level = load(name), Level.parse(f"pbe/{BASIS}")
+    points = len(dft.mean_field(mol, level).grids.build().weights)
+    return [name, mol.natm, mol.nao, df.make_auxmol(mol, level.auxbasis).nao, points]
+
+
+if __name__ == "__main__":
+    print_table(["molecule", "atoms", "orbitals", "auxiliary functions", "grid points"], map(sizes, FILES))

@@ -24,7 +24,7 @@ def residuals_and_errors(net: hamiltonian.Network, test: Dataset) -> list[list[f
         predicted.hamiltonians[name] for name in (hamiltonian.predicted_name(net.level), net.level.name)
     )
     errors = [float(np.abs(ours[row] - true[row]).mean()) for row in range(len(test))]
-    return [predicted.labels["residual"].values[:, 0].tolist(), errors]
+    return [predicted.labels["predicted:residual"].values[:, 0].tolist(), errors]
 
 
 def main() -> None:

@@ -58,7 +58,7 @@ class Experiment:
         return self.kept(f"{name}-errors", lambda: hamiltonian.evaluate(net, test, scf_frames=0)["metrics"])
 
     def row(self, name: str, net: Network, test: Dataset, scf_frames: int, *, pyscf: bool = True) -> Row:
-        """The seven metrics, and what all the network's runs spent. The SCFs from MINAO are made once."""
+        """The seven metrics, and what the last run and all runs spent. The SCFs from MINAO are made once."""
         errors, ratios = self.errors(name, net, test), []
         print(f"{self.folder.name}, {name}:", {key: round(x, 1) for key, x in errors.items()}, flush=True)
         for row in range(scf_frames):
@@ -78,16 +78,16 @@ class Experiment:
             ours = self.kept(f"{name}-cycles-{row}", lambda: cycles(net.initial_guess))
             ratios.append(100 * ours / self.kept(f"minao-cycles-{row}", lambda: cycles(lambda _: None)))
         scores = errors | {"scf_ratio": float(np.mean(ratios))}
-        spent = [
-            (run["steps"], run["unlabelled"], sum(run["fock_builds"].values())) for run in net.provenance
-        ]
-        return [name, *(scores[key] for key in COLUMNS), *np.sum(spent, axis=0).tolist()]
+        last, runs = net.provenance[-1], net.provenance
+        totals = sum(run["steps"] for run in runs), sum(sum(run["fock_builds"].values()) for run in runs)
+        spent = round(last["seconds"] / 60), last["steps"], last["unlabelled"], *totals
+        return [name, *(scores[key] for key in COLUMNS), *spent]
 
 
 def print_metrics(title: str, rows: Iterable[Row], published: dict[str, Row]) -> None:
     print(f"\n{title}\n")
     header = ["", *("{} ({})".format(*hamiltonian.METRICS[key]) for key in COLUMNS)]
-    header += ["steps", "unlabelled frames", "Fock builds"]
+    header += ["minutes", "steps", "unlabelled frames", "steps of all runs", "their Fock builds"]
     print_table(header, [*rows, *([f"published: {name}", *row] for name, row in published.items())])
 
 

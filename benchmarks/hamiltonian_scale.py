@@ -43,7 +43,7 @@ def main() -> None:
                         direct()(test), end_to_end.frontier(test, level)
                     ),
                 )
-                rows.append([row, "", "", "", *errors, ""])
+                rows.append([row, "", "", "", *errors])
                 continue
             net = start
             if row != "zero-shot":

@@ -28,7 +28,7 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
     pool, test = (mfjax.read(PUBLIC_DATA / f"rmd17/ethanol_{part}_01.xyz") for part in ("train", "test"))
     training = kept(FOLDER / "training.json", lambda: train(pool))
-    options = {"network": FOLDER / "net.h5", "seed": None, "workers": 1}
+    options = {"network": FOLDER / "net.h5", "shuffle": False, "workers": 1}
     pool = mfjax.label(
         pool[:POOL], ["network", THEORY, f"{TARGET}:{TARGETS}"], output=FOLDER / "pool.h5", **options
     )

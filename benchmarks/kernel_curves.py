@@ -12,7 +12,8 @@ import kernel_data
 from measure import CACHE, print_table
 
 from mfjax import multifidelity as mf
-from mfjax.report.curves import DEFAULT_PREDICTIONS, error_table, write_study
+from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
+from mfjax.report.curves import error_table
 
 CASES = {
     "bundled": (kernel_data.bundled, {}),
@@ -25,7 +26,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
         sets, options = CASES[name]
         study = mf.curves(*sets(), **options)
-        write_study(study, CACHE / "curves" / name)
+        study.save(CACHE / "curves" / name)
         study.plot().savefig(CACHE / "curves" / f"{name}.png", dpi=130, metadata={"Software": None})
         table = error_table(study)
         print(f"\n{name}. {table.title}")

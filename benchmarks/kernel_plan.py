@@ -46,6 +46,11 @@ def planned(sets: Sets, name: str, pilot_size: int, budget: float, seed: int) ->
 def compare(case: str) -> Iterator[list[object]]:
     load, size, pilot = CASES[case]
     sets, methods = load(), ["mfml", "o-mfml"][: 1 if case == "bundled" else 2]
+    print(
+        f"{case}: CPU seconds of a job by level",
+        np.nanmean(sets.pool.labels[sets.pool.property_name()].costs, axis=0).round(2),
+        file=sys.stderr,
+    )
     study = mf.curves(
         *sets, descriptor="coulomb", kernel="matern", methods=methods, sizes=[size], draws=DRAWS
     )

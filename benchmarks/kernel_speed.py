@@ -32,8 +32,8 @@ def main() -> None:
         ("prediction", peer_prediction, our_prediction, first_prediction),
     ]
     print_table(
-        ["Step", "mfml-4-qc (s)", "mfjax (s)", "Ratio", "mfjax with compilation (s)", "Ratio"],
-        [(step, slow, fast, slow / fast, first, slow / first) for step, slow, fast, first in rows],
+        ["Step", "mfml-4-qc (s)", "mfjax (s)", "Ratio", "Compilation (s)", "Ratio with it"],
+        [(step, slow, fast, slow / fast, first - fast, slow / first) for step, slow, fast, first in rows],
     )
     gap = np.abs(ours - theirs).max() / labels[:, -1].std()
     print(f"\nThe predictions differ by at most {gap:.1e} of the labels' standard deviation.")

@@ -55,13 +55,13 @@ def main() -> None:
         [
             "Models",
             "Study (s)",
-            "with compilation",
+            "Compilation (s)",
             "One fit and pass (s)",
             "Ratio",
             "mfml-4-qc (s)",
             "Ratio",
         ],
-        [(len(errors), whole, first, one, whole / one, peer, peer / whole)],
+        [(len(errors), whole, first - whole, one, whole / one, peer, peer / whole)],
     )
 
 

@@ -14,7 +14,7 @@ class MfjaxError(ValueError):
 
 
 class MissingLevelError(MfjaxError):
-    """A text file has no labels of the name that was asked for."""
+    """A file has no labels of the name that was asked for."""
 
 
 @contextmanager

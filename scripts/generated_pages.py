@@ -13,7 +13,14 @@ from nbconvert import MarkdownExporter
 from mfjax.cli import app
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("mfjax", "mfjax.data", "mfjax.multifidelity", "mfjax.dft", "mfjax.hamiltonian")
+PACKAGES = (
+    "mfjax",
+    "mfjax.data",
+    "mfjax.multifidelity",
+    "mfjax.multifidelity.estimator",
+    "mfjax.dft",
+    "mfjax.hamiltonian",
+)
 
 
 def command_sections(command: Any, name: str) -> Iterator[str]:

@@ -58,7 +58,8 @@ def curves(
     from mfjax.cli.terminal import print_table, progress_bar
     from mfjax.data.companions import read_like, read_properties
     from mfjax.data.names import split_names
-    from mfjax.report.curves import DEFAULT_PREDICTIONS, REPORT, TABLE, error_table, write_study
+    from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
+    from mfjax.report.curves import REPORT, TABLE, error_table
 
     for name in (REPORT, TABLE):
         options.check_output(
@@ -68,10 +69,7 @@ def curves(
         raise MfjaxError(f"The error is {error}. Give a positive number.")
     names = split_names(",".join(properties or []))
     training = read_properties(data, names, levels=levels, labels=labels, unit=unit)
-    tests, held = (
-        path and read_like(path, training, table)
-        for path, table in ((test, test_labels), (validation, validation_labels))
-    )
+    tests, held = read_like(test, training, test_labels), read_like(validation, training, validation_labels)
     with about(data, labels, test, validation), progress_bar() as update:
         study = multifidelity.curves(
             training,
@@ -95,6 +93,6 @@ def curves(
             progress=update,
         )
     predictions = DEFAULT_PREDICTIONS if predictions is None else predictions
-    write_study(study, output, predictions, error=error)
+    study.save(output, predictions, error=error)
     print_table(error_table(study))
     print(*study.notes, *study.recommendation(predictions, error=error), f"Wrote {output / REPORT}", sep="\n")

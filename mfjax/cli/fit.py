@@ -50,7 +50,7 @@ def fit(
     training = mfjax.read(
         data, levels=levels, labels=labels, property=property_name, unit=unit, forces=forces
     )
-    held_out = validation and read_like(validation, training, validation_labels)
+    held_out = read_like(validation, training, validation_labels)
     own = features and read_array(features)
     with about(data, labels, features, validation):
         model = multifidelity.fit(

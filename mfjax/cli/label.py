@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Network, Output, Seed, check_output
-from mfjax.errors import MfjaxError, about
+from mfjax.errors import about
 
 
 def label(
@@ -54,20 +54,20 @@ def label(
 
     # A stored dataset may be its own output, since labelling only adds to it.
     check_output(output, "dataset", plan, network)
-    if (level is None) == (plan is None):
-        raise MfjaxError("Give either --level, such as pbe/def2-svp, or --plan.")
     data = mfjax.read(frames)
     with about(frames), progress_bar() as update:
         data = mfjax.label(
             data,
-            plan or level or [],
+            level,
+            plan=plan,
             network=network,
             properties=",".join(properties or []),
             hamiltonian=hamiltonian,
             tda=tda,
             grid_level=grid_level,
             auxbasis=auxbasis,
-            seed=seed if shuffle else None,
+            shuffle=shuffle,
+            seed=seed,
             max_cycles=max_cycles,
             workers=workers,
             scheduler=scheduler,

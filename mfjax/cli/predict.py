@@ -16,7 +16,7 @@ from mfjax.cli.options import (
     Table,
     check_output,
 )
-from mfjax.errors import MfjaxError, about
+from mfjax.errors import about
 
 
 def predict(
@@ -34,35 +34,15 @@ def predict(
     allow: Allow = None,
 ) -> None:
     """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
-    import mfjax
     from mfjax import multifidelity
     from mfjax.data.companions import read_array
     from mfjax.data.results import write_table
     from mfjax.devices import is_first_host
+    from mfjax.workflows.queries import read_queries
 
     check_output(output, "table", model, frames, labels, features, network)
     fitted = multifidelity.load(model)
-    if labels and network:
-        raise MfjaxError("The baseline comes from --labels or from --network. Give one.")
-    if fitted.baseline is None:
-        data = mfjax.read(frames)
-    elif network is not None:
-        with about(frames):
-            data = mfjax.label(mfjax.read(frames).without_labels(), fitted.baseline, network=network)
-    else:
-        try:
-            data = mfjax.read(
-                frames,
-                levels=[fitted.baseline],
-                labels=labels,
-                property=fitted.property_name,
-                unit=fitted.unit,
-            )
-        except MfjaxError as error:
-            raise MfjaxError(
-                f"{error} This {fitted.method} model needs each frame's {fitted.baseline} baseline value, "
-                "from the frames, --labels or --network."
-            ) from error
+    data = read_queries(fitted, frames, labels, network)
     own = features and read_array(features)
     with about(frames, features):
         predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)

@@ -37,8 +37,12 @@ def read_properties(
     return chosen
 
 
-def read_like(path: str | Path, like: Dataset, labels: str | Path | None = None) -> Dataset:
-    """Further frames for the labels of `like`: with its target level, and any others that they have."""
+def read_like(path: str | Path | None, like: Dataset, labels: str | Path | None = None) -> Dataset | None:
+    """Any further frames for the labels of `like`: with its target level, and any others that they have."""
+    if path is None:
+        if labels is not None:
+            raise MfjaxError(f"{labels} labels no frames. Give those too, with --test or --validation.")
+        return None
     if not like.labels or (labels is None and _is_stored(Path(path))):
         return read(path)
     name = like.property_name()

@@ -15,7 +15,7 @@ from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
 from mfjax.data.limits import check_size
 from mfjax.data.names import choose, find_name
-from mfjax.errors import MfjaxError
+from mfjax.errors import MfjaxError, MissingLevelError
 
 Rows = int | np.integer | slice | Sequence[int] | np.ndarray | Array
 
@@ -124,7 +124,7 @@ class Dataset(eqx.Module):
         """The stored property that `name` means. None means the only one, or else `energy`."""
         names = list(self.labels)
         if not names:
-            raise MfjaxError("The data holds no labels. Name their keys or columns as the levels.")
+            raise MissingLevelError("The data holds no labels. Name their keys or columns as the levels.")
         return names[0] if name is None and len(names) == 1 else choose("property", name or "energy", names)
 
     @property

@@ -20,14 +20,14 @@ from mfjax.errors import MfjaxError
 def dipole(system: System, density: ArrayLike) -> Float[Array, " 3"]:
     """The dipole moment of nuclei and electrons in atomic units, about the origin of the coordinates."""
     electrons = jnp.einsum("xij,ij->x", system.position_integrals, matrix_of(system, density))
-    return system.charges @ system.positions - electrons
+    return system.nuclear_charges @ system.positions - electrons
 
 
 @jax.jit
 def populations(system: System, density: ArrayLike) -> Float[Array, " atoms"]:
-    """Mulliken's count of the electrons on each atom. Partial charges are `system.charges` less these."""
+    """Mulliken's electrons on each atom. Partial charges are `system.nuclear_charges` less these."""
     on_orbitals = (matrix_of(system, density) * system.overlap).sum(axis=1)
-    return jnp.zeros_like(system.charges).at[system.orbital_atoms].add(on_orbitals)
+    return jnp.zeros_like(system.nuclear_charges).at[system.orbital_atoms].add(on_orbitals)
 
 
 def in_field(system: System, field: ArrayLike) -> System:
@@ -36,7 +36,7 @@ def in_field(system: System, field: ArrayLike) -> System:
     if field.shape != (3,):
         raise MfjaxError(f"A field of shape {field.shape} has no direction. Give its x, y and z.")
     core = system.core + jnp.tensordot(field, system.position_integrals, 1)
-    nuclei = system.nuclear_repulsion - system.charges @ system.positions @ field
+    nuclei = system.nuclear_repulsion - system.nuclear_charges @ system.positions @ field
     return eqx.tree_at(lambda s: (s.core, s.nuclear_repulsion), system, (core, nuclei))
 
 

@@ -41,7 +41,7 @@ class System(eqx.Module):
     orbital_mask: Bool[Array, " n"]
     orbital_atoms: Int[Array, " n"]
     n_occupied: Int[Array, ""]
-    charges: Float[Array, " atoms"]
+    nuclear_charges: Float[Array, " atoms"]
     positions: Float[Array, "atoms 3"]
     nuclear_repulsion: Float[Array, ""]
     functional: Functional
@@ -118,7 +118,7 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         "orbital_mask": np.arange(n) < mol.nao,
         "orbital_atoms": integrals.padded(orbital_atoms, n),
         "n_occupied": np.array(mol.nelectron // 2),
-        "charges": integrals.padded(mol.atom_charges().astype(float), n_atoms),
+        "nuclear_charges": integrals.padded(mol.atom_charges().astype(float), n_atoms),
         "positions": integrals.padded(mol.atom_coords(), n_atoms, 3),
         "nuclear_repulsion": np.array(solver.energy_nuc(), float),
     }

@@ -28,7 +28,7 @@ _PROPERTIES = {
     "predicted:gap": ("hartree", "LUMO less HOMO of the predicted Fock matrix"),
     "predicted:dipole": ("debye", "length of the predicted density's total dipole about the centre of mass"),
     "predicted:energy": ("hartree", "total energy of the predicted density"),
-    "residual": ("hartree", "mean of |H - F(D(H))| over the entries of the predicted Fock matrix"),
+    "predicted:residual": ("hartree", "mean of |H - F(D(H))| over the entries of the predicted Fock matrix"),
 }
 _energy_and_fock = jax.jit(energy_and_fock)
 
@@ -49,11 +49,9 @@ def predict(
 
     At that level it also gains the properties "predicted:homo", "predicted:lumo" and "predicted:gap" in
     hartree, and "predicted:dipole" in debye. `residuals` spends one more Fock build a frame, for
-    "predicted:energy" and for "residual": the mean of |H - F(D(H))| in hartree, which needs no label and
-    rises and falls with the true error. Earlier predictions at this level go, and all else is kept.
+    "predicted:energy" and "predicted:residual": the mean of |H - F(D(H))| in hartree, which needs no label
+    and rises and falls with the true error. Earlier predictions at this level go, and all else is kept.
     """
-    if residuals and "residual" in data.labels and not _is_predicted(data.labels["residual"].levels):
-        raise MfjaxError("The data has its own property 'residual'. Rename it, or ask for no residuals.")
     frames, name = net.frames(data), predicted_name(net.level)
     done = count(1)
 
@@ -82,8 +80,6 @@ def predict(
     labels = dict(data.labels)
     for key, (unit, definition) in _PROPERTIES.items():
         old = labels.get(key)
-        if old is not None and not _is_predicted(old.levels):
-            continue
         columns = {} if old is None else dict(zip(old.levels, old.to(unit).values.T, strict=True))
         columns.pop(name, None)
         labels.pop(key, None)

@@ -31,15 +31,17 @@ _REMEDY = "Check the geometries, or allow more cycles or time."
 
 def label(
     data: Dataset,
-    levels: Sequence[str] | str | Mapping[str, Sequence[str]] | Path,
+    levels: Sequence[str] | str | None = None,
     *,
+    plan: Mapping[str, Sequence[str]] | str | Path | None = None,
     network: str | Path | None = None,
     properties: Sequence[str] | str = (),
     hamiltonian: bool = False,
     tda: bool = True,
     grid_level: int | None = None,
     auxbasis: str | None = None,
-    seed: int | None = 0,
+    shuffle: bool = True,
+    seed: int = 0,
     max_cycles: int = 100,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -53,19 +55,21 @@ def label(
 
     Args:
         levels: Each is `method/basis` or `method/basis:COUNT`. A count takes the first frames of one
-            shuffled order, so smaller subsets lie inside larger ones. Or the ids of the frames by level,
-            as in `Plan.jobs`, or the `Path` of a saved plan.
+            shuffled order, so smaller subsets lie inside larger ones.
+        plan: Or the ids of the frames by level, as in `Plan.jobs`, or the file of a saved plan.
         network: The file of a Hamiltonian network, whose energies are the level `network`.
         properties: Any of `electronic_dipole`, `excitation_1`, `excitation_2`, ... besides the energy.
         hamiltonian: Keep the Fock matrices of the HF and DFT levels.
         tda: Compute excitations in the Tamm-Dancoff approximation, or else by full linear response.
-        seed: Decides the shuffle. None keeps the frames' own order.
+        shuffle: Whether a count takes random frames, which `seed` decides, or the first ones.
         workers: Processes to use; by default one per core.
         scheduler: The address of a Dask scheduler, whose workers take their place. Dear jobs start first.
         timeout: The seconds after which a job is given up.
         output: A file to keep up to date while the jobs run. Labels that it already holds are kept.
         progress: Called with the fraction done and a line of status.
     """
+    if (levels is None) == (plan is None):
+        raise MfjaxError("Give either levels, such as pbe/def2-svp, or a plan.")
     if scheduler and workers:
         raise MfjaxError("A scheduler brings its own workers. Leave their number out.")
     with outside_float32(), ExitStack() as stack:
@@ -74,10 +78,10 @@ def label(
             stack.enter_context(sole_writer(journal.output))
             data = journal.resume(data)
         wanted = tuple(parse_properties(split_names(properties), tda))
-        order = np.arange(len(data)) if seed is None else np.random.default_rng(seed).permutation(len(data))
+        order = np.random.default_rng(seed).permutation(len(data)) if shuffle else np.arange(len(data))
         file = None if network is None else NetworkFile.open(network)
-        requests = split_names(levels) if isinstance(levels, str) else levels
-        requests = read_jobs(requests, data) if isinstance(requests, Path) else requests
+        plan = read_jobs(Path(plan), data) if isinstance(plan, str | Path) else plan
+        requests = split_names(levels) if plan is None else plan
         chosen = parse_requests(data, requests, order.tolist(), grid_level, auxbasis, file)
         keeps_fock = {
             level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
@@ -137,6 +141,7 @@ def _collect(
     failures, gained, is_new = [], False, journal and not journal.output.exists()
     if journal:
         journal.write(ledger)
+        journal.failures.unlink(missing_ok=True)
     progress(0.0, f"0 of {total} jobs")
     try:
         for done, outcome in enumerate(outcomes, start=1):

@@ -1,13 +1,12 @@
 """A model as an ASE calculator."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.calculators import calculator
 
-from mfjax.data import Dataset
+from mfjax.data import read
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.model import Model
@@ -32,16 +31,11 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] | None = None,
     ) -> None:
         super().calculate(atoms)
-        given: Any = self.atoms
-        if given.pbc.any():
-            raise MfjaxError("The atoms are periodic, and the model is of molecules. Set atoms.pbc = False.")
-        charge = given.info.get("charge", round(given.get_initial_charges().sum()))
-        spins = None if "multiplicity" not in given.info else given.info["multiplicity"] - 1
-        frame = Dataset.from_frames([given.numbers], [given.positions], charges=charge, spins=spins)
+        frame = read(self.atoms)
         self.model = self.model.covering(frame)
         potential = self.model.potential(frame, extrapolate=self.extrapolate)
         energy, forces = (
-            self._to_ev * np.asarray(part) for part in values_and_forces(potential, given.positions)
+            self._to_ev * np.asarray(part) for part in values_and_forces(potential, frame.positions[0])
         )
         if not np.isfinite(forces).all():
             raise MfjaxError("The forces are not finite. Check that no two atoms are in one place.")

@@ -17,6 +17,8 @@ from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order
 from mfjax.multifidelity.problem import Family, Problem
 from mfjax.multifidelity.tiles import query_chunks
 
+__all__ = ["MultifidelityRegressor"]
+
 
 class MultifidelityRegressor(RegressorMixin, BaseEstimator):
     """`y` has a column per level, cheapest first, with NaN in the gaps. The last is predicted and scored.

@@ -40,16 +40,16 @@ class Expansion(eqx.Module):
 class Surrogate(eqx.Module):
     """A sum of `offsets` and `expansions`, with the cross-validated MAE of the whole and RMSE of each part.
 
-    There is an offset and a part for each learned level. `spread` is the MAE of the offsets alone.
-    `approximation` is the MAE that inducing points leave on the other training rows, and zero without them.
+    There is an offset and a part for each learned level. `offsets_error` is the MAE of the offsets alone,
+    and `approximation_error` the MAE that any inducing points leave on the other training rows.
     """
 
     expansions: tuple[Expansion, ...]
     offsets: tuple[Offset, ...]
     part_errors: Float[np.ndarray, " parts"]
     error: float
-    spread: float
-    approximation: float
+    offsets_error: float
+    approximation_error: float
 
     def mean(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function of the queries' features and design, given the training rows' features."""
@@ -124,11 +124,11 @@ def learn(
     weights = np.column_stack([weights[:, basis.place(parts[i].size)] @ parts[i].vector for i in shared])
     groups.insert(0, _Group(shared, solved._replace(weights=weights)))
     surrogate = _cross_validated(problem, family, columns, parts, groups, method)
-    error, spread = surrogate.error, surrogate.spread
-    if family.ridge is not None and error > 10 * spread + 1e-9 * np.nanmax(np.abs(problem.values)):
+    error, plain = surrogate.error, surrogate.offsets_error
+    if family.ridge is not None and error > 10 * plain + 1e-9 * np.nanmax(np.abs(problem.values)):
         raise MfjaxError(
             f"With the ridge {family.ridge:g}, the cross-validated error ({error:.3g}) is far above that of "
-            f"the offsets alone ({spread:.3g}). Raise the ridge, or omit it to have it tuned."
+            f"the offsets alone ({plain:.3g}). Raise the ridge, or omit it to have it tuned."
         )
     return surrogate
 

@@ -160,7 +160,9 @@ class Model(eqx.Module):
         if descriptor is not None or any(offset.shares[1:].any() for offset in offsets):
             self.domain.check_composition(frames, elements_only=descriptor is None)
         for level, offset in zip(self.record.levels[-len(offsets) :], offsets, strict=True):
-            doubtful = offset.doubt(design) > np.nan_to_num(np.fmax(3 * self.error, self.surrogate.spread))
+            doubtful = offset.doubt(design) > np.nan_to_num(
+                np.fmax(3 * self.error, self.surrogate.offsets_error)
+            )
             if doubtful.any():
                 raise MfjaxError(
                     f"The labels at {level} do not determine the offset for the composition of frame "
@@ -269,7 +271,7 @@ class Model(eqx.Module):
     @property
     def approximation_error(self) -> float:
         """The MAE that inducing points leave on the other training rows. Zero for an exact fit."""
-        return self.surrogate.approximation
+        return self.surrogate.approximation_error
 
     def __repr__(self) -> str:
         record, unit = self.record, f" {self.unit}" if self.unit else ""
@@ -292,7 +294,7 @@ class Model(eqx.Module):
             "error": "unknown, for lack of target labels"
             if np.isnan(self.error)
             else f"{self.error:.3g}{unit} (cross-validated MAE; "
-            f"offsets alone give {self.surrogate.spread:.3g})",
+            f"offsets alone give {self.surrogate.offsets_error:.3g})",
             "needs": f"each frame's value at {self.baseline}" if self.baseline else needs,
         }
         if self.approximation_error:

@@ -19,6 +19,7 @@ from mfjax.multifidelity.rows import Rows
 
 FORMAT_VERSION = 1
 _KIND = "kernel model"
+_ERRORS = ("error", "offsets_error", "approximation_error")
 
 
 class Contents(NamedTuple):
@@ -32,7 +33,7 @@ class Contents(NamedTuple):
 def write_model(path: str | Path, contents: Contents) -> None:
     record, domain, rows, surrogate, baseline = contents
     arrays: dict[str, Any] = {"elements": domain.elements, "owners": rows.owners}
-    arrays |= {name: getattr(surrogate, name) for name in ("part_errors", "error", "spread", "approximation")}
+    arrays |= {name: getattr(surrogate, name) for name in ("part_errors", *_ERRORS)}
     if rows.displacements is not None:
         arrays["displacements"] = rows.displacements
     offsets = {f"offsets/{index}": offset for index, offset in enumerate(surrogate.offsets)}
@@ -81,7 +82,7 @@ def read_model(path: str | Path) -> Contents:
             ),
             tuple(offset(f"offsets/{index}") for index in range(len(file["offsets"]))),
             file["part_errors"][()],
-            *(float(file[name][()]) for name in ("error", "spread", "approximation")),
+            *(float(file[name][()]) for name in _ERRORS),
         )
         return Contents(
             Record(**_fields(file.attrs["record"])),

@@ -118,6 +118,7 @@ def validation_labels(data: Dataset, name: str, training: Table, method: Method)
         unit, definition = training.labels.unit, training.labels.definition
         labels = replace(labels_at(data, name, levels, unit, definition, training.frames), levels=levels)
         screening.check_values(data, labels)
+        screening.check_like(training.frames, training.labels.at(levels), data, labels)
         seen = set(geometry_keys(training.frames))
         for frame, key in zip(data.ids, geometry_keys(data.bare()), strict=True):
             if key in seen:

@@ -11,7 +11,6 @@ from mfjax.report.curve_figures import cost_figures, leading_curve, learning_fig
 from mfjax.report.page import Picture, write_page
 from mfjax.report.table import Table, figures
 
-DEFAULT_PREDICTIONS = 80_000
 REPORT, TABLE = "report.html", "curves.csv"
 # Table 1 of Vinod and Zaspel: KRR, MFML, Δ-ML and MFΔML on QeMFi, with 2,048 labels at def2-TZVP.
 _PUBLISHED = Table(
@@ -59,11 +58,7 @@ def _with_spread(mean: float, spread: float) -> str:
     return f"{text} ± {spread:,.{digits}f}" if round(spread, digits) else text
 
 
-def write_study(
-    study: Study, folder: str | Path, predictions: float = DEFAULT_PREDICTIONS, *, error: float | None = None
-) -> None:
-    """Write the table of results, a PDF of each figure, and a page that recommends a method."""
-    folder = Path(folder)
+def write_study(study: Study, folder: Path, predictions: float, error: float | None) -> None:
     write_table(folder / TABLE, study.table)
     learning = dict(learning_figures(study))
     costs = dict(cost_figures(study, predictions)) if study.has_costs else {}

@@ -22,7 +22,7 @@ def test_label_train_evaluate_predict(run):
     assert network.level == mfjax.Level.parse("pbe/sto-3g", grid_level=0)
 
     run("hamiltonian predict net.h5 frames.xyz --residuals -o out.h5")
-    assert (mfjax.read("out.h5").labels["residual"].values > 0).all()
+    assert (mfjax.read("out.h5").labels["predicted:residual"].values > 0).all()
     data, (predicted,) = mfjax.read("data.h5"), mfjax.read("out.h5").hamiltonians.values()
     np.testing.assert_allclose(predicted[7], network.predict(molecule(data, 7, "sto-3g")), atol=1e-6)
 

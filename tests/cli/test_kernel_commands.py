@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,8 @@ FIT = "fit train.xyz --labels train.csv --levels cheap,dear --unit eV"
 @pytest.mark.parametrize("method", ["cokriging", "o-mfml", "delta"])
 def test_fit_then_predict(run, files, method):
     assert method in run(f"{FIT} --method {method} -o model.h5")
-    assert "eV" in run("predict model.h5 new.xyz --labels new.csv -o out.csv")
+    with nullcontext() if method == "delta" else pytest.warns(UserWarning, match=r"new\.csv is not read"):
+        assert "eV" in run("predict model.h5 new.xyz --labels new.csv -o out.csv")
     table = pd.read_csv("out.csv", dtype={"id": str})
     assert list(table) == ["id", "prediction", "std"]
     assert list(table["id"]) == ["'=1+1", "007", "-3"]
@@ -66,6 +68,8 @@ def test_a_delta_model_asks_for_its_baseline(run, files):
     run(f"{FIT} --method delta -o model.h5")
     with pytest.raises(SystemExit, match=r"new\.xyz.*needs each frame's cheap baseline"):
         run("predict model.h5 new.xyz -o out.csv")
+    with pytest.raises(SystemExit, match=r"absent\.xyz is not a file\. Check the path\.$"):
+        run("predict model.h5 absent.xyz -o out.csv")
     assert not Path("out.csv").exists()
 
 
@@ -76,6 +80,7 @@ def test_a_delta_model_asks_for_its_baseline(run, files):
         (f"{FIT} -o .", "is a folder"),
         (f"{FIT} -o train.xyz/model.h5", "cannot be written"),
         (f"{FIT} --method mfl -o model.h5", "mfl"),
+        (f"{FIT} --validation-labels new.csv -o model.h5", r"new\.csv labels no frames"),
         ("fit train.xyz -o model.h5", r"train\.xyz: The data holds no labels"),
         ("predict train.xyz new.xyz -o out.csv", r"train\.xyz is .* not an mfjax"),
     ],

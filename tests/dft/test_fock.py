@@ -71,7 +71,7 @@ def test_the_gradient_reaches_every_array_that_the_build_reads(solved, symmetric
         return jnp.vdot(weights, dft.fock_from_hamiltonian(structure.unflatten(values), h))
 
     gradients = jax.grad(observable, allow_int=True)(values)
-    unread = (".guess", ".position_integrals", ".charges", ".positions", ".nuclear_repulsion")
+    unread = (".guess", ".position_integrals", ".nuclear_charges", ".positions", ".nuclear_repulsion")
     for i, (path, leaf) in enumerate(leaves):
         if eqx.is_inexact_array(leaf) and jax.tree_util.keystr(path) not in unread:
             step = np.random.default_rng(i).normal(size=leaf.shape) * (np.abs(leaf) + 0.01)

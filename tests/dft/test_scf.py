@@ -24,7 +24,7 @@ def test_the_solution_is_pyscfs(method, auxbasis, solved):
     np.testing.assert_allclose(
         dft.dipole(system, solution.density), solver.dip_moment(unit="au", verbose=0), atol=1e-6
     )
-    charges = system.charges - dft.populations(system, solution.density)
+    charges = system.nuclear_charges - dft.populations(system, solution.density)
     np.testing.assert_allclose(charges, solver.mulliken_pop(verbose=0)[1], atol=1e-6)
 
 

@@ -55,14 +55,14 @@ def test_predictions_are_never_taken_for_labels(net, water):
 def test_residuals_are_pyscfs_and_flag_an_unfamiliar_frame(net, water):
     data = Dataset.from_frames(water.numbers[0], [water.positions[20], 1.3 * water.positions[20]])
     predicted = hamiltonian.predict(net, data, residuals=True)
-    familiar, stretched = predicted.labels["residual"].values[:, 0]
+    familiar, stretched = predicted.labels["predicted:residual"].values[:, 0]
     mol = molecule(data, 0, "sto-3g")
     expected = np.abs(
         net.predict(mol) - mean_field(mol, net.level).get_fock(dm=net.initial_guess(mol))
     ).mean()
     np.testing.assert_allclose(familiar, expected, rtol=1e-3)
     assert stretched > 10 * familiar
-    assert "residual" not in hamiltonian.predict(net, predicted).labels
+    assert "predicted:residual" not in hamiltonian.predict(net, predicted).labels
 
 
 def test_units_and_the_spelling_of_the_basis_change_nothing(net):

@@ -61,8 +61,10 @@ def test_the_figure_holds_the_prediction(net, water):
 def test_stored_properties_are_the_observables(net, water):
     data = hamiltonian.predict(net, water[20:22], residuals=True)
     found = hamiltonian.observables(net, molecule(water, 21, "sto-3g"))
-    expected = {f"predicted:{name}": getattr(found, name) for name in ("homo", "lumo", "gap", "energy")}
-    expected |= {"predicted:dipole": np.linalg.norm(found.dipole), "residual": found.residual}
+    expected = {
+        f"predicted:{name}": getattr(found, name) for name in ("homo", "lumo", "gap", "energy", "residual")
+    }
+    expected |= {"predicted:dipole": np.linalg.norm(found.dipole)}
     assert {key: labels.at([NAME]).values[1, 0] for key, labels in data.labels.items()} == pytest.approx(
         expected, abs=1e-6
     )
@@ -80,8 +82,6 @@ def test_predictions_replace_only_earlier_ones_at_their_level(net, water):
     assert all(predicted.labels[key] is own for key in data.labels)
     kept = predicted.labels["predicted:energy"]
     assert (kept.levels, kept.values.tolist()) == (("predicted:pbe/sto-3g",), [[3.0]])
-    with pytest.raises(MfjaxError, match="its own property 'residual'"):
-        hamiltonian.predict(net, data, residuals=True)
 
 
 def test_the_command_replaces_nothing_but_predictions(net, water, tmp_path, monkeypatch):

@@ -73,7 +73,7 @@ def test_two_workers_give_the_local_labels_though_one_is_killed(client, tmp_path
     client.wait_for_workers(2)
     client.run(lambda: Outcome.__name__)  # a new worker first loads its libraries
     with pytest.warns(UserWarning, match=r"(?s)2 of 8 jobs failed.*no scratch space.*over 2 s"):
-        data = mfjax.label(FRAMES, "hf/sto-3g", scheduler=address, timeout=2, seed=None)
+        data = mfjax.label(FRAMES, "hf/sto-3g", scheduler=address, timeout=2, shuffle=False)
     assert data.labels["energy"].values[2:, 0].tolist() == [-2] * 6
 
 

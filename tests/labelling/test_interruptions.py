@@ -71,7 +71,9 @@ def test_a_job_that_hangs_or_kills_its_process_fails_alone(tmp_path, monkeypatch
 
     monkeypatch.setattr(pool, "run_job", run)
     with pytest.warns(UserWarning, match="2 of 5 jobs failed"):
-        data = mfjax.label(FRAMES, "hf/sto-3g", seed=None, workers=2, timeout=3, output=tmp_path / "data.h5")
+        data = mfjax.label(
+            FRAMES, "hf/sto-3g", shuffle=False, workers=2, timeout=3, output=tmp_path / "data.h5"
+        )
     assert data.labels["energy"].mask[:, 0].tolist() == [False, False, True, True, True]
     record = (tmp_path / "data.h5.failures.csv").read_text()
     assert '0,hf/sto-3g,"its process died' in record and "1,hf/sto-3g,it took over 3 s" in record

@@ -80,6 +80,8 @@ def test_an_unconverged_job_leaves_a_gap(tmp_path):
         mfjax.label(frames[1], "hf/sto-3g", max_cycles=2, workers=1, output=tmp_path / "data.h5")
     assert [path.name for path in tmp_path.iterdir()] == ["data.h5.failures.csv"]
     assert "hard,hf/sto-3g,the SCF did not converge" in (tmp_path / "data.h5.failures.csv").read_text()
+    mfjax.label(frames[1], "hf/sto-3g", workers=1, output=tmp_path / "data.h5")
+    assert [path.name for path in tmp_path.iterdir()] == ["data.h5"]
 
 
 def test_an_interrupted_campaign_keeps_its_jobs_and_carries_on(tmp_path):

@@ -86,7 +86,7 @@ def test_an_intensive_property(train, queries, relabel, mae):
         return relabel(data, np.where(data.labels["energy"].mask, value[:, None] * [[1.2, 1.05, 1]], np.nan))
 
     model = mf.fit(gap(train))
-    assert mae(model, gap(queries)) < 0.5 * model.surrogate.spread < 0.1
+    assert mae(model, gap(queries)) < 0.5 * model.surrogate.offsets_error < 0.1
 
 
 def test_tuning_beats_poor_choices_and_keeps_what_is_given(train, queries, model, mae):
@@ -285,11 +285,12 @@ def test_a_tuned_ridge_is_raised_until_the_factorisation_succeeds():
     assert 1e-16 < regress(Family(), Setting("matern", 1.0, 1e-20), *arrays).setting.ridge < 1e-11
 
 
-def test_unfit_validation_sets_are_refused(train, validation, sample):
+def test_unfit_validation_sets_are_refused(train, validation, sample, relabel):
     for held, message in [
         (validation[:9], "at least 10"),
         (train[:18], "also a training frame"),
         (validation.without_labels(), "no labels"),
+        (relabel(validation, 27.2 * validation.labels["energy"].values), "Check their unit"),
         (sample(["CH4"], (12, 12, 12)), "not among the model's molecules"),
     ]:
         with pytest.raises(MfjaxError, match=message):

@@ -52,6 +52,18 @@ def test_dynamics_conserves_energy(water, truth):
     assert total < 2e-3 * kinetic
 
 
+def test_the_calculator_reads_atoms_as_files_are_read(water, truth):
+    def energy(**options):
+        return Atoms(*truth.frame(0), calculator=mf.Calculator(water), **options).get_potential_energy()
+
+    assert energy(cell=[12] * 3, pbc=True) == energy()
+    for state in ({"magmoms": [2, 0, 0]}, {"info": {"spin": 2}}, {"info": {"total_charge": 1}}):
+        with pytest.raises(MfjaxError, match="another charge or spin"):
+            energy(**state)
+    with pytest.raises(MfjaxError, match="periodic images"):
+        energy(cell=[3] * 3, pbc=True)
+
+
 def test_what_has_no_forces_is_refused(water, train, truth):
     atoms = Atoms(*truth.frame(0), calculator=mf.Calculator(water))
     atoms.positions *= 1.89

@@ -1,6 +1,7 @@
 """The results of `curves`, and what they say about cost."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mfjax.multifidelity.problem import Setting
 
 CURVE = ["property", "unit", "method", "baseline", "growth"]
 DIRECT = "no model"
+DEFAULT_PREDICTIONS = 80_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,6 +127,14 @@ class Study:
         if predictions is not None:
             self._require_costs()
         return method_figure(self, predictions)
+
+    def save(
+        self, folder: str | Path, predictions: float = DEFAULT_PREDICTIONS, *, error: float | None = None
+    ) -> None:
+        """Write `curves.csv`, a PDF of each figure, and `report.html`, which ends with the recommendation."""
+        from mfjax.report.curves import write_study
+
+        write_study(self, Path(folder), predictions, error)
 
     def _require_costs(self) -> None:
         if not self.has_costs:
