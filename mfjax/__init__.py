@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mfjax.workflows.diagnosis import doctor
     from mfjax.workflows.inspection import inspect
 
+__version__ = "0.1.0"
 __all__ = [
     "Dataset",
     "Labels",

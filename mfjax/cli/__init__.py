@@ -3,10 +3,12 @@
 import os
 import sys
 import warnings
+from typing import Annotated
 
 import platformdirs
 import typer
 
+import mfjax
 from mfjax.cli import hamiltonian
 from mfjax.cli.convert import convert
 from mfjax.cli.curves import curves
@@ -33,13 +35,31 @@ for command in (demo, label, convert, inspect, fit, predict, curves, plan, docto
 app.add_typer(hamiltonian.app, name="hamiltonian")
 
 
+def _show_version(wanted: bool) -> bool:
+    if wanted:
+        print("mfjax", mfjax.__version__)
+        raise typer.Exit
+    return wanted
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     """Run the command line in float64, keeping what it compiles. A refusal is one message and status 1."""
     os.environ["JAX_ENABLE_X64"] = "1"
     # Idle OpenBLAS threads would spin on the cores that JAX and OpenMP need next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("mfjax"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
+    # JAX can bound only a folder that has always been bounded, which the user's own may not have been.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("mfjax")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:

@@ -5,12 +5,17 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Output, check_output
+from mfjax.cli.options import Output
 from mfjax.errors import MfjaxError
 
 
 def convert(
-    database: Annotated[Path, typer.Argument(help="A QH9 database, or one of MD17 Hamiltonians.")],
+    source: Annotated[
+        Path,
+        typer.Argument(
+            help="A QH9 database or one of MD17 Hamiltonians; for a .csv output, a stored dataset."
+        ),
+    ],
     output: Output,
     part: Annotated[
         str | None, typer.Option(help="train, validation or test.  [default: the whole database]")
@@ -22,13 +27,22 @@ def convert(
     ] = None,
     method: Annotated[str | None, typer.Option(help="The functional of a QH9 database of your own.")] = None,
 ) -> None:
-    """Store a public database of Fock matrices, or a part of its official split, as a dataset."""
-    from mfjax.data import write
+    """Store a public database of Fock matrices as a dataset, or write a dataset's labels as a CSV table."""
+    from mfjax.data import read, write
+    from mfjax.data.outputs import check_output
     from mfjax.data.reading import read_database
+    from mfjax.data.results import write_table
 
-    check_output(output, "dataset", database)
+    is_table = output.suffix.lower() == ".csv"
+    check_output(output, "table" if is_table else "dataset", source)
     if output.exists():
         raise MfjaxError(f"{output} exists, and may hold labels. Remove it, or choose another output.")
-    data = read_database(database, part=part, split=split, auxbasis=auxbasis, method=method)
-    write(data, output)
+    if is_table:
+        data = read(source)
+        if not data.labels:
+            raise MfjaxError(f"{source} is no stored dataset with scalar labels, so it makes no table.")
+        write_table(output, data.table())
+    else:
+        data = read_database(source, part=part, split=split, auxbasis=auxbasis, method=method)
+        write(data, output)
     print(f"{data}\nWrote {output}")

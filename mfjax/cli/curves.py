@@ -15,7 +15,10 @@ def curves(
     labels: options.Table = None,
     levels: options.Levels = None,
     properties: Annotated[
-        list[str] | None, typer.Option("--property", help="What the labels are. Repeatable.  [default: all]")
+        list[str] | None,
+        typer.Option(
+            "--property", callback=options.listed, help="What the labels are. Repeatable.  [default: all]"
+        ),
     ] = None,
     unit: options.Unit = None,
     test: Annotated[
@@ -25,17 +28,26 @@ def curves(
     validation: options.Validation = None,
     validation_labels: options.ValidationTable = None,
     methods: Annotated[
-        str | None, typer.Option(help="Those of `fit`, hml and predicted-delta, with commas.  [default: all]")
+        list[str] | None,
+        typer.Option(
+            callback=options.listed,
+            help="Those of `fit`, hml and predicted-delta, with commas.  [default: all]",
+        ),
     ] = None,
     sizes: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            help="Target counts, as 8,16,32, or counts by level, as 256:64:8,512:64:8.  [default: doubling]"
+            callback=options.listed,
+            help="Target counts, as 8,16,32, or counts by level, as 256:64:8,512:64:8.  [default: doubling]",
         ),
     ] = None,
     growth: Annotated[
-        str, typer.Option(help="The ratio of labels between levels. Several, as 2,3,4, give the Γ-curve.")
-    ] = "2",
+        list[str] | None,
+        typer.Option(
+            callback=options.listed,
+            help="The ratio of labels between levels. Several, as 2,3,4, give the Γ-curve.  [default: 2]",
+        ),
+    ] = None,
     draws: Annotated[int | None, typer.Option(min=1, help="Random nested draws.  [default: 5]")] = None,
     costs: options.Costs = None,
     predictions: Annotated[
@@ -57,30 +69,25 @@ def curves(
     from mfjax import multifidelity
     from mfjax.cli.terminal import print_table, progress_bar
     from mfjax.data.companions import read_like, read_properties
-    from mfjax.data.names import split_names
+    from mfjax.data.outputs import check_output
     from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
     from mfjax.report.curves import REPORT, TABLE, error_table
 
     for name in (REPORT, TABLE):
-        options.check_output(
-            output / name, "report", data, labels, test, test_labels, validation, validation_labels
-        )
+        check_output(output / name, "report", data, labels, test, test_labels, validation, validation_labels)
     if error is not None and not error > 0:
         raise MfjaxError(f"The error is {error}. Give a positive number.")
-    names = split_names(",".join(properties or []))
-    training = read_properties(data, names, levels=levels, labels=labels, unit=unit)
+    training = read_properties(data, properties or [], levels=levels, labels=labels, unit=unit)
     tests, held = read_like(test, training, test_labels), read_like(validation, training, validation_labels)
     with about(data, labels, test, validation), progress_bar() as update:
         study = multifidelity.curves(
             training,
             tests,
             held,
-            properties=names or None,
+            properties=properties,
             methods=methods,
-            sizes=None
-            if sizes is None
-            else [options.numbers(row, "--sizes", ":") for row in sizes.split(",")],
-            growth=options.numbers(growth, "--growth"),
+            sizes=None if sizes is None else [options.numbers(row.split(":"), "--sizes") for row in sizes],
+            growth=options.numbers(growth or ["2"], "--growth"),
             draws=draws,
             costs=None if costs is None else options.numbers(costs, "--costs"),
             descriptor=descriptor,

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import check_output
-
 
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("demo"),
@@ -14,6 +12,7 @@ def demo(
 ) -> None:
     """Train both halves on the bundled data, print the results and write a report."""
     from mfjax.cli.terminal import print_table, progress_bar
+    from mfjax.data.outputs import check_output
     from mfjax.report.curves import error_table
     from mfjax.report.demo import write_demo_report
     from mfjax.report.metrics import metrics_table

@@ -45,8 +45,9 @@ def fit(
     import mfjax
     from mfjax import multifidelity
     from mfjax.data.companions import read_array, read_like
+    from mfjax.data.outputs import check_output
 
-    options.check_output(output, "kernel model", data, labels, features, validation, validation_labels)
+    check_output(output, "kernel model", data, labels, features, validation, validation_labels)
     training = mfjax.read(
         data, levels=levels, labels=labels, property=property_name, unit=unit, forces=forces
     )

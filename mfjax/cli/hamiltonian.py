@@ -16,7 +16,6 @@ from mfjax.cli.options import (
     GridLevel,
     Output,
     Seed,
-    check_output,
 )
 from mfjax.errors import MfjaxError, about
 
@@ -75,6 +74,7 @@ def train(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.data.outputs import check_output
     from mfjax.devices import is_first_host
     from mfjax.hamiltonian.training import DEFAULT_MINUTES
 
@@ -154,6 +154,7 @@ def predict(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.data.outputs import check_output
     from mfjax.devices import is_first_host
     from mfjax.hamiltonian.prediction import check_only_predictions
 

@@ -28,13 +28,15 @@ def inspect(
     import mfjax
     from mfjax.cli.terminal import print_table
     from mfjax.data.geometry import check_geometry
-    from mfjax.data.jobs import write_jobs
+    from mfjax.data.jobs import JOB_COLUMNS, write_jobs
+    from mfjax.data.outputs import check_output
     from mfjax.report.inspection import level_table, missing_jobs, write_figure
 
-    for output in filter(None, (figure, plan)):
-        options.check_output(output, "report", data, labels)
     if figure and figure.suffix not in (".png", ".pdf", ".svg"):
         raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")
+    for output, kind, columns in ((figure, "figure", ()), (plan, "plan", JOB_COLUMNS)):
+        if output:
+            check_output(output, kind, data, labels, columns=columns)
     frames = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
     print(f"{frames}\n")
     inspections = mfjax.inspect(frames)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Network, Output, Seed, check_output
+from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Network, Output, Seed
 from mfjax.errors import about
 
 
@@ -50,6 +50,7 @@ def label(
     """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
+    from mfjax.data.outputs import check_output
     from mfjax.data.units import parse_seconds
 
     # A stored dataset may be its own output, since labelling only adds to it.

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,11 +7,18 @@ import typer
 
 from mfjax.errors import CHECKS, MfjaxError, allowing
 
-_READ_IN_FOLDERS = (".xyz", ".extxyz", ".npz")
+
+def listed(texts: list[str] | None) -> list[str] | None:
+    """The items of an option that may both have commas and be repeated."""
+    if not texts:
+        return None
+    from mfjax.data.names import split_names
+
+    return split_names(",".join(texts))
 
 
 def _allow(context: Any, checks: list[str] | None) -> list[str] | None:
-    context.with_resource(allowing(*(name for names in checks or [] for name in names.split(","))))
+    context.with_resource(allowing(*listed(checks) or []))
     return checks
 
 
@@ -56,15 +62,21 @@ Table = Annotated[
     typer.Option("--labels", help="A CSV or xlsx table of labels, joined by its id column or row by row."),
 ]
 Levels = Annotated[
-    str | None,
-    typer.Option(help="CHEAP,...,TARGET: keys, columns or stored levels.  [default: all that are stored]"),
+    list[str] | None,
+    typer.Option(
+        callback=listed,
+        help="CHEAP,...,TARGET: keys, columns or stored levels.  [default: all that are stored]",
+    ),
 ]
 Property = Annotated[str | None, typer.Option("--property", help="What the labels are.  [default: energy]")]
 Unit = Annotated[
     str | None, typer.Option(help="The unit of labels in a text file. Stored labels are converted to it.")
 ]
 Costs = Annotated[
-    str | None, typer.Option(help="Seconds per job at each level, with commas.  [default: those recorded]")
+    list[str] | None,
+    typer.Option(
+        callback=listed, help="Seconds per job at each level, with commas.  [default: those recorded]"
+    ),
 ]
 Descriptor = Annotated[
     str | None,
@@ -99,27 +111,8 @@ Auxbasis = Annotated[
 ]
 
 
-def numbers(text: str, option: str, separator: str = ",") -> list[float]:
+def numbers(texts: list[str], option: str) -> list[float]:
     try:
-        return [float(part) for part in text.split(separator)]
+        return [float(text) for text in texts]
     except ValueError as error:
-        raise MfjaxError(f"{option} has {text!r} where numbers separated by {separator!r} belong.") from error
-
-
-def check_output(output: Path, kind: str, *inputs: Path | None) -> None:
-    """Refuse before the work, not after it, an output that cannot be written or would replace an input."""
-    from mfjax.data.files import check_replaceable
-
-    if output.is_dir():
-        raise MfjaxError(f"{output} is a folder. Name a file to write.")
-    holders = [output, *output.resolve().parents] if output.suffix.lower() in _READ_IN_FOLDERS else [output]
-    if output.exists() and any(
-        path and path.exists() and held.samefile(path) for path in inputs for held in holders
-    ):
-        raise MfjaxError(f"{output} is also an input. Choose another output.")
-    check_replaceable(output, kind)
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output.parent).close()
-    except OSError as error:
-        raise MfjaxError(f"{output} cannot be written ({error.strerror}). Choose another folder.") from error
+        raise MfjaxError(f"{option} takes numbers, and has {' '.join(texts)!r}.") from error

@@ -31,10 +31,12 @@ def plan(
     """Choose the frames to label next at each level, for the least error or the least cost."""
     import mfjax
     from mfjax import multifidelity
+    from mfjax.data.jobs import JOB_COLUMNS
+    from mfjax.data.outputs import check_output
     from mfjax.data.units import parse_seconds
 
     if output is not None:
-        options.check_output(output, "table", data, labels)
+        check_output(output, "plan", data, labels, columns=JOB_COLUMNS)
     seconds = None if budget is None else parse_seconds(budget)
     prices = None if costs is None else options.numbers(costs, "--costs")
     pilot = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)

@@ -14,9 +14,10 @@ from mfjax.cli.options import (
     Network,
     Output,
     Table,
-    check_output,
 )
 from mfjax.errors import about
+
+_COLUMNS = ("id", "prediction", "std")
 
 
 def predict(
@@ -36,11 +37,12 @@ def predict(
     """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
     from mfjax import multifidelity
     from mfjax.data.companions import read_array
+    from mfjax.data.outputs import check_output
     from mfjax.data.results import write_table
     from mfjax.devices import is_first_host
     from mfjax.workflows.queries import read_queries
 
-    check_output(output, "table", model, frames, labels, features, network)
+    check_output(output, "table", model, frames, labels, features, network, columns=_COLUMNS)
     fitted = multifidelity.load(model)
     data = read_queries(fitted, frames, labels, network)
     own = features and read_array(features)
@@ -48,6 +50,6 @@ def predict(
         predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)
     if not is_first_host():
         return
-    write_table(output, {"id": data.ids, "prediction": predictions, "std": std})
+    write_table(output, dict(zip(_COLUMNS, (data.ids, predictions, std), strict=True)))
     unit = fitted.unit or "the unit of the labels"
     print(f"Wrote {len(data)} predictions at {fitted.target}, in {unit}, to {output}")

@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 from mfjax.data.dataset import Dataset, Rows
 from mfjax.data.labels import Matrices
 from mfjax.data.levels import Level
+from mfjax.data.outputs import is_sqlite
 from mfjax.data.store import read_store, write_streamed
 from mfjax.errors import MfjaxError, about
 
@@ -64,6 +65,8 @@ def connect(path: str | Path) -> Generator[sqlite3.Connection, None, None]:
     """Open a database read-only. Refusals in the block get its name."""
     if not Path(path).is_file():
         raise MfjaxError(f"{path} is not a file. Check the path.")
+    if not is_sqlite(path):
+        raise MfjaxError(f"{path} is no SQLite database, as those of QH9 and the MD17 Hamiltonians are.")
     with about(path):
         try:
             with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)) as connection:

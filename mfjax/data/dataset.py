@@ -8,6 +8,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 
@@ -124,7 +125,9 @@ class Dataset(eqx.Module):
         """The stored property that `name` means. None means the only one, or else `energy`."""
         names = list(self.labels)
         if not names:
-            raise MissingLevelError("The data holds no labels. Name their keys or columns as the levels.")
+            raise MissingLevelError(
+                "The data holds no labels. Name their keys or columns with --levels, or to mfjax.read."
+            )
         return names[0] if name is None and len(names) == 1 else choose("property", name or "energy", names)
 
     @property
@@ -166,6 +169,15 @@ class Dataset(eqx.Module):
             {name: labels.mask for name, labels in part.labels.items()},
             hamiltonians,
         )
+
+    def table(self) -> pd.DataFrame:
+        """The scalar labels as a long table, which `read` takes back: id, property, level, value, unit."""
+        rows = [
+            (self.ids[row], name, labels.levels[level], labels.values[row, level], labels.unit or "")
+            for name, labels in self.labels.items()
+            for row, level in np.argwhere(labels.mask)
+        ]
+        return pd.DataFrame(rows, columns=pd.Index(["id", "property", "level", "value", "unit"]))
 
     def plot(self) -> Any:
         """A Matplotlib figure of each cheaper level against the target, or else of the atoms' distances."""

@@ -4,13 +4,14 @@ import glob
 import os
 import secrets
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
 import h5py
 import psutil
 
+from mfjax.data.outputs import check_replaceable
 from mfjax.errors import MfjaxError
 
 
@@ -57,26 +58,10 @@ def sole_writer(path: str | Path) -> Generator[None, None, None]:
         lock.release()
 
 
-def is_sqlite(path: str | Path) -> bool:
-    with suppress(OSError), Path(path).open("rb") as stream:
-        return stream.read(16) == b"SQLite format 3\0"
-    return False
-
-
-def check_replaceable(path: str | Path, kind: str) -> None:
-    """A slip in a file name must not turn days of labelling into a model or a table."""
-    if Path(path).is_file() and is_sqlite(path):
-        raise MfjaxError(f"{path} is a database, which mfjax never writes. Choose another output.")
-    if Path(path).is_file() and h5py.is_hdf5(path):
-        with suppress(OSError), h5py.File(path, "r") as file:  # a damaged file has nothing to lose
-            if (found := file.attrs.get("mfjax_kind", kind)) != kind:
-                raise MfjaxError(f"{path} holds an mfjax {found}. Remove it, or choose another output.")
-
-
 @contextmanager
 def create_file(path: str | Path, kind: str, version: int) -> Generator[h5py.File, None, None]:
     """Write an HDF5 file of one `kind`, such as "dataset", in that kind's format `version`."""
-    check_replaceable(path, kind)
+    check_replaceable(Path(path), kind)
     with replacing(path) as draft, h5py.File(draft, "w", track_order=True) as file:
         file.attrs["mfjax_kind"] = kind
         file.attrs["format_version"] = version

@@ -10,11 +10,13 @@ from mfjax.data.dataset import Dataset
 from mfjax.data.results import as_cell, write_table
 from mfjax.errors import MfjaxError
 
+JOB_COLUMNS = ("id", "level")
+
 
 def write_jobs(path: str | Path, *lists: Mapping[str, Sequence[str]]) -> None:
     """Each job of `lists` once. A list holds the frames' ids by level."""
     rows = dict.fromkeys((frame, level) for jobs in lists for level, ids in jobs.items() for frame in ids)
-    write_table(path, pd.DataFrame(list(rows), columns=pd.Index(["id", "level"])))
+    write_table(path, pd.DataFrame(list(rows), columns=pd.Index(JOB_COLUMNS)))
 
 
 def read_jobs(path: str | Path, data: Dataset) -> dict[str, list[str]]:

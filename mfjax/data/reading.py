@@ -14,17 +14,18 @@ from typing import Any
 
 import h5py
 import pandas as pd
+from ase import Atoms
 from ase.io.formats import open_with_compression
 
 from mfjax.data.databases import connect, table_names
 from mfjax.data.dataset import Dataset
-from mfjax.data.files import is_sqlite
 from mfjax.data.folders import is_collection, read_collection
 from mfjax.data.frames import Block, Frames
 from mfjax.data.labels import Labels
 from mfjax.data.molecules import read_ase_database, read_objects, read_trajectory
 from mfjax.data.names import split_names
 from mfjax.data.npz import read_npz
+from mfjax.data.outputs import is_sqlite
 from mfjax.data.qemfi import qemfi_files, read_qemfi
 from mfjax.data.qh9 import qh9_split, read_qh9
 from mfjax.data.schnorb import read_schnorb, schnorb_split
@@ -33,6 +34,7 @@ from mfjax.data.table import read_table
 from mfjax.data.xyz import read_xyz
 from mfjax.errors import MfjaxError, about
 
+Source = Dataset | str | PathLike | Atoms | Sequence[Atoms]
 _DAMAGE = (
     OSError,
     EOFError,
@@ -71,7 +73,9 @@ def read(
     path, names, name = _path(source), split_names(levels), property or "energy"
     table = labels if labels is None or isinstance(labels, pd.DataFrame) else _path(labels)
     if table is not None and not names:
-        raise MfjaxError(f"Name the columns of {_path(labels) or 'the table'} to read, as the levels.")
+        raise MfjaxError(
+            f"Name the columns of {_path(labels) or 'the table'} to read, with --levels or levels=."
+        )
     data, slopes = _read_whole(path) if path else None, None
     if forces and (not names if data is None else table is not None):
         raise MfjaxError("Forces come from the frames' columns LEVEL_forces. Read those, with their levels.")
@@ -94,6 +98,11 @@ def read(
         found, values, stated = read_table(table, names, name, data.ids, frame_names)
         joined = Labels.from_array(values, found, unit=stated, forces=slopes)
         return data.with_labels(name, joined.to(unit))
+
+
+def as_dataset(source: Source) -> Dataset:
+    """A dataset as it is, and else what `read` gives with no options."""
+    return source if isinstance(source, Dataset) else read(source)
 
 
 def _path(source: object) -> Path | None:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from pyscf import gto
 
-from mfjax.data import Dataset
+from mfjax.data.reading import Source, as_dataset
 from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.labels import padded_label
@@ -32,7 +32,7 @@ Matrix = Float[np.ndarray, "orbitals orbitals"]
 
 def evaluate(
     net: Network,
-    data: Dataset,
+    data: Source,
     *,
     scf_frames: int | None = 10,
     progress: Callable[[float, str], None] | None = None,
@@ -44,6 +44,7 @@ def evaluate(
     """
     if scf_frames is not None and scf_frames < 0:
         raise MfjaxError(f"scf_frames is {scf_frames}. Give 0 or more.")
+    data = as_dataset(data)
     data, labels = labels_at(data, net.level)
     frames, solved = net.frames(data), len(data.ids[:scf_frames])
     errors, runs = [], []

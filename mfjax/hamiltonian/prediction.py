@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from mfjax import dft
 from mfjax.data import Dataset, Labels, Level, Matrices
+from mfjax.data.reading import Source, as_dataset
 from mfjax.data.store import read_store
 from mfjax.devices import gather, share
 from mfjax.dft.kohn_sham import energy_and_fock
@@ -40,7 +41,7 @@ def predicted_name(level: Level) -> str:
 
 def predict(
     net: Network,
-    data: Dataset,
+    data: Source,
     *,
     residuals: bool = False,
     progress: Callable[[float, str], None] | None = None,
@@ -52,6 +53,7 @@ def predict(
     "predicted:energy" and "predicted:residual": the mean of |H - F(D(H))| in hartree, which needs no label
     and rises and falls with the true error. Earlier predictions at this level go, and all else is kept.
     """
+    data = as_dataset(data)
     frames, name = net.frames(data), predicted_name(net.level)
     done = count(1)
 

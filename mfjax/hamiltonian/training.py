@@ -16,6 +16,7 @@ from mfjax.data import Dataset, Level, Matrices
 from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
 from mfjax.data.names import choose
+from mfjax.data.reading import Source, as_dataset
 from mfjax.devices import is_first_host, together
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.budget import Budget
@@ -44,8 +45,8 @@ _MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough 
 
 
 def train(
-    labelled: Dataset | None = None,
-    unlabelled: Dataset | None = None,
+    labelled: Source | None = None,
+    unlabelled: Source | None = None,
     *,
     level: str | Level | None = None,
     grid_level: int | None = None,
@@ -86,6 +87,7 @@ def train(
     """
     budget = Budget(DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
     progress = progress or (lambda fraction, status: None)
+    labelled, unlabelled = (None if part is None else as_dataset(part) for part in (labelled, unlabelled))
     _check_options(labelled, unlabelled, self_consistency_weight, seed)
     method = choose("method", method, METHODS)
     batches = jax.device_count() if batches is None else batches

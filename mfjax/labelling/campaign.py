@@ -14,6 +14,7 @@ from mfjax.data.geometry import check_geometry
 from mfjax.data.jobs import read_jobs
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.data.names import split_names
+from mfjax.data.reading import Source, as_dataset
 from mfjax.errors import MfjaxError
 from mfjax.labelling import cluster, pool
 from mfjax.labelling.compiled import worth_compiling
@@ -30,7 +31,7 @@ _REMEDY = "Check the geometries, or allow more cycles or time."
 
 
 def label(
-    data: Dataset,
+    data: Source,
     levels: Sequence[str] | str | None = None,
     *,
     plan: Mapping[str, Sequence[str]] | str | Path | None = None,
@@ -72,6 +73,7 @@ def label(
         raise MfjaxError("Give either levels, such as pbe/def2-svp, or a plan.")
     if scheduler and workers:
         raise MfjaxError("A scheduler brings its own workers. Leave their number out.")
+    data = as_dataset(data)
     with outside_float32(), ExitStack() as stack:
         journal = None if output is None else Journal(Path(output), tda)
         if journal:

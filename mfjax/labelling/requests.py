@@ -52,7 +52,7 @@ def parse_requests(
             else order[: int(count or len(data))]
         )
         chosen[known if known and known.matches(level) else level] = list(rows)
-    if not chosen:
+    if not chosen and not isinstance(requests, Mapping):
         raise MfjaxError("There is nothing to label. Name at least one level, such as pbe/def2-svp.")
     if network and network.level not in chosen and not isinstance(requests, Mapping):
         raise MfjaxError("No level reads the network. Add the level network, or leave the file out.")

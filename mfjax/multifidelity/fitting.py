@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
 from mfjax.data.names import choose
+from mfjax.data.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import presets
 from mfjax.multifidelity.cholesky import TiledCholesky
@@ -31,7 +32,7 @@ from mfjax.precision import is_float32, require_precision
 
 
 def fit(
-    data: Dataset,
+    data: Source,
     method: str | None = None,
     *,
     property: str | None = None,
@@ -41,7 +42,7 @@ def fit(
     kernel: str | None = None,
     length_scale: float | None = None,
     ridge: float | None = None,
-    validation: Dataset | None = None,
+    validation: Source | None = None,
     sizes: Sequence[int] | Int[np.ndarray, " levels"] | None = None,
     inducing: int | None = None,
     preset: str | None = None,
@@ -65,6 +66,7 @@ def fit(
         seed: Decides that draw, and the rows on which the hyperparameters are tuned.
     """
     require_precision("A kernel model")
+    data, validation = as_dataset(data), None if validation is None else as_dataset(validation)
     name, paper = data.property_name(property), presets.is_paper(preset)
     chosen = METHODS[choose("method", method or (presets.METHOD if paper else "cokriging"), METHODS)]
     labels, frames, elements = chosen_labels(data, name, levels), data.bare(), elements_of(data)

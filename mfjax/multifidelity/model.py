@@ -14,6 +14,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
+from mfjax.data.reading import Source, as_dataset
 from mfjax.devices import gather
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.composition import design_of, elements_of
@@ -48,7 +49,7 @@ class Model(eqx.Module):
     @overload
     def predict(
         self,
-        data: Dataset,
+        data: Source,
         *,
         return_std: Literal[False] = False,
         features: ArrayLike | None = None,
@@ -58,7 +59,7 @@ class Model(eqx.Module):
     @overload
     def predict(
         self,
-        data: Dataset,
+        data: Source,
         *,
         return_std: Literal[True],
         features: ArrayLike | None = None,
@@ -67,7 +68,7 @@ class Model(eqx.Module):
 
     def predict(
         self,
-        data: Dataset,
+        data: Source,
         *,
         return_std: bool = False,
         features: ArrayLike | None = None,
@@ -84,6 +85,7 @@ class Model(eqx.Module):
         if (features is None) == (self.rows.descriptor is None):
             needs = "needs each frame's features" if features is None else "makes its own features: pass none"
             raise MfjaxError(f"This model {needs}.")
+        data = as_dataset(data)
         own = None if features is None else checked_features(features, len(data), self.rows.features.shape[1])
         results = np.zeros((1 + return_std, len(data)))
         if len(data):
@@ -119,8 +121,9 @@ class Model(eqx.Module):
             raise MfjaxError(f"A potential is that of one frame, and there are {len(frame)}. Pass data[row].")
         return self._potential(frame, extrapolate, 0)
 
-    def forces(self, data: Dataset, *, extrapolate: bool = False) -> Float[np.ndarray, "frames atoms 3"]:
+    def forces(self, data: Source, *, extrapolate: bool = False) -> Float[np.ndarray, "frames atoms 3"]:
         """Minus the gradient of each frame's prediction, in the labels' unit per Å. Padded atoms get zero."""
+        data = as_dataset(data)
         forces = np.zeros_like(data.positions)
         if len(data):
             whole = self._potential(data, extrapolate, slice(None))

@@ -16,6 +16,7 @@ from scipy.optimize import isotonic_regression
 
 from mfjax.data import Dataset, Labels
 from mfjax.data.jobs import write_jobs
+from mfjax.data.reading import Source, as_dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.composition import design_of
 from mfjax.multifidelity.costs import with_costs
@@ -62,7 +63,7 @@ class Plan:
 
 
 def plan(
-    data: Dataset,
+    data: Source,
     *,
     budget: float | None = None,
     error: float | None = None,
@@ -77,7 +78,8 @@ def plan(
     are the seconds of one job at each level, by default the means of those recorded.
     """
     if (budget is None) == (error is None) or not 0 < (budget or error or 0) < np.inf:
-        raise MfjaxError("Give either a positive budget or a positive error to reach.")
+        raise MfjaxError("Give either a positive budget (--budget) or a positive error to reach (--error).")
+    data = as_dataset(data)
     name = data.property_name(property)
     labels = replace(chosen_labels(data, name, levels), forces=None)
     model = fit(data.with_labels(name, labels), property=name, seed=seed)

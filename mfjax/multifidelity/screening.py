@@ -29,7 +29,7 @@ def check_order(frames: Dataset, labels: Labels) -> None:
         raise MfjaxError(f"The level {names[counts.argmin()]} has no labels. Leave it out of the levels.")
     # A few failed jobs at the cheapest level are gaps, and say nothing about the order.
     if counts[-1] > 1.1 * counts[0]:
-        order = ",".join(names[level] for level in np.argsort(-counts, kind="stable"))
+        order = ",".join(names[level] for level in np.argsort(counts, kind="stable")[::-1])
         suspect(
             "order",
             f"The target {names[-1]} has more labels ({counts[-1]}) than {names[0]} ({counts[0]}). "

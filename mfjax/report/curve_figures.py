@@ -20,6 +20,24 @@ _TITLES = {
     "minutes": "Cost of the labels (CPU minutes)",
 }
 
+# Every figure that a study may have.
+FIGURES = (
+    "learning-curves",
+    "gamma-curve",
+    "figure-2-sets",
+    "figure-3-delta",
+    "figure-4-mfml",
+    "figure-5-mf-delta",
+    "figure-6-cost",
+    "figure-7-cost-mfml",
+    "figure-8-cost-delta",
+    "figure-9-cost-million",
+    "figure-s2-predicted-baseline",
+    "figure-s2-cost",
+    "figure-s3-validation",
+    "figure-s4-training-time",
+)
+
 
 class Line(NamedTuple):
     label: str

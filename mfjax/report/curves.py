@@ -7,7 +7,7 @@ from mfjax.data.files import replacing
 from mfjax.data.results import write_table
 from mfjax.multifidelity import Study
 from mfjax.multifidelity.studies.study import duration
-from mfjax.report.curve_figures import cost_figures, leading_curve, learning_figures
+from mfjax.report.curve_figures import FIGURES, cost_figures, leading_curve, learning_figures
 from mfjax.report.page import Picture, write_page
 from mfjax.report.table import Table, figures
 
@@ -45,7 +45,7 @@ def error_table(study: Study) -> Table:
     units = dict(zip(summary["property"], summary["unit"], strict=True))
     return Table(
         f"Test MAE with {size:,} training labels at {study.levels[-1]} "
-        f"(mean ± any standard deviation of {study.table['draw'].nunique()} draws)",
+        f"(mean of {study.table['draw'].nunique()} draws, ± their standard deviation)",
         ["Method", *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items())],
         rows,
     )
@@ -62,9 +62,12 @@ def write_study(study: Study, folder: Path, predictions: float, error: float | N
     write_table(folder / TABLE, study.table)
     learning = dict(learning_figures(study))
     costs = dict(cost_figures(study, predictions)) if study.has_costs else {}
-    for name, picture in (learning | costs).items():
-        with replacing(folder / f"{name}.pdf") as draft:
-            picture.figure.savefig(draft, format="pdf", metadata={"Creator": None, "Producer": None})
+    for name in FIGURES:
+        if picture := (learning | costs).get(name):
+            with replacing(folder / f"{name}.pdf") as draft:
+                picture.figure.savefig(draft, format="pdf", metadata={"Creator": None, "Producer": None})
+        else:  # an earlier study's would pass for this one's
+            (folder / f"{name}.pdf").unlink(missing_ok=True)
     sections: dict[str, list[str | Table | Picture]] = {
         "Errors": [describe(study), error_table(study), *[_PUBLISHED] * study.is_paper],
         "Learning curves": list(learning.values()),

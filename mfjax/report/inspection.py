@@ -68,15 +68,17 @@ def level_figure(inspections: Sequence[Inspection]) -> Figure:
     figure = Sheet(2.8 * columns + 0.4, 2.8 * len(inspections))
     for row, found in enumerate(inspections):
         *cheaper, target = found.labels.levels
+        title = f"{found.name} ({found.labels.unit})" if found.labels.unit else found.name
         if not cheaper:
             axes = figure.add_subplot(len(inspections), columns, row * columns + 1)
-            axes.hist(found.residuals[found.labels.mask], 30, color=COLOURS[2])
-            axes.set(xlabel=plain(f"{found.name} at {target}"), ylabel="Frames")
+            axes.hist(found.labels.values[found.labels.mask], 30, color=COLOURS[2])
+            axes.set(xlabel=plain(f"{title}\nat {target}"), ylabel="Frames")
+            axes.locator_params(axis="x", nbins=3)
         for column, level in enumerate(cheaper):
             axes = figure.add_subplot(len(inspections), columns, row * columns + column + 1)
             pairs = found.residuals[found.labels.mask[:, column] & found.labels.mask[:, -1]][:_POINTS_SHOWN]
             axes.plot(pairs[:, column], pairs[:, -1], ".", color=COLOURS[2], markersize=3)
-            axes.set(xlabel=plain(level), ylabel=plain(f"{found.name} at {target}") * (column == 0))
+            axes.set(xlabel=plain(level), ylabel=plain(f"{title}, less offsets\nat {target}") * (column == 0))
     return figure
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from mfjax.data import Dataset, Labels
+from mfjax.data import Labels
+from mfjax.data.reading import Source, as_dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity import METHODS
 from mfjax.multifidelity.composition import design_of
@@ -37,8 +38,9 @@ class Inspection:
         return "\n".join([f"{self.name}: {self.fault or 'no fault found'}", *lines])
 
 
-def inspect(data: Dataset) -> list[Inspection]:
+def inspect(data: Source) -> list[Inspection]:
     """Each property's counts, nesting and correlations, and the checks of `fit` on it."""
+    data = as_dataset(data)
     design, found = design_of(data), []
     for name, labels in data.labels.items():
         residuals, correlations = labels.values.copy(), np.full(len(labels.levels), np.nan)

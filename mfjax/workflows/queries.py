@@ -30,5 +30,5 @@ def read_queries(model: Model, frames: Path, labels: Path | None, network: Path 
     except MissingLevelError as error:
         raise MfjaxError(
             f"{error} This {model.method} model needs each frame's {model.baseline} baseline value, "
-            "from the frames, --labels or --network."
+            "from the frames, --labels or --network. `mfjax label` computes it."
         ) from error

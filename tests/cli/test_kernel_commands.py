@@ -1,11 +1,14 @@
 import subprocess
 import sys
 from contextlib import nullcontext
+from importlib.metadata import version
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from ase import Atoms
 
 import mfjax
 
@@ -55,6 +58,37 @@ def test_fit_then_predict(run, files, method):
     ].max() < 0.01
 
 
+def test_levels_may_be_repeated_and_an_earlier_output_is_replaced(run, files):
+    run("fit train.xyz --labels train.csv --levels cheap --levels dear -o model.h5")
+    model = mfjax.multifidelity.load("model.h5")
+    assert model.counts == {"cheap": 64, "dear": 20}
+    run("predict model.h5 train.xyz -o out.csv")
+    run("predict model.h5 new.xyz -o out.csv")
+    written = pd.read_csv("out.csv")["prediction"]
+    np.testing.assert_allclose(model.predict("new.xyz"), written)
+    np.testing.assert_allclose(model.predict(Atoms("H2", [[0, 0, 0], [0, 0, QUERIES[0]]])), written[0])
+
+
+def test_a_datasets_labels_convert_to_a_table_that_reads_back(run, files):
+    data = mfjax.read("train.xyz", levels="cheap,dear", labels="train.csv", unit="eV")
+    mfjax.write(data, "data.h5")
+    run("convert data.h5 -o long.csv")
+    again = mfjax.read("train.xyz", levels="cheap,dear", labels="long.csv").labels["energy"]
+    np.testing.assert_array_equal(again.values, data.labels["energy"].values)
+    assert again.unit == "eV"
+
+
+def test_another_programs_hdf5_file_is_never_replaced(run, files):
+    with h5py.File("theirs.h5", "w") as file:
+        file["energies"] = [1.0]
+    with pytest.raises(SystemExit, match="another program's data"):
+        run(f"{FIT} -o theirs.h5")
+
+
+def test_the_version_is_the_installed_one(run):
+    assert run("--version") == f"mfjax {version('mfjax')}\n"
+
+
 def test_a_validation_file_needs_only_the_levels_that_are_read(run, files):
     lengths = np.linspace(0.615, 1.275, 12)
     write_frames("validation.xyz", lengths, [f"dear={dear(r)}" for r in lengths])
@@ -77,6 +111,12 @@ def test_a_delta_model_asks_for_its_baseline(run, files):
     ("line", "cause"),
     [
         (f"{FIT} -o ./train.csv", "is also an input"),
+        (f"{FIT} -o new.csv", r"not written as \.csv"),
+        ("predict model.h5 new.xyz -o train.xyz", r"not written as \.xyz"),
+        ("predict model.h5 new.xyz -o train.csv", "another kind of table"),
+        ("plan train.xyz --budget 5 -o train.csv", "another kind of table"),
+        ("convert train.xyz -o data.h5", "no SQLite database"),
+        ("convert train.xyz -o data.csv", "no stored dataset"),
         (f"{FIT} -o .", "is a folder"),
         (f"{FIT} -o train.xyz/model.h5", "cannot be written"),
         (f"{FIT} --method mfl -o model.h5", "mfl"),

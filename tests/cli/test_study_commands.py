@@ -9,6 +9,7 @@ from pyscf import gto, mp
 import mfjax
 from mfjax import multifidelity as mf
 from mfjax.multifidelity.studies.splits import paper_split
+from mfjax.report.curve_figures import FIGURES
 
 
 def write_qemfi(name, atoms, count, times):
@@ -53,6 +54,7 @@ def test_the_paper_preset_makes_the_papers_table_and_figures(run):
     assert "For 80,000 predictions of energy" in printed
     figures = {path.stem.split("-")[1] for path in Path("out").glob("figure-*.pdf")}
     assert figures == {*"23456789", "s2", "s3", "s4"} and Path("out/gamma-curve.pdf").exists()
+    assert {path.stem for path in Path("out").glob("*.pdf")} == set(FIGURES)
     page = Path("out/report.html").read_text("utf-8")
     assert "11.41" in page and page.rindex("<h2>") == page.index("<h2>Recommendation")
 
@@ -91,7 +93,11 @@ def test_curves_from_text_without_costs_keep_names_as_text(run):
         "a.csv", index=False
     )
     line = "curves a.xyz --labels a.csv --levels =$\\x$<b>,dear --methods mfml -o out"
+    Path("out").mkdir()
+    for name in ("figure-6-cost", "figure-mine"):
+        Path(f"out/{name}.pdf").touch()
     assert "Give the jobs' costs" in run(f"{line} --length-scale 1 --ridge 1e-8")
+    assert not Path("out/figure-6-cost.pdf").exists() and Path("out/figure-mine.pdf").exists()
     assert set(pd.read_csv("out/curves.csv")["baseline"]) == {"'=$\\x$<b>"}
     assert "<b>" not in Path("out/report.html").read_text("utf-8")
 
@@ -110,7 +116,10 @@ def test_pilot_plan_label_inspect_fit(run):
     with pytest.raises(SystemExit):
         run("inspect data.h5 --plan jobs.csv")
     assert list(pd.read_csv("jobs.csv")["level"]) == ["hf/sto-3g"]
-    run("label data.h5 --plan jobs.csv --workers 1 --timeout 0 -o data.h5")
+    for _ in range(2):  # the second plan is empty
+        run("label data.h5 --plan jobs.csv --workers 1 --timeout 0 -o data.h5")
+        run("inspect data.h5 --plan jobs.csv --allow order")
+    assert pd.read_csv("jobs.csv").empty
 
     assert "Plan of" in run("plan data.h5 --budget 0.5min --costs 1,10 -o plan.csv")
     jobs = pd.read_csv("plan.csv")

@@ -211,6 +211,10 @@ def test_faulty_labels_are_refused(rows, level, factor, method, message, train, 
 def test_levels_given_dearest_first_are_refused(method, train):
     with pytest.raises(MfjaxError, match="probably as low,mid,high"):
         mf.fit(train, method, levels="high,mid,low")
+    labels = train.labels["energy"]
+    tied = train.with_labels("energy", labels.where(labels.mask[:, [0, 2, 2]]))
+    with pytest.raises(MfjaxError, match="probably as low,mid,high"):
+        mf.fit(tied, method, levels="high,mid,low")
     with pytest.raises(MfjaxError, match="cost 100"):
         mf.fit(train[:18], method, levels="high,mid,low")
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mfjax.data import Dataset
 from mfjax.data.names import split_names
+from mfjax.data.reading import Source, as_dataset
 from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity import presets
@@ -30,9 +30,9 @@ DEFAULT_DRAWS = 5
 
 
 def curves(
-    data: Dataset,
-    test: Dataset | None = None,
-    validation: Dataset | None = None,
+    data: Source,
+    test: Source | None = None,
+    validation: Source | None = None,
     *,
     properties: Sequence[str] | str | None = None,
     levels: Sequence[str] | str | None = None,
@@ -69,6 +69,8 @@ def curves(
     draws = (presets.DRAWS if paper else DEFAULT_DRAWS) if draws is None else draws
     if draws < 1:
         raise MfjaxError(f"There are {draws} draws. Give 1 or more.")
+    data = as_dataset(data)
+    test, validation = (None if part is None else as_dataset(part) for part in (test, validation))
     asked = split_names(properties) or list(data.labels) or [None]
     names = list(dict.fromkeys(map(data.property_name, asked)))
     units = {name: "kcal/mol" if paper and is_energy(data.labels[name].unit) else None for name in names}
