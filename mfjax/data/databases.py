@@ -65,9 +65,9 @@ def connect(path: str | Path) -> Generator[sqlite3.Connection, None, None]:
     """Open a database read-only. Refusals in the block get its name."""
     if not Path(path).is_file():
         raise MfjaxError(f"{path} is not a file. Check the path.")
-    if not is_sqlite(path):
-        raise MfjaxError(f"{path} is no SQLite database, as those of QH9 and the MD17 Hamiltonians are.")
     with about(path):
+        if not is_sqlite(path):
+            raise MfjaxError("It is no SQLite database, such as QH9. Check the name, or fetch it again.")
         try:
             with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)) as connection:
                 yield connection

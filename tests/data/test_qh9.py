@@ -165,7 +165,7 @@ def test_other_files_are_refused_by_name(stable, tmp_path):
     (tmp_path / "cut.db").write_bytes(stable.read_bytes()[:5000])
     (tmp_path / "page.db").write_text("<html>The download has failed.</html>")
     messages = {"shop": "neither a QH9", "narrow": "layouts", "numbers": "layouts", "empty": "no rows"}
-    for name, message in (messages | dict.fromkeys(["cut", "page"], "SQLite cannot read")).items():
+    for name, message in (messages | {"cut": "SQLite cannot read", "page": "no SQLite database"}).items():
         with pytest.raises(MfjaxError, match=rf"{name}\.db: .*{message}"):
             mfjax.read(tmp_path / f"{name}.db")
 

@@ -103,7 +103,7 @@ def test_a_file_of_another_kind_is_not_replaced(tmp_path):
     mfjax.write(water(np.eye(7)), tmp_path / "data.h5")
     with (
         pytest.raises(MfjaxError, match="holds an mfjax dataset"),
-        create_file(tmp_path / "data.h5", "model", 1),
+        create_file(tmp_path / "data.h5", "network", 1),
     ):
         pass
 
@@ -112,14 +112,14 @@ def test_wrong_files_are_refused_by_name(tmp_path):
     mfjax.write(water(np.eye(7)), tmp_path / "whole.h5")
     (tmp_path / "cut.h5").write_bytes((tmp_path / "whole.h5").read_bytes()[:-100])
     h5py.File(tmp_path / "foreign.h5", "w").close()
-    for name, kind, version in [("newer", "dataset", 99), ("model", "model", 1), ("hollow", "dataset", 1)]:
+    for name, kind, version in [("newer", "dataset", 99), ("net", "network", 1), ("hollow", "dataset", 1)]:
         with create_file(tmp_path / f"{name}.h5", kind, version):
             pass
     causes = {
         "cut": "truncated",
         "foreign": "another program",
         "newer": "Upgrade mfjax",
-        "model": "an mfjax model",
+        "net": "an mfjax network",
         "hollow": "damaged",
         "absent": "not a file",
     }

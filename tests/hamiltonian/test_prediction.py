@@ -98,8 +98,8 @@ def test_the_command_replaces_nothing_but_predictions(net, water, tmp_path, monk
     mfjax.write(water[:1], "labels.h5")
     mfjax.write(bare, "bare.h5")
     mfjax.write(predicted.with_labels("energy", Labels.from_array([[1.0]], ["ccsd"])), "both.h5")
-    (tmp_path / "other.xyz").write_text("1\nccsd=-2.9\nHe 0 0 0\n")
-    for name in ("labels.h5", "bare.h5", "both.h5", "other.xyz"):
+    (tmp_path / "other.dat").write_text("1\nccsd=-2.9\nHe 0 0 0\n")
+    for name in ("labels.h5", "bare.h5", "both.h5", "other.dat"):
         before = (tmp_path / name).read_bytes()
         with pytest.raises(MfjaxError, match=f"{name} holds more than predictions"):
             predict(name)
