@@ -54,11 +54,12 @@ class Fitted(eqx.Module):
         pairs = pair_index(n)
 
         def add_block(total: Array, packed: Array) -> Array:
-            block = packed[np.arange(size)[None, :, None], pairs[:, None, :]].reshape(n, size * n)
+            # Whole rows are gathered, and each product sums over last axes, so that no factor is transposed.
+            block = packed.T[pairs].transpose(0, 2, 1).reshape(n * size, n)
             if occupied is None:
-                return total + (density @ block).reshape(-1, n).T @ block.reshape(-1, n)
-            half = keep((occupied.T @ block).reshape(-1, n))
-            return total + 2 * (half.T @ half)
+                return total + (block @ density).reshape(n, -1) @ block.reshape(n, -1).T
+            half = keep((block @ occupied).reshape(n, -1))
+            return total + 2 * (half @ half.T)
 
         return accumulate(
             add_block, jnp.zeros_like(density), self.three_centre.reshape(-1, size, n * (n + 1) // 2)
