@@ -31,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (demo, label, convert, inspect, fit, predict, curves, plan, doctor):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # which is then wrapped, not cut
 app.add_typer(hamiltonian.app, name="hamiltonian")
 
 

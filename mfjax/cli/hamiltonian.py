@@ -28,7 +28,6 @@ Network = Annotated[Path, typer.Argument(help="A network from `mfjax hamiltonian
 _MINUTES_OUTSIDE_TRAINING = 2 / 60
 
 
-@app.command()
 def train(
     output: Output,
     labelled: Annotated[
@@ -112,7 +111,6 @@ def train(
         print(f"{history}\nWrote {output}")
 
 
-@app.command()
 def evaluate(
     network: Network,
     data: Annotated[Path, typer.Argument(help="Fock matrices from `mfjax label --hamiltonian`.")],
@@ -138,7 +136,6 @@ def evaluate(
         print_table(metrics_table({"Network": result}))
 
 
-@app.command()
 def predict(
     network: Network,
     frames: Frames,
@@ -166,3 +163,7 @@ def predict(
     if is_first_host():
         mfjax.write(data, output)
         print(f"{data}\nWrote {output}")
+
+
+for command in (train, evaluate, predict):
+    app.command(short_help=command.__doc__)(command)
