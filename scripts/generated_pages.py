@@ -24,7 +24,7 @@ PACKAGES = (
 
 
 def command_sections(command: Any, name: str) -> Iterator[str]:
-    text = command.get_help(typer.Context(command, info_name=name, terminal_width=88))
+    text = command.get_help(typer.Context(command, info_name=name, terminal_width=80))
     yield f"## {name}\n\n```text\n{text}\n```"
     for word, subcommand in getattr(command, "commands", {}).items():
         yield from command_sections(subcommand, f"{name} {word}")
@@ -48,7 +48,8 @@ def pages() -> Iterator[tuple[str, str | bytes]]:
     yield "cli.md", "\n\n".join(["# Command line", *command_sections(typer.main.get_command(app), "mfjax")])
     yield "api.md", "\n\n".join(["# Python API", *api_sections()])
     for path in ROOT.glob("notebooks/*.ipynb"):
-        text, resources = MarkdownExporter().from_filename(str(path), {"unique_key": path.stem})
+        exporter = MarkdownExporter(preprocessors=["nbconvert.preprocessors.CoalesceStreamsPreprocessor"])
+        text, resources = exporter.from_filename(str(path), {"unique_key": path.stem})
         yield f"notebooks/{path.stem}.md", text
         yield from ((f"notebooks/{name}", image) for name, image in resources["outputs"].items())
 

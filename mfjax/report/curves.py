@@ -43,9 +43,10 @@ def error_table(study: Study) -> Table:
             cells = (_with_spread(mae, spread) for mae, spread in own[["mae", "spread"]].to_numpy())
             rows.append([method, *cells])
     units = dict(zip(summary["property"], summary["unit"], strict=True))
+    spread = ", ± their standard deviation" * any("±" in cell for row in rows for cell in row)
     return Table(
         f"Test MAE with {size:,} training labels at {study.levels[-1]} "
-        f"(mean of {study.table['draw'].nunique()} draws, ± their standard deviation)",
+        f"(mean of {study.table['draw'].nunique()} draws{spread})",
         ["Method", *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items())],
         rows,
     )
