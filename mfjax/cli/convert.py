@@ -38,6 +38,8 @@ def convert(
     if output.exists():
         raise MfjaxError(f"{output} exists, and may hold labels. Remove it, or choose another output.")
     if is_table:
+        if part or split or auxbasis or method:
+            raise MfjaxError("A table holds every label. Leave out --part, --split, --auxbasis and --method.")
         data = read(source)
         if not data.labels:
             raise MfjaxError(f"{source} is no stored dataset with scalar labels, so it makes no table.")

@@ -71,8 +71,8 @@ def level_figure(inspections: Sequence[Inspection]) -> Figure:
         title = f"{found.name} ({found.labels.unit})" if found.labels.unit else found.name
         if not cheaper:
             axes = figure.add_subplot(len(inspections), columns, row * columns + 1)
-            axes.hist(found.labels.values[found.labels.mask], 30, color=COLOURS[2])
-            axes.set(xlabel=plain(f"{title}\nat {target}"), ylabel="Frames")
+            axes.hist(found.residuals[found.labels.mask], 30, color=COLOURS[2])
+            axes.set(xlabel=plain(f"{title}, less offsets\nat {target}"), ylabel="Frames")
             axes.locator_params(axis="x", nbins=3)
         for column, level in enumerate(cheaper):
             axes = figure.add_subplot(len(inspections), columns, row * columns + column + 1)

@@ -117,6 +117,7 @@ def test_a_delta_model_asks_for_its_baseline(run, files):
         ("plan train.xyz --budget 5 -o train.csv", "another kind of table"),
         ("convert train.xyz -o data.h5", "no SQLite database"),
         ("convert train.xyz -o data.csv", "no stored dataset"),
+        ("convert train.xyz --part test -o data.csv", "Leave out --part"),
         (f"{FIT} -o .", "is a folder"),
         (f"{FIT} -o train.xyz/model.h5", "cannot be written"),
         (f"{FIT} --method mfl -o model.h5", "mfl"),

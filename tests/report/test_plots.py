@@ -6,6 +6,7 @@ import pytest
 import mfjax
 from mfjax import MfjaxError, hamiltonian
 from mfjax import multifidelity as mf
+from mfjax.data import Labels
 
 FIXED = {"descriptor": "coulomb", "length_scale": 30.0, "ridge": 1e-8}
 
@@ -26,6 +27,12 @@ def test_a_dataset_shows_its_levels_or_its_distances(train):
         30,
     ]
     assert "no fault found" in repr(mfjax.inspect(train)[0])
+
+
+def test_a_lone_level_of_several_formulas_is_drawn_less_its_offsets(train):
+    totals = train.labels["energy"].values[:, 0]
+    bars = train.with_labels("energy", Labels.from_array(totals[:, None], ["hf"])).plot().axes[0].patches
+    assert sum(bar.get_width() for bar in bars) < 0.01 * np.ptp(totals)
 
 
 def test_a_model_shows_its_labels_and_its_errors(train):
