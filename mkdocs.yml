@@ -20,6 +20,8 @@ plugins:
             show_root_full_path: false
             show_source: false
             separate_signature: true
+            merge_init_into_class: true
+            show_overloads: false
             filters: ["!^_", "^__call__$"]
 validation:
   anchors: warn

@@ -29,7 +29,7 @@ def about(*sources: object) -> Generator[None, None, None]:
 
 @contextmanager
 def allowing(*checks: str) -> Generator[None, None, None]:
-    """Within the block, let pass what the named `CHECKS` would refuse."""
+    """Within the block, let pass what the named checks would refuse. docs/checks.md lists them."""
     if unknown := [name for name in checks if name not in CHECKS]:
         raise MfjaxError(f"There is no check {unknown[0]!r}. Choose from {', '.join(CHECKS)}.")
     token = _allowed.set((*_allowed.get(), *checks))

@@ -37,7 +37,7 @@ class Predictor(eqx.Module):
     method: Method = eqx.field(static=True)
 
     def __call__(self, queries: ArrayLike, baseline: ArrayLike | None = None) -> Float[Array, "..."]:
-        """Predictions of shape (*batch, *properties) from queries of shape (*batch, features)."""
+        """Predictions of shape `(*batch, *properties)` from queries of shape `(*batch, features)`."""
         require_precision("A kernel model")
         refuse_rounding(self.weights.dtype == np.float32)
         batch, width = np.shape(queries)[:-1], self.features.shape[1]
@@ -71,7 +71,7 @@ def solve(
 ) -> Predictor:
     """Fit one of `METHODS`. Pure: it works under `jit`, `vmap`, `grad` and `jvp`. It applies no offsets.
 
-    `features` is (rows, features) and `labels` is (rows, levels, *properties), cheapest level first.
+    `features` is `(rows, features)` and `labels` is `(rows, levels, *properties)`, cheapest level first.
     Row i has level f when i < sizes[f]. Other entries are ignored and may be NaN. Traced `sizes` work
     too, at the cost of factoring every row. A failed fit raises, or under a transformation clears `ok`.
     The `ridge` is by default 1e-10, and in float32 as large as its rounding demands.
