@@ -13,7 +13,24 @@ from mfjax.data.names import find_name, name_key
 from mfjax.data.numbers import parse_numbers
 from mfjax.data.sheets import LEVEL_COLUMNS, read_cells
 from mfjax.data.units import unit_factor
-from mfjax.errors import MfjaxError, MissingLevelError
+from mfjax.errors import MfjaxError, MissingLevelError, about
+
+
+def read_tables(
+    sources: Sequence[Path | pd.DataFrame],
+    levels: Sequence[str],
+    property: str,
+    ids: Sequence[str],
+    names: Sequence[Sequence[str]],
+    unit: str | None = None,
+) -> tuple[list[str], Float[np.ndarray, "frames levels"], str | None]:
+    """The tables' spelling of `levels`, their values for the frames `ids`, and the values' unit.
+
+    `unit` is the one that the user states, which holds for a table that states none.
+    """
+    (source,) = sources
+    with about(source if isinstance(source, Path) else None):
+        return read_table(source, levels, property, ids, names)
 
 
 def read_table(
