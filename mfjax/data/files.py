@@ -11,6 +11,7 @@ import filelock
 import h5py
 import psutil
 
+from mfjax.data.hdf5 import new_hdf5
 from mfjax.data.outputs import check_replaceable
 from mfjax.errors import MfjaxError
 
@@ -62,7 +63,7 @@ def sole_writer(path: str | Path) -> Generator[None, None, None]:
 def create_file(path: str | Path, kind: str, version: int) -> Generator[h5py.File, None, None]:
     """Write an HDF5 file of one `kind`, such as "dataset", in that kind's format `version`."""
     check_replaceable(Path(path), kind)
-    with replacing(path) as draft, h5py.File(draft, "w", track_order=True) as file:
+    with replacing(path) as draft, new_hdf5(draft) as file:
         file.attrs["mfjax_kind"] = kind
         file.attrs["format_version"] = version
         yield file

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 
 from mfjax.data.dataset import Dataset
 from mfjax.data.files import create_file, open_file, sole_writer
+from mfjax.data.hdf5 import stop_if_failed
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
 
@@ -129,6 +130,7 @@ def _write_matrices(
         entries = np.concatenate(some)
         values[start : start + len(entries)] = entries
         start += len(entries)
+        stop_if_failed()
 
 
 def _map_matrices(group: Any) -> Matrices:
