@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 # The checks that rest on evidence, not on proof, and so can be overridden by name.
-CHECKS = ("bond-lengths", "order", "outliers", "precision", "shifted", "spreads")
+CHECKS = ("bond-lengths", "forces", "order", "outliers", "precision", "shifted", "spreads")
 _allowed: ContextVar[tuple[str, ...]] = ContextVar("allowed", default=())
 
 

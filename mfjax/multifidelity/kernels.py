@@ -17,7 +17,20 @@ def _as_float(value: ArrayLike) -> Array:
     return jnp.asarray(value, dtype=float)
 
 
-class Kernel(eqx.Module):
+class Function(eqx.Module):
+    """A pytree that is called. Like any function it equals only itself, so that `jax.jit` can hash it."""
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    # Equinox would make each bound method a pytree that is compared by value, which fails within `jit`.
+    __getattribute__ = object.__getattribute__
+
+
+class Kernel(Function):
     """A positive definite kernel. A subclass supplies `matrix`."""
 
     @abc.abstractmethod

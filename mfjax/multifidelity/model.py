@@ -115,8 +115,9 @@ class Model(eqx.Module):
         """The same model with room for `frames`. Making room costs all its descriptors again."""
         return replace(self, rows=self.rows.covering(self.domain.frames, frames))
 
-    def potential(self, frame: Dataset, *, extrapolate: bool = False) -> Potential:
-        """The prediction for the molecule in `frame`, as a pure function of its positions."""
+    def potential(self, frame: Source, *, extrapolate: bool = False) -> Potential:
+        """The prediction for one frame or `ase.Atoms`, as a pure function of its positions."""
+        frame = as_dataset(frame)
         if len(frame) != 1:
             raise MfjaxError(f"A potential is that of one frame, and there are {len(frame)}. Pass data[row].")
         return self._potential(frame, extrapolate, 0)
@@ -129,8 +130,8 @@ class Model(eqx.Module):
             whole = self._potential(data, extrapolate, slice(None))
             for start in range(0, len(data), _FRAMES_PER_GRADIENT):
                 rows = np.arange(start, start + _FRAMES_PER_GRADIENT).clip(max=len(data) - 1)
-                part = Potential(
-                    whole.descriptor, whole.terms, whole.numbers[rows], whole.order[rows], whole.offset[rows]
+                part = replace(
+                    whole, numbers=whole.numbers[rows], order=whole.order[rows], offset=whole.offset[rows]
                 )
                 forces[rows] = values_and_forces(part, data.positions[rows])[1]
         return forces
@@ -147,9 +148,9 @@ class Model(eqx.Module):
             )
         offsets = np.sum([offset(self._design(frames)) for offset in self.surrogate.offsets], axis=0)
         arrays = rows.descriptor.arranged(frames)[0], rows.descriptor.order(frames), offsets
-        return Potential(
-            rows.descriptor, self.surrogate.terms(rows.features), *(np.asarray(a[index]) for a in arrays)
-        )
+        numbers, order, offset = (np.asarray(array[index]) for array in arrays)
+        terms = self.surrogate.terms(rows.features)
+        return Potential(rows.descriptor, terms, numbers, order, offset, int(frames.n_atoms.max()))
 
     def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
         return design_of(frames, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]

@@ -6,15 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.kernels import Function
 from mfjax.multifidelity.slopes import WithSlopes, as_values
 from mfjax.multifidelity.tiles import kernel_product
 
 
-class Potential(eqx.Module):
+class Potential(Function):
     """One molecule's prediction from its positions in Å. It works under `jit`, `grad` and `vmap`.
 
-    The descriptor reads the atoms in `order`, in which they have `numbers`. Nothing checks the positions.
+    The descriptor reads the atoms in `order`, in which they have `numbers`. Positions beyond the first
+    `n_atoms` are padding. Nothing checks their values.
     """
 
     descriptor: Descriptor
@@ -22,9 +25,12 @@ class Potential(eqx.Module):
     numbers: Int[np.ndarray | Array, "*frames padded"]
     order: Int[np.ndarray | Array, "*frames padded"]
     offset: Float[np.ndarray | Array, "*frames"]
+    n_atoms: int = eqx.field(static=True)
 
     def __call__(self, positions: Float[ArrayLike, "*frames atoms 3"]) -> Float[Array, "*frames"]:
         width, positions = self.descriptor.n_atoms, jnp.asarray(positions, float)
+        if positions.shape[-2] < self.n_atoms:
+            raise MfjaxError(f"The molecule has {self.n_atoms} atoms. Pass a position for each.")
         padded = jnp.pad(positions.reshape(-1, *positions.shape[-2:]), [(0, 0), (0, width), (0, 0)])
         order, numbers = (
             jnp.broadcast_to(a.reshape(-1, width), (len(padded), width)) for a in (self.order, self.numbers)
