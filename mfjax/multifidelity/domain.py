@@ -1,5 +1,8 @@
 """The frames that a model learned from, and the queries that lie too far from them."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
+
 import equinox as eqx
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
@@ -17,6 +20,15 @@ _FEWEST_FORMULAS = 8
 _FEWEST_FRAMES = 16
 EXTRAPOLATE = "pass --extrapolate (in Python, extrapolate=True)"
 _REMEDY = f"Train on such frames too, remove this one, or {EXTRAPOLATE}."
+
+
+@contextmanager
+def advising(remedy: str) -> Generator[None, None, None]:
+    """Where extrapolation is not on offer, let a refusal in the block name `remedy` in its place."""
+    try:
+        yield
+    except MfjaxError as error:
+        raise type(error)(str(error).replace(EXTRAPOLATE, remedy)) from error
 
 
 class Domain(eqx.Module):

@@ -16,7 +16,7 @@ from mfjax.multifidelity import presets
 from mfjax.multifidelity.cholesky import TiledCholesky
 from mfjax.multifidelity.composition import design_of, elements_of
 from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
-from mfjax.multifidelity.domain import Domain
+from mfjax.multifidelity.domain import Domain, advising
 from mfjax.multifidelity.learning import learn
 from mfjax.multifidelity.methods import METHODS
 from mfjax.multifidelity.model import Model
@@ -29,6 +29,8 @@ from mfjax.multifidelity.rows import Rows, checked_features
 from mfjax.multifidelity.slopes import force_rows
 from mfjax.multifidelity.training import Table, chosen_labels, select, validation_labels
 from mfjax.precision import is_float32, require_precision
+
+_NO_VALIDATION = "fit without a validation set"
 
 
 def fit(
@@ -91,7 +93,7 @@ def fit(
     domain = Domain.of(table.frames, elements)
     if validation is not None:
         # A frame that the model would refuse as a query must not shape its coefficients.
-        with about("The validation set"):
+        with about("The validation set"), advising(_NO_VALIDATION):
             domain.check_composition(validation)
     if own is None:
         describer = descriptor_for(descriptor, table.frames, *([validation] if validation else []))
@@ -105,7 +107,7 @@ def fit(
     terms = design(table.frames)[rows.owners]
     if rows.displacements is not None:
         terms[rows.displacements.any(axis=(1, 2))] = 0
-    problem = Problem(rows.features, values, terms, rows.owners, table.folds[rows.owners])
+    problem = Problem(rows.features, values, terms, rows.owners, table.folds[rows.owners], rows.displacements)
     family = replace(rows.family.given(kernel, length_scale, ridge), inducing=inducing)
     points = None
     if validation is not None and held is not None:
@@ -138,7 +140,7 @@ def fit(
         record, domain, rows.leading(max(inducing, BLOCK)) if inducing else rows, surrogate, baseline
     )
     if validation is not None:
-        with about("The validation set"):
+        with about("The validation set"), advising(_NO_VALIDATION):
             model.predict(validation)
     return model
 

@@ -21,7 +21,7 @@ from mfjax.multifidelity.problem import Family, Problem, Setting
 from mfjax.multifidelity.regression import BLOCK, Regression, evaluate, regress
 from mfjax.multifidelity.tiles import pad_rows, sharded_product
 from mfjax.multifidelity.tuning import retune, tune
-from mfjax.multifidelity.uncertainty import calibration, fold_residuals, left_out_rows, variances
+from mfjax.multifidelity.uncertainty import calibration, fold_residuals, force_error, left_out_rows, variances
 
 
 class Expansion(eqx.Module):
@@ -42,6 +42,7 @@ class Surrogate(eqx.Module):
 
     There is an offset and a part for each learned level. `offsets_error` is the MAE of the offsets alone,
     and `approximation_error` the MAE that any inducing points leave on the other training rows.
+    `force_error` is the MAE of a Cartesian component of the target's forces, or NaN.
     """
 
     expansions: tuple[Expansion, ...]
@@ -50,6 +51,7 @@ class Surrogate(eqx.Module):
     error: float
     offsets_error: float
     approximation_error: float
+    force_error: float = np.nan
 
     def mean(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function of the queries' features and design, given the training rows' features."""
@@ -128,7 +130,7 @@ def learn(
     if family.ridge is not None and error > 10 * plain + 1e-9 * np.nanmax(np.abs(problem.values)):
         raise MfjaxError(
             f"With the ridge {family.ridge:g}, the cross-validated error ({error:.3g}) is far above that of "
-            f"the offsets alone ({plain:.3g}). Raise the ridge, or omit it to have it tuned."
+            f"the offsets alone ({plain:.3g}). Raise the ridge, or omit it and any preset to have it tuned."
         )
     return surrogate
 
@@ -157,7 +159,7 @@ def _cross_validated(
     left_out = left_out_rows(problem)
     scored = np.flatnonzero(problem.design[left_out, 0])[:BLOCK]
     rows, expansions = left_out[scored], []
-    residuals, shapes = np.zeros((2, len(rows), len(parts)))
+    all_residuals, shapes = np.zeros((len(left_out), len(parts))), np.zeros((len(rows), len(parts)))
     misfits = []
     for members, (weights, _, _, factor, induced, setting) in groups:
         kernel, sizes = family.kernel(setting), tuple(parts[index].size for index in members)
@@ -171,7 +173,7 @@ def _cross_validated(
                 )
                 others = slice(len(w), min(part.size, len(w) + 2 * BLOCK))
                 misfits.append(np.abs(evaluate(kernel, x[others], x, w) - y[others]).mean())
-        residuals[:, members] = found[scored]
+        all_residuals[:, members] = found
         shape = variances(kernel, setting.ridge, problem.features, sizes)
         shapes[:, members] = shape(problem.features[rows], (problem.folds[rows], problem.folds))
         expansions.append(Expansion(setting, kernel, weights.sum(axis=1), sizes, np.ones(len(sizes))))
@@ -179,10 +181,12 @@ def _cross_validated(
     # The offsets saw the rows that were left out, which shrinks each error by about one less their leverage.
     optimism = np.array([1 - part.offset.leverage if part.offset.leverage < 1 else np.nan for part in parts])
     at_target, offsets = rows < parts[-1].size, tuple(part.offset for part in parts)
-    fitted = columns.table[rows[at_target]] @ sum(part.vector for part in parts)
-    wanted = columns.difference((method.delta - 1, problem.values.shape[1] - 1))[rows[at_target]]
-    wanted = wanted - sum(offset(problem.design[rows[at_target]]) for offset in offsets)
-    errors = wanted - fitted + residuals[at_target] @ (1 / optimism)
+    wanted = columns.difference((method.delta - 1, problem.values.shape[1] - 1))[left_out]
+    wanted = wanted - sum(offset(problem.design[left_out]) for offset in offsets)
+    unfitted = wanted - columns.table[left_out] @ sum(part.vector for part in parts)
+    residuals = all_residuals[scored]
+    errors = unfitted[scored[at_target]] + residuals[at_target] @ (1 / optimism)
+    slopes = (problem.design[left_out, 0] == 0) & (left_out < parts[-1].size)
 
     counts = (~np.isnan(residuals)).sum(axis=0) * optimism**2
     squares = np.nan_to_num(residuals) ** 2
@@ -193,6 +197,7 @@ def _cross_validated(
         offsets,
         np.sqrt(squares.sum(axis=0) / counts),
         float(np.abs(errors).mean()),
-        float(np.abs(wanted).mean() / optimism[-1]),
+        float(np.abs(wanted[scored[at_target]]).mean() / optimism[-1]),
         float(np.linalg.norm(misfits)),
+        force_error(problem, left_out[slopes], unfitted[slopes] + all_residuals[slopes].sum(axis=1)),
     )

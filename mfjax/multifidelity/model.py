@@ -9,7 +9,6 @@ from typing import Any, Literal, overload
 import equinox as eqx
 import jax
 import numpy as np
-from ase.data import chemical_symbols
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
@@ -17,9 +16,9 @@ from mfjax.data import Dataset
 from mfjax.data.reading import Source, as_dataset
 from mfjax.devices import gather
 from mfjax.errors import MfjaxError, about
-from mfjax.multifidelity.composition import design_of, elements_of
+from mfjax.multifidelity.composition import design_of
 from mfjax.multifidelity.descriptors import name_of
-from mfjax.multifidelity.domain import EXTRAPOLATE, Domain
+from mfjax.multifidelity.domain import EXTRAPOLATE, Domain, advising
 from mfjax.multifidelity.learning import Surrogate
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.potential import Potential, values_and_forces
@@ -27,6 +26,7 @@ from mfjax.multifidelity.record import Record
 from mfjax.multifidelity.rows import Rows, checked_features
 from mfjax.multifidelity.screening import check_atoms
 from mfjax.multifidelity.storage import Contents, read_model, write_model
+from mfjax.multifidelity.summary import summary
 from mfjax.multifidelity.tiles import query_chunks
 from mfjax.multifidelity.training import labels_at
 from mfjax.precision import refuse_rounding, require_precision
@@ -160,6 +160,15 @@ class Model(eqx.Module):
         check_atoms(frames)
         if extrapolate:
             return
+        try:
+            self._check_domain(frames)
+        except MfjaxError:
+            if self.rows.descriptor is None or self.rows.descriptor.suits(frames):
+                raise
+            with advising(f"fit with the descriptor local and then {EXTRAPOLATE}"):
+                raise
+
+    def _check_domain(self, frames: Dataset) -> None:
         descriptor, offsets, design = self.rows.descriptor, self.surrogate.offsets, self._design(frames)
         if descriptor is not None or any(offset.shares[1:].any() for offset in offsets):
             self.domain.check_composition(frames, elements_only=descriptor is None)
@@ -199,7 +208,11 @@ class Model(eqx.Module):
 
     def save(self, path: str | Path) -> None:
         """Write one self-contained HDF5 file."""
-        write_model(path, Contents(self.record, self.domain, self.rows, self.surrogate, self.baseline_offset))
+        write_model(path, self._contents)
+
+    @property
+    def _contents(self) -> Contents:
+        return Contents(self.record, self.domain, self.rows, self.surrogate, self.baseline_offset)
 
     def plot(self, test: Dataset | None = None, **options: Any) -> Any:
         """A Matplotlib figure of the labels by level, or of the errors and error bars on `test`.
@@ -273,43 +286,17 @@ class Model(eqx.Module):
         return self.surrogate.error
 
     @property
+    def force_error(self) -> float:
+        """The cross-validated MAE of a force's component, in `unit` per Å. NaN if the target has none."""
+        return self.surrogate.force_error
+
+    @property
     def approximation_error(self) -> float:
         """The MAE that inducing points leave on the other training rows. Zero for an exact fit."""
         return self.surrogate.approximation_error
 
     def __repr__(self) -> str:
-        record, unit = self.record, f" {self.unit}" if self.unit else ""
-        formulas = sorted(set(self.domain.formulas))
-        symbols = ", ".join(chemical_symbols[number] for number in elements_of(self.domain.frames))
-        molecules = ", ".join(formulas) if len(formulas) < 6 else f"{len(formulas)} formulas with {symbols}"
-        tuned, own = ", ".join(record.tuned).replace("_", " "), len(self.surrogate.expansions) - 1
-        needs = "geometries alone" if self.descriptor else "each frame's features"
-        rows = {
-            "frames": f"{len(self.domain.frames)} of {molecules}"
-            + f", and {record.n_validation} for validation" * bool(record.n_validation),
-            "labels": ", ".join(f"{level} {count}" for level, count in self.counts.items())
-            + f"; {record.n_forces} with forces" * bool(record.n_forces)
-            + f"; {record.n_estimated} gaps were filled by estimates" * bool(record.n_estimated),
-            "label cost": "not recorded" if self.cost is None else f"{self.cost:,.1f} CPU seconds",
-            "kernel": f"{self.kernel} on {self.descriptor or 'given features'}, length scale "
-            f"{self.length_scale:.4g}, ridge {self.ridge:.3g}"
-            + f" (tuned: {tuned})" * bool(tuned)
-            + f"; {own} of the dearer levels tuned apart" * bool(own),
-            "error": "unknown, for lack of target labels"
-            if np.isnan(self.error)
-            else f"{self.error:.3g}{unit} (cross-validated MAE; "
-            f"offsets alone give {self.surrogate.offsets_error:.3g})",
-            "needs": f"each frame's value at {self.baseline}" if self.baseline else needs,
-        }
-        if self.approximation_error:
-            count, misfit = len(self.surrogate.expansions[0].weights), self.approximation_error
-            rows["inducing"] = f"{count} points, which miss the other labels by {misfit:.3g}{unit} on average"
-        if record.float32:
-            rows["precision"] = "float32"
-        title = (
-            f"{self.method} model of {self.property_name} at {self.target} ({self.unit or 'unit not stated'})"
-        )
-        return "\n".join([title, *(f"  {name:<12}{text}" for name, text in rows.items())])
+        return summary(self._contents)
 
 
 def load(path: str | Path) -> Model:

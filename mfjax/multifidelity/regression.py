@@ -82,7 +82,7 @@ def with_larger_ridge(family: Family, setting: Setting) -> Setting:
     if family.ridge is not None or setting.ridge > 1:
         raise MfjaxError(
             f"The kernel matrix cannot be factored with the ridge {setting.ridge:g} and the length scale "
-            f"{setting.length_scale:g}. Raise the ridge, or omit it to have it tuned."
+            f"{setting.length_scale:g}. Raise the ridge, or omit it and any preset to have it tuned."
         )
     return setting._replace(ridge=100 * setting.ridge)
 

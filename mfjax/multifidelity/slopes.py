@@ -40,6 +40,13 @@ def as_values(features: np.ndarray | Array) -> np.ndarray | Array:
     return xp.concat([features, xp.zeros_like(features), xp.ones_like(features[:, :1])], axis=1)
 
 
+def internal_motions(positions: Float[np.ndarray, "atoms 3"]) -> Float[np.ndarray, "motions atoms 3"]:
+    """An orthonormal basis of the displacements that neither move nor turn the molecule."""
+    rigid = [np.broadcast_to(axis, positions.shape) for axis in np.eye(3)]
+    rigid += [np.cross(axis, positions - positions.mean(axis=0)) for axis in np.eye(3)]
+    return null_space(np.reshape(rigid, (6, -1)), rcond=1e-8).T.reshape(-1, *positions.shape)
+
+
 def force_rows(
     frames: Dataset, labels: Labels
 ) -> tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows atoms 3"], Float[np.ndarray, "rows levels"]]:
@@ -48,10 +55,8 @@ def force_rows(
     owners, displacements, slopes = [], [], []
     for row in np.flatnonzero(labels.force_mask.any(axis=1)).tolist():
         positions = frames.frame(row)[1]
-        rigid = [np.broadcast_to(axis, positions.shape) for axis in np.eye(3)]
-        rigid += [np.cross(axis, positions - positions.mean(axis=0)) for axis in np.eye(3)]
-        motions = null_space(np.reshape(rigid, (6, -1)), rcond=1e-8).T.reshape(-1, *positions.shape)
-        motions = np.pad(motions, [(0, 0), (0, frames.numbers.shape[1] - len(positions)), (0, 0)])
+        padding = frames.numbers.shape[1] - len(positions)
+        motions = np.pad(internal_motions(positions), [(0, 0), (0, padding), (0, 0)])
         owners += [row] * len(motions)
         displacements.append(motions)
         slopes.append(-np.einsum("max,lax->ml", motions, labels.forces[row]))

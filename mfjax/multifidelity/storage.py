@@ -19,7 +19,7 @@ from mfjax.multifidelity.rows import Rows
 
 FORMAT_VERSION = 1
 _KIND = "kernel model"
-_ERRORS = ("error", "offsets_error", "approximation_error")
+_ERRORS = ("error", "offsets_error", "approximation_error", "force_error")
 
 
 class Contents(NamedTuple):
@@ -82,7 +82,7 @@ def read_model(path: str | Path) -> Contents:
             ),
             tuple(offset(f"offsets/{index}") for index in range(len(file["offsets"]))),
             file["part_errors"][()],
-            *(float(file[name][()]) for name in _ERRORS),
+            **{name: float(file[name][()]) for name in _ERRORS if name in file},
         )
         return Contents(
             Record(**_fields(file.attrs["record"])),

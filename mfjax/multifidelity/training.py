@@ -11,6 +11,7 @@ from mfjax.data.names import split_names
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity import screening
 from mfjax.multifidelity.composition import design_of, geometry_keys
+from mfjax.multifidelity.force_check import check_forces
 from mfjax.multifidelity.methods import Method
 from mfjax.multifidelity.offsets import Offset
 from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order, sizes_of
@@ -93,6 +94,7 @@ def select(
     if method.delta:
         screening.check_baseline(table.frames, table.labels)
     screening.check_values(table.frames, table.labels)
+    check_forces(table.frames, table.labels)
     available = sizes_of(table.labels.mask)
     counts = available if sizes is None else np.array(sizes, int)[used]
     if (np.diff(counts, append=1) > 0).any() or (counts > available).any():
@@ -112,8 +114,9 @@ def select(
 
 def validation_labels(data: Dataset, name: str, training: Table, method: Method) -> Labels:
     """The target and any baseline labels of enough frames, none of which is a training frame."""
-    levels = training.labels.levels[:1] * method.delta + training.labels.levels[-1:]
-    method.require_validation_points(len(data), len(training.labels.levels))
+    known = training.labels.levels
+    levels = (known[0], known[-1]) if method.delta else (known[-1],)
+    method.require_validation_points(len(data), len(known))
     with about("The validation set"):
         unit, definition = training.labels.unit, training.labels.definition
         labels = replace(labels_at(data, name, levels, unit, definition, training.frames), levels=levels)

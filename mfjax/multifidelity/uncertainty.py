@@ -58,6 +58,19 @@ def fold_residuals(
     return residuals
 
 
+def force_error(
+    problem: Problem, rows: Int[np.ndarray, " left"], errors: Float[np.ndarray, " left"]
+) -> float:
+    """The MAE of a Cartesian component, from the `errors` of the slopes at `rows`. NaN if there are none."""
+    if problem.displacements is None or not len(rows):
+        return np.nan
+    motions, owners = problem.displacements[rows], problem.owners[rows]
+    forces, reach = np.zeros((2, owners.max() + 1, *motions.shape[1:]))
+    np.add.at(forces, owners, errors[:, None, None] * motions)
+    np.add.at(reach, owners, motions**2)
+    return float(np.abs(forces[reach.any(axis=2)]).mean())
+
+
 def variances(
     kernel: Kernel, ridge: float, features: Float[np.ndarray, "rows d"], sizes: Sequence[int]
 ) -> Callable[..., Float[np.ndarray, "queries parts"]]:

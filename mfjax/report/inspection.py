@@ -30,6 +30,8 @@ def level_table(found: Inspection) -> Table:
             figures(float(residuals.std())) if len(residuals) else "",
             "" if np.isnan(correlation) else f"{correlation:.4f}",
         ]
+        if labels.force_mask.any():
+            cells.insert(1, f"{labels.force_mask[:, index].sum():,}")
         rows.append([level, *cells])
     header = [
         "Level",
@@ -39,6 +41,8 @@ def level_table(found: Inspection) -> Table:
         "Spread",
         "Correlation with the target",
     ]
+    if labels.force_mask.any():
+        header.insert(2, "With forces")
     return Table(f"{found.name} ({labels.unit or 'unit not stated'})", header, rows)
 
 
@@ -46,7 +50,7 @@ def missing_jobs(found: Inspection) -> list[str]:
     """A line for each level whose jobs would restore nesting."""
     return [
         f"To restore nesting, label at {level}: {', '.join(ids[:_JOBS_SHOWN])}"
-        + f" and {len(ids) - _JOBS_SHOWN:,} more" * (len(ids) > _JOBS_SHOWN)
+        + (f" and {len(ids) - _JOBS_SHOWN:,} more" if len(ids) > _JOBS_SHOWN else "")
         for level, ids in found.jobs.items()
         if ids
     ]
@@ -78,7 +82,9 @@ def level_figure(inspections: Sequence[Inspection]) -> Figure:
             axes = figure.add_subplot(len(inspections), columns, row * columns + column + 1)
             pairs = found.residuals[found.labels.mask[:, column] & found.labels.mask[:, -1]][:_POINTS_SHOWN]
             axes.plot(pairs[:, column], pairs[:, -1], ".", color=COLOURS[2], markersize=3)
-            axes.set(xlabel=plain(level), ylabel=plain(f"{title}, less offsets\nat {target}") * (column == 0))
+            axes.set(
+                xlabel=plain(level), ylabel="" if column else plain(f"{title}, less offsets\nat {target}")
+            )
     return figure
 
 

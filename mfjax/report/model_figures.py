@@ -37,7 +37,7 @@ def error_figure(model: Model, test: Dataset, **options: Any) -> Figure:
     predictions, std = model.predict(test, return_std=True, **options)
     order = np.argsort(std)
     errors, width = (predictions - labels.values[:, 0])[order], HALF_WIDTH * std[order]
-    axes, unit = (figure := Sheet(6.5, 3.5)).subplots(), f" ({model.unit})" * bool(model.unit)
+    axes, unit = (figure := Sheet(6.5, 3.5)).subplots(), f" ({model.unit})" if model.unit else ""
     axes.fill_between(range(len(test)), -width, width, color=COLOURS[3], alpha=0.3, label="90% interval")
     axes.plot(errors, ".", color=COLOURS[0], markersize=4)
     axes.set(

@@ -31,10 +31,12 @@ class Inspection:
     fault: str | None
 
     def __repr__(self) -> str:
-        rows = zip(self.jobs.items(), self.labels.mask.sum(axis=0), self.correlations, strict=True)
-        lines = (
-            f"  {level}: {n} labels, {len(ids)} missing, correlation {r:.4f}" for (level, ids), n, r in rows
-        )
+        lines = []
+        for index, (level, missing) in enumerate(self.jobs.items()):
+            counts = [f"{self.labels.mask[:, index].sum()} labels", f"{len(missing)} missing"]
+            if self.labels.force_mask.any():
+                counts.insert(1, f"{self.labels.force_mask[:, index].sum()} with forces")
+            lines.append(f"  {level}: {', '.join(counts)}, correlation {self.correlations[index]:.4f}")
         return "\n".join([f"{self.name}: {self.fault or 'no fault found'}", *lines])
 
 

@@ -56,6 +56,14 @@ class Descriptor(eqx.Module):
         """The order in which each frame's atoms are read."""
         return np.tile(np.arange(self.n_atoms), (len(data), 1))
 
+    def suits(self, data: Dataset) -> bool:
+        """Whether it can describe all these frames, given room."""
+        try:
+            self.order(data)
+        except MfjaxError:
+            return False
+        return True
+
     def arranged(self, data: Dataset, *vectors: np.ndarray) -> list[np.ndarray]:
         """The numbers, the positions and any other vectors by atom, padded and in `order`."""
         index, room = (np.arange(len(data))[:, None], self.order(data)), [(0, 0), (0, self.n_atoms), (0, 0)]

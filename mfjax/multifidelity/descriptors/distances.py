@@ -1,27 +1,22 @@
 """Inverse distances of one molecule, and a kernel averaged over the ways to number its atoms."""
 
-from functools import lru_cache
-from itertools import islice
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ase.data import covalent_radii
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.composition import pair_distances
 from mfjax.multifidelity.descriptors.base import Descriptor, room_for
+from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, Graph, matches, reduced_lengths
 from mfjax.multifidelity.kernels import Kernel, Radial
 
 # Each symmetry costs one more kernel matrix, and the features grow with the square of the atoms.
 MOST_SYMMETRIES, MOST_ATOMS = 48, 64
-_LONGEST_BOND = 1.25  # in sums of covalent radii
 _FRAMES_PER_PASS = 1024
-Graph = tuple[tuple[int, ...], tuple[int, ...]]  # atomic numbers, and which of their pairs are bonds
 
 
 class InverseDistances(Descriptor):
@@ -42,11 +37,11 @@ class InverseDistances(Descriptor):
         size = int(first.n_atoms[0])
         if not 2 <= size <= MOST_ATOMS or (first.n_atoms != size).any():
             raise MfjaxError(f"inverse-distances needs one molecule of 2 to {MOST_ATOMS} atoms. Use local.")
-        lengths = _reduced_lengths(first[:: max(len(first) // 256, 1)], size)
-        counts = (lengths < _LONGEST_BOND).sum(axis=1)
+        lengths = reduced_lengths(first[:: max(len(first) // 256, 1)], size)
+        counts = (lengths < LONGEST_BOND).sum(axis=1)
         typical = np.argsort(counts, kind="stable")[len(counts) // 2]
         numbers = tuple(first.numbers[typical * max(len(first) // 256, 1), :size].tolist())
-        bonds = tuple(np.flatnonzero(lengths[typical] < _LONGEST_BOND).tolist())
+        bonds = tuple(np.flatnonzero(lengths[typical] < LONGEST_BOND).tolist())
         if len(_symmetries((numbers, bonds))) > MOST_SYMMETRIES:
             raise MfjaxError(f"The molecule has over {MOST_SYMMETRIES} symmetries. Use the descriptor local.")
         descriptor = cls(*room_for(first), numbers, bonds)
@@ -74,11 +69,11 @@ class InverseDistances(Descriptor):
     def order(self, data: Dataset) -> Int[np.ndarray, "frames atoms"]:
         size, orders = self.n_atoms, [None] * len(data)
         if data.numbers.shape[1] >= size:
-            closest = np.sort(np.argsort(_reduced_lengths(data, size), axis=1)[:, : len(self.bonds)], axis=1)
+            closest = np.sort(np.argsort(reduced_lengths(data, size), axis=1)[:, : len(self.bonds)], axis=1)
             graphs = zip(
                 map(tuple, data.numbers[:, :size].tolist()), map(tuple, closest.tolist()), strict=True
             )
-            orders = [_match((self.numbers, self.bonds), graph) for graph in graphs]
+            orders = [next(iter(matches((self.numbers, self.bonds), graph, 1)), None) for graph in graphs]
         for name, order, count in zip(data.ids, orders, data.n_atoms, strict=True):
             if order is None or count != size:
                 raise MfjaxError(
@@ -105,33 +100,5 @@ class Symmetrised(Kernel):
         return jax.lax.scan(add, start, self.permutations)[0] / len(self.permutations)
 
 
-def _reduced_lengths(data: Dataset, size: int) -> Float[np.ndarray, "frames pairs"]:
-    (i, j), radii = np.tril_indices(size, -1), covalent_radii[data.numbers]
-    return pair_distances(data.positions[:, :size]) / (radii[:, i] + radii[:, j])
-
-
-def _network(graph: Graph) -> Any:
-    import networkx
-
-    (numbers, bonds), network = graph, networkx.Graph()
-    network.add_nodes_from((atom, {"number": number}) for atom, number in enumerate(numbers))
-    network.add_edges_from(np.transpose(np.tril_indices(len(numbers), -1))[list(bonds)].tolist())
-    return network
-
-
-def _matches(reference: Graph, graph: Graph, most: int) -> list[list[int]]:
-    """Orders of the atoms of `graph` that turn it into `reference`."""
-    import networkx
-
-    found = networkx.vf2pp_all_isomorphisms(_network(reference), _network(graph), node_label="number")
-    return [[mapping[atom] for atom in range(len(mapping))] for mapping in islice(found, most)]
-
-
-@lru_cache(maxsize=4096)
-def _match(reference: Graph, graph: Graph) -> list[int] | None:
-    return next(iter(_matches(reference, graph, 1)), None)
-
-
-@lru_cache(maxsize=64)
 def _symmetries(graph: Graph) -> list[list[int]]:
-    return _matches(graph, graph, MOST_SYMMETRIES + 1)
+    return matches(graph, graph, MOST_SYMMETRIES + 1)

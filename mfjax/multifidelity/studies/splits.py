@@ -88,9 +88,10 @@ def split(
                 f"Held-out frame {part.ids[foreign.argmax()]} has an element that the pool lacks. Remove it."
             )
         for level, has in zip(names, _known(part).min(axis=0), strict=True):
-            notes += [
-                f"Not every held-out frame has {level}, so Δ models that need it there are left out."
-            ] * int(not has)
+            if not has:
+                notes.append(
+                    f"Not every held-out frame has {level}, so Δ models that need it there are left out."
+                )
     keep = np.ones(len(pool), bool) if paper else _distinct(pool, depths, test, validation)
     return Split(pool[keep], depths[keep], test, validation, tuple(dict.fromkeys(notes)))
 
