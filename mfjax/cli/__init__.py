@@ -5,7 +5,6 @@ import sys
 import warnings
 from typing import Annotated
 
-import platformdirs
 import typer
 
 import mfjax
@@ -19,6 +18,7 @@ from mfjax.cli.inspect import inspect
 from mfjax.cli.label import label
 from mfjax.cli.plan import plan
 from mfjax.cli.predict import predict
+from mfjax.compilations import caching
 from mfjax.errors import MfjaxError
 
 __all__ = ["app", "main"]
@@ -56,13 +56,9 @@ def main() -> None:
     os.environ["JAX_ENABLE_X64"] = "1"
     # Idle OpenBLAS threads would spin on the cores that JAX and OpenMP need next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    # JAX can bound only a folder that has always been bounded, which the user's own may not have been.
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("mfjax")
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        app()
+        with caching():
+            app()
     except (MfjaxError, OSError) as error:
         sys.exit(f"error: {error}")
