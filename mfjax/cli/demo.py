@@ -12,6 +12,7 @@ def demo(
 ) -> None:
     """Train both halves on the bundled data, print the results and write a report."""
     from mfjax.cli.terminal import print_table, progress_bar
+    from mfjax.data.files import save_somewhere
     from mfjax.data.outputs import check_output
     from mfjax.report.curves import error_table
     from mfjax.report.demo import write_demo_report
@@ -19,7 +20,7 @@ def demo(
     from mfjax.workflows.demo import compare_methods, train_water_without_labels
 
     report = output / "report.html"
-    check_output(report, "report")
+    check_output(report, "demo report")
     with progress_bar() as update:
         kernels = compare_methods(progress=update)
     print_table(error_table(kernels))
@@ -27,5 +28,5 @@ def demo(
         water = train_water_without_labels(minutes, progress=update)
     print(f"Water, with no labels. {water.history}\n")
     print_table(metrics_table(water.metrics))
-    write_demo_report(kernels, water, report)
+    save_somewhere(lambda path: write_demo_report(kernels, water, path), report)
     print(f"Wrote {report}")

@@ -1,6 +1,7 @@
 """SQLite databases of Fock matrices: opened read-only, and streamed into a store one matrix at a time."""
 
 import hashlib
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -66,12 +67,18 @@ def connect(path: str | Path) -> Generator[sqlite3.Connection, None, None]:
     if not Path(path).is_file():
         raise MfjaxError(f"{path} is not a file. Check the path.")
     with about(path):
+        if not os.access(path, os.R_OK):
+            raise MfjaxError("You have no permission to read it. Ask its owner for that.")
         if not is_sqlite(path):
             raise MfjaxError("It is no SQLite database, such as QH9. Check the name, or fetch it again.")
         try:
             with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)) as connection:
                 yield connection
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise MfjaxError(
+                    "It is open for writing in another program. Close it there first."
+                ) from error
             raise MfjaxError(f"SQLite cannot read it ({error}). Check that it was fetched whole.") from error
 
 

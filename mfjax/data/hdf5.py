@@ -1,6 +1,7 @@
 """HDF5 files that fail as other files do. The library itself crashes once one of its writes has failed."""
 
 import io
+import os
 import signal
 import threading
 from collections.abc import Generator
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+
+from mfjax.errors import MfjaxError
 
 # A longer piece is the contents of an array, which HDF5 never reads back while it writes.
 _LONGEST_RECORD = 2**24
@@ -53,6 +56,28 @@ class _Disk(io.FileIO):
 
 
 _disk: ContextVar[_Disk | None] = ContextVar("disk", default=None)
+
+
+@contextmanager
+def open_hdf5(path: str | Path, remedy: str) -> Generator[h5py.File, None, None]:
+    """Read an HDF5 file. `remedy` is for a damaged one, which a locked or protected file is not."""
+    try:
+        file = h5py.File(path, "r")
+    except BlockingIOError as error:
+        raise MfjaxError(f"{path} is open for writing in another program. Close it there first.") from error
+    except OSError as error:
+        if error.errno:
+            raise MfjaxError(
+                f"{path} cannot be opened ({os.strerror(error.errno)}). Check its permissions and its disk."
+            ) from error
+        raise MfjaxError(
+            f"{path} is truncated, still being written, or no HDF5 file ({error}). {remedy}"
+        ) from error
+    with file:
+        try:
+            yield file
+        except (KeyError, OSError) as error:
+            raise MfjaxError(f"{path} is damaged ({error}). {remedy}") from error
 
 
 @contextmanager

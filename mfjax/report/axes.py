@@ -1,14 +1,23 @@
 """The look that all figures share."""
 
 import io
+from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from mfjax.data.files import replacing
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then two greys.
 COLOURS = ("#000000", "#E69F00", "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#009E73", "#666666", "#AAAAAA")
 MARKERS = "osD^vP*X<"
+# By these `kind_of` tells mfjax's figures from the others that Matplotlib has drawn.
+_METADATA = {
+    "pdf": {"Creator": None, "Producer": None},
+    "png": {"Software": "mfjax"},
+    "svg": {"Creator": "mfjax"},
+}
 
 
 class Sheet(Figure):
@@ -24,6 +33,12 @@ class Sheet(Figure):
 def png(figure: Figure, dpi: int) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=dpi, metadata={"Software": None})
     return buffer.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a .pdf, .png or .svg file, which replaces only an earlier figure of mfjax's."""
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:], dpi=160, metadata=_METADATA[path.suffix[1:]])
 
 
 def plain(text: str) -> str:

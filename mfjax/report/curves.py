@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from mfjax.data.files import replacing
+from mfjax.data.outputs import check_output
 from mfjax.data.results import write_table
 from mfjax.multifidelity import Study
 from mfjax.multifidelity.studies.study import duration
+from mfjax.report.axes import save_figure
 from mfjax.report.curve_figures import FIGURES, cost_figures, leading_curve, learning_figures
 from mfjax.report.page import Picture, write_page
 from mfjax.report.table import Table, figures
@@ -43,7 +44,7 @@ def error_table(study: Study) -> Table:
             cells = (_with_spread(mae, spread) for mae, spread in own[["mae", "spread"]].to_numpy())
             rows.append([method, *cells])
     units = dict(zip(summary["property"], summary["unit"], strict=True))
-    spread = ", ± their standard deviation" * any("±" in cell for row in rows for cell in row)
+    spread = ", ± their standard deviation" if any("±" in cell for row in rows for cell in row) else ""
     return Table(
         f"Test MAE with {size:,} training labels at {study.levels[-1]} "
         f"(mean of {study.table['draw'].nunique()} draws{spread})",
@@ -59,20 +60,30 @@ def _with_spread(mean: float, spread: float) -> str:
     return f"{text} ± {spread:,.{digits}f}" if round(spread, digits) else text
 
 
+def check_study_folder(folder: Path, *inputs: Path | None) -> None:
+    """Refuse a folder in which a study would replace or remove anything but an earlier study's files."""
+    for name in (REPORT, TABLE):
+        check_output(folder / name, "report", *inputs)
+    for name in FIGURES:
+        check_output(folder / f"{name}.pdf", "figure", *inputs)
+
+
 def write_study(study: Study, folder: Path, predictions: float, error: float | None) -> None:
+    check_study_folder(folder)
     write_table(folder / TABLE, study.table)
     learning = dict(learning_figures(study))
     costs = dict(cost_figures(study, predictions)) if study.has_costs else {}
     for name in FIGURES:
         if picture := (learning | costs).get(name):
-            with replacing(folder / f"{name}.pdf") as draft:
-                picture.figure.savefig(draft, format="pdf", metadata={"Creator": None, "Producer": None})
+            save_figure(picture.figure, folder / f"{name}.pdf")
         else:  # an earlier study's would pass for this one's
             (folder / f"{name}.pdf").unlink(missing_ok=True)
     sections: dict[str, list[str | Table | Picture]] = {
-        "Errors": [describe(study), error_table(study), *[_PUBLISHED] * study.is_paper],
+        "Errors": [describe(study), error_table(study)],
         "Learning curves": list(learning.values()),
     }
+    if study.is_paper:
+        sections["Errors"].append(_PUBLISHED)
     if study.has_costs:
         sections["Cost"] = [*costs.values(), *_cost_tables(study, predictions, error)]
     sections["Recommendation"] = list(study.recommendation(predictions, error=error))
@@ -121,6 +132,6 @@ def _cost_tables(study: Study, predictions: float, error: float | None) -> list[
         for row in even.itertuples()
     ]
     header = ["Property", "MAE", "Labels of mfml", "Labels of mf-delta", "Break-even predictions"]
-    return tables + [Table("Beyond this many predictions, MFML costs less than MFΔML", header, rows)] * bool(
-        rows
-    )
+    if rows:
+        tables.append(Table("Beyond this many predictions, MFML costs less than MFΔML", header, rows))
+    return tables

@@ -2,7 +2,10 @@ import re
 from functools import partial
 from pathlib import Path
 
+import pytest
+
 import mfjax
+from mfjax.data.outputs import check_output
 from mfjax.report import demo as report
 from mfjax.workflows import demo
 
@@ -41,3 +44,7 @@ def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     assert page.count("<img") == 2
     assert len(drawn[0].axes[0].lines[0].get_ydata()) > 0
     assert "nan" not in printed.split()
+    check_output(Path("out/report.html"), "demo report")
+    Path("out/report.html").write_text("<!doctype html><title>My own</title>")
+    with pytest.raises(SystemExit, match="does not know for its own"):
+        run("demo -o out")
