@@ -24,7 +24,7 @@ def curves(
     test: Annotated[
         Path | None, typer.Option(help="Frames to test on.  [default: a quarter of DATA]")
     ] = None,
-    test_labels: Annotated[Path | None, typer.Option(help="As --labels, for those frames.")] = None,
+    test_labels: Annotated[list[Path] | None, typer.Option(help="As --labels, for those frames.")] = None,
     validation: options.Validation = None,
     validation_labels: options.ValidationTable = None,
     methods: Annotated[
@@ -73,13 +73,14 @@ def curves(
     from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
     from mfjax.report.curves import REPORT, TABLE, error_table
 
+    tables = [*(labels or []), *(test_labels or []), *(validation_labels or [])]
     for name in (REPORT, TABLE):
-        check_output(output / name, "report", data, labels, test, test_labels, validation, validation_labels)
+        check_output(output / name, "report", data, test, validation, *tables)
     if error is not None and not error > 0:
         raise MfjaxError(f"The error is {error}. Give a positive number.")
     training = read_properties(data, properties or [], levels=levels, labels=labels, unit=unit)
     tests, held = read_like(test, training, test_labels), read_like(validation, training, validation_labels)
-    with about(data, labels, test, validation), progress_bar() as update:
+    with about(data, *labels or [], test, validation), progress_bar() as update:
         study = multifidelity.curves(
             training,
             tests,

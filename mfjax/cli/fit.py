@@ -17,8 +17,10 @@ def fit(
     unit: options.Unit = None,
     forces: Annotated[
         bool,
-        typer.Option("--forces", help="Learn from the extxyz columns LEVEL_forces too, in the unit per Å."),
+        typer.Option("--forces", help="Learn from the frames' forces too: the columns LEVEL_forces."),
     ] = False,
+    gradients: options.Gradients = False,
+    force_unit: options.ForceUnit = None,
     method: Annotated[
         str | None,
         typer.Option(
@@ -42,18 +44,21 @@ def fit(
     allow: options.Allow = None,
 ) -> None:
     """Fit a kernel model of the last level, helped by the cheaper ones."""
-    import mfjax
     from mfjax import multifidelity
     from mfjax.data.companions import read_array, read_like
+    from mfjax.data.forces import Stated
     from mfjax.data.outputs import check_output
+    from mfjax.data.reading import read_with_notes
 
-    check_output(output, "kernel model", data, labels, features, validation, validation_labels)
-    training = mfjax.read(
-        data, levels=levels, labels=labels, property=property_name, unit=unit, forces=forces
-    )
+    inputs = data, *(labels or []), features, validation, *(validation_labels or [])
+    check_output(output, "kernel model", *inputs)
+    stated = Stated(gradients, force_unit)
+    training, notes = read_with_notes(data, levels, labels, property_name, unit, forces, stated)
+    for note in notes:
+        print(f"{data}: {note}")
     held_out = read_like(validation, training, validation_labels)
     own = features and read_array(features)
-    with about(data, labels, features, validation):
+    with about(data, *labels or [], features, validation):
         model = multifidelity.fit(
             training,
             method,

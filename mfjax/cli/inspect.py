@@ -15,6 +15,12 @@ def inspect(
     levels: options.Levels = None,
     property_name: options.Property = None,
     unit: options.Unit = None,
+    forces: Annotated[
+        bool,
+        typer.Option("--forces", help="Insist on forces.  [default: check those that belong to the levels]"),
+    ] = False,
+    gradients: options.Gradients = False,
+    force_unit: options.ForceUnit = None,
     figure: Annotated[
         Path | None, typer.Option(help="A .png, .pdf or .svg file of each level against the target.")
     ] = None,
@@ -27,18 +33,21 @@ def inspect(
     """Show counts, nesting, costs and the correlation between levels, and run the checks of `fit`."""
     import mfjax
     from mfjax.cli.terminal import print_table
+    from mfjax.data.forces import Stated
     from mfjax.data.geometry import check_geometry
     from mfjax.data.jobs import JOB_COLUMNS, write_jobs
     from mfjax.data.outputs import check_output
+    from mfjax.data.reading import read_with_notes
     from mfjax.report.inspection import level_table, missing_jobs, write_figure
 
     if figure and figure.suffix not in (".png", ".pdf", ".svg"):
         raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")
     for output, kind, columns in ((figure, "figure", ()), (plan, "plan", JOB_COLUMNS)):
         if output:
-            check_output(output, kind, data, labels, columns=columns)
-    frames = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
-    print(f"{frames}\n")
+            check_output(output, kind, data, *labels or [], columns=columns)
+    stated = Stated(gradients, force_unit)
+    frames, notes = read_with_notes(data, levels, labels, property_name, unit, forces or None, stated)
+    print(frames, *notes, "", sep="\n")
     inspections = mfjax.inspect(frames)
     for found in inspections:
         print_table(level_table(found))

@@ -4,8 +4,20 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mfjax.errors import CHECKS, MfjaxError, allowing
+
+
+class Command(TyperCommand):
+    """A command that refuses a second value for an option that takes one, and does not drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not (option.multiple or option.is_flag):
+                raise MfjaxError(f"{option.opts[0]} takes one value, and is repeated. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 def listed(texts: list[str] | None) -> list[str] | None:
@@ -58,8 +70,10 @@ Frames = Annotated[
     typer.Argument(help="Frames in Å: xyz, extxyz, npz, db, traj, a folder, an archive or a stored dataset."),
 ]
 Table = Annotated[
-    Path | None,
-    typer.Option("--labels", help="A CSV or xlsx table of labels, joined by its id column or row by row."),
+    list[Path] | None,
+    typer.Option(
+        "--labels", help="A CSV or xlsx table of labels, joined by its id column or row by row. Repeatable."
+    ),
 ]
 Levels = Annotated[
     list[str] | None,
@@ -71,6 +85,16 @@ Levels = Annotated[
 Property = Annotated[str | None, typer.Option("--property", help="What the labels are.  [default: energy]")]
 Unit = Annotated[
     str | None, typer.Option(help="The unit of labels in a text file. Stored labels are converted to it.")
+]
+Gradients = Annotated[
+    bool, typer.Option("--gradients", help="The forces' columns hold gradients. Implies --forces.")
+]
+ForceUnit = Annotated[
+    str | None,
+    typer.Option(
+        help="The forces' unit, such as hartree/bohr or eV/Ang. Implies --forces.  "
+        "[default: what the file states, or else the labels' unit per Å]"
+    ),
 ]
 Costs = Annotated[
     list[str] | None,
@@ -98,7 +122,7 @@ Validation = Annotated[
         help="Labelled frames that weigh the sub-models of the o- methods.  [default: leave-one-out]"
     ),
 ]
-ValidationTable = Annotated[Path | None, typer.Option(help="As --labels, for the validation frames.")]
+ValidationTable = Annotated[list[Path] | None, typer.Option(help="As --labels, for the validation frames.")]
 Preset = Annotated[str | None, typer.Option(help="'paper' for the recipe of Vinod and Zaspel.")]
 Network = Annotated[Path | None, typer.Option(help="The Hamiltonian network behind the level 'network'.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides every random choice.")]

@@ -36,11 +36,11 @@ def plan(
     from mfjax.data.units import parse_seconds
 
     if output is not None:
-        check_output(output, "plan", data, labels, columns=JOB_COLUMNS)
+        check_output(output, "plan", data, *labels or [], columns=JOB_COLUMNS)
     seconds = None if budget is None else parse_seconds(budget)
     prices = None if costs is None else options.numbers(costs, "--costs")
     pilot = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
-    with about(data, labels):
+    with about(data, *labels or []):
         chosen = multifidelity.plan(
             pilot, budget=seconds, error=error, property=property_name, costs=prices, seed=seed
         )

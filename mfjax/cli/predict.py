@@ -42,9 +42,9 @@ def predict(
     from mfjax.devices import is_first_host
     from mfjax.workflows.queries import read_queries
 
-    check_output(output, "table", model, frames, labels, features, network, columns=_COLUMNS)
+    check_output(output, "table", model, frames, *labels or [], features, network, columns=_COLUMNS)
     fitted = multifidelity.load(model)
-    data = read_queries(fitted, frames, labels, network)
+    data = read_queries(fitted, frames, labels or [], network)
     own = features and read_array(features)
     with about(frames, features):
         predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)

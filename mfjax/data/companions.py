@@ -19,14 +19,15 @@ def read_properties(
     names: Sequence[str],
     *,
     levels: Sequence[str] | str | None,
-    labels: str | Path | None,
+    labels: Sequence[Path] | None,
     unit: str | None,
 ) -> Dataset:
     """As `read`, but a stored dataset gives all of `names`, or all its properties if there are none."""
-    if len(names) == 1 or labels is not None or not _is_stored(Path(path)):
+    if len(names) == 1 or labels or not _is_stored(Path(path)):
         if len(names) > 1:
             raise MfjaxError(
-                f"{labels or path} gives one property, at the levels that you name. Ask for one."
+                f"{labels[0] if labels else path} gives one property, at the levels that you name. "
+                "Ask for one."
             )
         return read(path, levels=levels, labels=labels, property=next(iter(names), None), unit=unit)
     data = read(path)
@@ -37,19 +38,19 @@ def read_properties(
     return chosen
 
 
-def read_like(path: str | Path | None, like: Dataset, labels: str | Path | None = None) -> Dataset | None:
+def read_like(path: str | Path | None, like: Dataset, labels: Sequence[Path] | None = None) -> Dataset | None:
     """Any further frames for the labels of `like`: with its target level, and any others that they have."""
     if path is None:
-        if labels is not None:
-            raise MfjaxError(f"{labels} labels no frames. Give those too, with --test or --validation.")
+        if labels:
+            raise MfjaxError(f"{labels[0]} labels no frames. Give those too, with --test or --validation.")
         return None
-    if not like.labels or (labels is None and _is_stored(Path(path))):
+    if not like.labels or (not labels and _is_stored(Path(path))):
         return read(path)
     name = like.property_name()
     known, found = like.labels[name], []
     for level in known.levels[:-1]:
         with suppress(MissingLevelError):
-            read(path, levels=[level], labels=labels)
+            read(path, levels=[level], labels=labels, property=name)
             found.append(level)
     return read(path, levels=[*found, known.levels[-1]], labels=labels, property=name, unit=known.unit)
 

@@ -48,5 +48,6 @@ def check_geometry(data: Dataset) -> None:
             "bond-lengths",
             f"Frame {data.ids[row]} has no bonds: its closest atoms are {shortest[row]:.2f} apart. "
             "Positions are "
-            f"in Å, not bohr. Multiply them by {units.Bohr:.6f}.",
+            f"in Å, not bohr. Multiply them by {units.Bohr:.6f}, "
+            "or give each frame the key length_unit=bohr.",
         )

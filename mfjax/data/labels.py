@@ -54,13 +54,17 @@ class Labels(eqx.Module):
         mask = ~np.isnan(table)
         seconds = np.where(mask, np.asarray(costs, dtype=np.float64), np.nan)
         unit = unit_name(unit) if unit else None
-        slopes = None if forces is None else _checked_forces(np.array(forces, np.float64), mask, levels)
-        return cls(table, mask, seconds, tuple(levels), unit, definition, slopes)
+        labels = cls(table, mask, seconds, tuple(levels), unit, definition)
+        return labels if forces is None else labels.with_forces(forces)
 
     @property
     def force_mask(self) -> Bool[np.ndarray, "frames levels"]:
         """Which labels come with forces."""
         return np.zeros_like(self.mask) if self.forces is None else ~np.isnan(self.forces[:, :, 0, 0])
+
+    def with_forces(self, forces: ArrayLike) -> "Labels":
+        """The same labels with `forces`, in their unit per Å."""
+        return replace(self, forces=_checked_forces(np.array(forces, np.float64), self.mask, self.levels))
 
     def where(self, keep: Bool[np.ndarray, "frames levels"]) -> "Labels":
         """The same labels, with gaps wherever `keep` is false."""

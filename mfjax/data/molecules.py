@@ -1,6 +1,7 @@
 """Frames from ASE's objects and files, from PySCF's molecules, and from a DataFrame that holds either."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import pandas as pd
 from ase import Atoms
 from ase.data import atomic_numbers
 
+from mfjax.data.cells import cell_from
+from mfjax.data.forces import force_column
 from mfjax.data.frames import Block, Header
-from mfjax.data.units import length_factor
 from mfjax.errors import MfjaxError
 
 
@@ -22,8 +24,8 @@ def read_objects(source: Any) -> Iterator[Block]:
             raise MfjaxError("A DataFrame of frames needs one column of ase.Atoms or PySCF molecules.")
         named = (
             source
-            if pd.api.types.is_integer_dtype(source.index)
-            else source.assign(id=source.get("id", source.index))
+            if pd.api.types.is_integer_dtype(source.index) or "id" in (str(name).lower() for name in source)
+            else source.assign(id=source.index)
         )
         return (_block(row[held[0]], row) for row in named.to_dict("records"))
     return (
@@ -45,13 +47,12 @@ def read_ase_database(path: Path) -> Iterator[Block]:
     from ase.db.sqlite import SQLite3Database
 
     database: Any = SQLite3Database(str(path), use_lock_file=False)
-    units = database.metadata.get("_property_unit_dict", {})
-    factor = length_factor(database.metadata.get("_distance_unit", "Ang"))
+    stated = {"length": database.metadata.get("_distance_unit")} | (
+        database.metadata.get("_property_unit_dict") or {}
+    )
+    units = {name: str(unit) for name, unit in stated.items() if unit}
     for row in database.select():
-        atoms = row.toatoms()
-        atoms.set_cell(factor * atoms.cell[:])
-        atoms.positions *= factor
-        yield _block(atoms, {"id": row.id, **row.data, **row.key_value_pairs}, units)
+        yield _block(row.toatoms(), {"id": row.id, **row.data, **row.key_value_pairs}, units)
 
 
 def _is_molecule(item: object) -> bool:
@@ -69,19 +70,24 @@ def _block(item: Any, keys: Mapping[Any, Any], units: dict[str, str] | None = No
     texts, arrays = {}, {}
     for key, value in found.items():
         name = str(key)
-        shape = value.shape if isinstance(value, np.ndarray) else None
-        if (
-            shape == (len(atoms), 3)
-            if "forces" in name.lower()
-            else key in atoms.arrays and shape == (len(atoms),)
-        ):
+        if isinstance(value, list | tuple):
+            with suppress(ValueError):  # a ragged list
+                value = np.array(value)
+        is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
+        if is_numeric and force_column(name) and _is_by_atom(np.shape(value), len(atoms)):
+            arrays[name] = np.reshape(value, (len(atoms), 3))
+        elif key in atoms.arrays and np.shape(value) == (len(atoms),) and not force_column(name):
             arrays[name] = value
         elif isinstance(value, int | float | str | np.generic | np.ndarray) and np.size(value) == 1:
             texts[name] = str(np.asarray(value).item())
-    cell = (
-        (tuple(np.ravel(atoms.cell.array).tolist()), tuple(atoms.pbc.tolist())) if atoms.pbc.any() else None
-    )
+        elif isinstance(value, dict) and name.lower() == "units":
+            texts |= {f"{what}_unit": str(unit) for what, unit in value.items()}
+    cell = cell_from(atoms.cell.array, atoms.pbc) if atoms.pbc.any() else None
     return Block([Header(texts, cell)], [len(atoms)], atoms.numbers, atoms.positions, arrays, units or {})
+
+
+def _is_by_atom(shape: tuple[int, ...], count: int) -> bool:
+    return shape in ((count, 3), (1, count, 3), (3 * count,))
 
 
 def _from_pyscf(mol: Any) -> Atoms:

@@ -1,16 +1,19 @@
 """Frames from NumPy archives in the layouts of MD17 and rMD17. Nothing is unpickled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
+from mfjax.data.cells import CELL_NAMES, Cell, cell_from
+from mfjax.data.forces import force_column
 from mfjax.data.frames import Block, Header
 from mfjax.data.limits import check_size
-from mfjax.data.units import length_factor
+from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
 from mfjax.memory import require_memory
 
@@ -29,7 +32,7 @@ def read_npz(path: Path) -> Iterator[Block]:
         for name in file:
             with suppress(ValueError):  # an array of objects
                 arrays[name] = np.asarray(file[name])
-    names = [next((name for name in choices if name in arrays), None) for choices in (_NUMBERS, _POSITIONS)]
+    names = [_find(arrays, choices) for choices in (_NUMBERS, _POSITIONS)]
     if names[0] is None or names[1] is None:
         raise MfjaxError(
             f"It needs atomic numbers ({', '.join(_NUMBERS)}) and positions ({', '.join(_POSITIONS)}), "
@@ -48,12 +51,20 @@ def read_npz(path: Path) -> Iterator[Block]:
             "number and three coordinates for each atom. Mend the file, or fetch it again."
         )
     check_size(*positions.shape[:2])
-    numbers, factor = (
-        np.broadcast_to(numbers, positions.shape[:2]),
-        length_factor(_text(arrays, "r_unit") or "Ang"),
-    )
-    if "levels" in arrays and np.shape(arrays.get("E", 0)) == (len(positions), arrays["levels"].size):
-        arrays |= dict(zip(arrays.pop("levels").astype(str).tolist(), arrays.pop("E").T, strict=True))
+    numbers, cells = np.broadcast_to(numbers, positions.shape[:2]), _cells(arrays, len(positions))
+    # r_unit and e_unit, as sGDML writes them, and their like.
+    units = {
+        name_key(name).removesuffix("s").removesuffix("unit") or "units": str(array.astype(str).item())
+        for name, array in arrays.items()
+        if name_key(name).endswith(("unit", "units")) and array.size == 1
+    }
+    if "r" in units and names[1].lower() == "r":
+        units["positions"] = units["r"]
+    levels, table = _find(arrays, ["levels"]), _find(arrays, ["E"])
+    if levels and table and arrays[table].shape == (len(positions), arrays[levels].size):
+        columns = arrays.pop(levels).astype(str).ravel().tolist()
+        arrays |= dict(zip(columns, arrays.pop(table).T, strict=True))
+        units = dict.fromkeys(columns, units["e"]) | units if "e" in units else units
     keys = {
         name: array.ravel()
         for name, array in arrays.items()
@@ -64,10 +75,7 @@ def read_npz(path: Path) -> Iterator[Block]:
         for name, array in arrays.items()
         if array.shape == () and array.dtype.kind in "iuf"
     }
-    forces = {
-        "forces" if name == "F" else name: a for name, a in arrays.items() if a.shape == positions.shape
-    }
-    units = {"E": unit} if (unit := _text(arrays, "e_unit")) else {}
+    forces = {name: a for name, a in arrays.items() if a.shape == positions.shape and force_column(name)}
     for start in range(0, len(numbers), _FRAMES_PER_BLOCK):
         rows = slice(start, start + _FRAMES_PER_BLOCK)
         real = numbers[rows] != 0
@@ -76,12 +84,31 @@ def read_npz(path: Path) -> Iterator[Block]:
             for name, a in keys.items()
         }
         headers = [
-            Header({name: str(cells[row]) for name, cells in columns.items()}) for row in range(len(real))
+            Header({name: str(texts[row]) for name, texts in columns.items()}, cell)
+            for row, cell in enumerate(cells[rows])
         ]
-        vectors = {name: array[rows][real] / factor for name, array in forces.items()}
-        atoms = numbers[rows][real].astype(int), factor * positions[rows][real].astype(float)
+        vectors = {name: array[rows][real] for name, array in forces.items()}
+        atoms = numbers[rows][real].astype(int), positions[rows][real].astype(float)
         yield Block(headers, real.sum(axis=1).tolist(), *atoms, vectors, units)
 
 
-def _text(arrays: dict[str, Any], name: str) -> str:
-    return str(arrays[name].astype(str).item()) if name in arrays else ""
+def _find(arrays: dict[str, Any], choices: Sequence[str]) -> str | None:
+    """The array with one of these names, in any case unless one is spelled just so."""
+    alike = (name for choice in choices for name in arrays if name_key(name) == name_key(choice))
+    return next((choice for choice in choices if choice in arrays), next(alike, None))
+
+
+def _cells(arrays: dict[str, Any], count: int) -> list[Cell | None]:
+    """Each frame's cell, from an array that holds one for all the frames or one for each."""
+
+    def by_frame(names: Sequence[str], *shapes: tuple[int, ...]) -> Sequence[Any] | None:
+        for name, array in arrays.items():
+            if name_key(name) in names and array.dtype.kind in "biuf":
+                for shape in shapes:
+                    if array.shape in (shape, (1, *shape), (count, *shape)):
+                        rows = np.broadcast_to(array, (count, *shape)).reshape(count, -1)
+                        return list(map(tuple, rows.tolist()))
+        return None
+
+    vectors, pbc = by_frame(CELL_NAMES, (3, 3), (9,), (6,), (3,)), by_frame(["pbc"], (3,), ())
+    return list(map(cache(cell_from), vectors or [()] * count, pbc or [None] * count))

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from io import TextIOWrapper
 from lzma import LZMAError
 from os import PathLike
@@ -20,7 +21,8 @@ from ase.io.formats import open_with_compression
 from mfjax.data.databases import connect, table_names
 from mfjax.data.dataset import Dataset
 from mfjax.data.folders import is_collection, read_collection
-from mfjax.data.frames import Block, Frames
+from mfjax.data.forces import Stated, restated
+from mfjax.data.frames import Block, Frames, with_forces
 from mfjax.data.labels import Labels
 from mfjax.data.molecules import read_ase_database, read_objects, read_trajectory
 from mfjax.data.names import split_names
@@ -30,11 +32,12 @@ from mfjax.data.qemfi import qemfi_files, read_qemfi
 from mfjax.data.qh9 import qh9_split, read_qh9
 from mfjax.data.schnorb import read_schnorb, schnorb_split
 from mfjax.data.store import journal_of, read_store
-from mfjax.data.table import read_table
+from mfjax.data.table import read_tables
 from mfjax.data.xyz import read_xyz
 from mfjax.errors import MfjaxError, about
 
 Source = Dataset | str | PathLike | Atoms | Sequence[Atoms]
+Tables = str | PathLike | pd.DataFrame | Sequence[str | PathLike | pd.DataFrame] | None
 _DAMAGE = (
     OSError,
     EOFError,
@@ -52,52 +55,105 @@ def read(
     source: Any,
     *,
     levels: Sequence[str] | str | None = None,
-    labels: str | PathLike | pd.DataFrame | None = None,
+    labels: Tables = None,
     property: str | None = None,
     unit: str | None = None,
     forces: bool = False,
+    gradients: bool = False,
+    force_unit: str | None = None,
 ) -> Dataset:
     """Read frames in Å, and their labels. docs/files.md lists the formats.
 
     Args:
         source: The path of a file, folder or archive; `ase.Atoms` or PySCF molecules; or a DataFrame of them.
-        levels: The labels to read, cheapest first: from the table `labels` if there is one, or else the
+        levels: The labels to read, cheapest first: from the tables `labels` if there are any, or else the
             frames' keys or stored levels. Without it a stored dataset is read whole, and anything else gives
             structures alone.
         labels: A wide or long table in CSV, TSV, xlsx or a DataFrame, joined by id or else row by row.
+            Or a list of them.
         property: What the labels are, `energy` by default. It chooses among a stored dataset's properties.
         unit: The unit of the labels. Those whose file states another are converted to it.
-        forces: Read the frames' forces too, in `unit` per Å, from columns called LEVEL_forces. A stored
-            dataset always comes with those that it has.
+        forces: Read the frames' forces too, from columns called LEVEL_forces. Unless the file or `force_unit`
+            says otherwise, they are in the labels' unit per Å. A stored dataset always comes with its own.
+        gradients: Those columns hold gradients, which are minus the forces. It implies `forces`.
+        force_unit: Their unit, such as `hartree/bohr`, whatever the file says. It implies `forces`.
     """
+    stated = Stated(gradients, force_unit)
+    return read_with_notes(source, levels, labels, property, unit, forces, stated)[0]
+
+
+def read_with_notes(
+    source: Any,
+    levels: Sequence[str] | str | None,
+    labels: Tables,
+    property: str | None,
+    unit: str | None,
+    forces: bool | None,
+    stated: Stated,
+) -> tuple[Dataset, list[str]]:
+    """As `read`, with a note on any forces that are left unread. `forces=None` reads those that there are."""
     path, names, name = _path(source), split_names(levels), property or "energy"
-    table = labels if labels is None or isinstance(labels, pd.DataFrame) else _path(labels)
-    if table is not None and not names:
+    tables, forces = _tables(labels), True if stated else forces
+    if tables and not names:
+        files = ", ".join(str(table) for table in tables if isinstance(table, Path))
+        raise MfjaxError(f"Name the columns of {files or 'the table'} to read, with --levels or levels=.")
+    data = _read_whole(path) if path else None
+    if forces and (not names if data is None else bool(tables)):
         raise MfjaxError(
-            f"Name the columns of {_path(labels) or 'the table'} to read, with --levels or levels=."
+            "Forces are read with their levels. Name those with --levels or levels=."
+            if data is None
+            else "A table brings no forces. Ask for none, or leave it out to read the stored labels."
         )
-    data, slopes = _read_whole(path) if path else None, None
-    if forces and (not names if data is None else table is not None):
-        raise MfjaxError("Forces come from the frames' columns LEVEL_forces. Read those, with their levels.")
+    if data is not None and not tables:
+        with about(path):
+            return _stored(data, names, property, unit, bool(forces), stated), []
     if data is not None:
-        if table is None:
-            with about(path):
-                data = select(data, names, property, unit)
-                if forces and not any(found.force_mask.any() for found in data.labels.values()):
-                    raise MfjaxError("These labels were stored without forces. Ask for none.")
-                return data
         frame_names = [] if data.ids == tuple(map(str, range(len(data)))) else [data.ids]
-    else:
-        with _reading(path):
-            frames = Frames(_blocks(path) if path else read_objects(source))
-            data, slopes = frames.data, frames.forces(names) if forces and names else None
-            if table is None:
-                return data.with_labels(name, frames.labels(names, unit, slopes)) if names else data
-            frame_names = frames.names
-    with _reading(_path(labels)):
-        found, values, stated = read_table(table, names, name, data.ids, frame_names)
-        joined = Labels.from_array(values, found, unit=stated, forces=slopes)
-        return data.with_labels(name, joined.to(unit))
+        return data.with_labels(name, _joined(tables, names, name, data.ids, frame_names, unit).to(unit)), []
+
+    with _undamaged(path), about(path):
+        frames = Frames(_blocks(path) if path else read_objects(source))
+    if not names:
+        return frames.data, []
+    joined = _joined(tables, names, name, frames.data.ids, frames.names, unit) if tables else None
+    with about(path):
+        found = frames.labels(names, name) if joined is None else joined
+        found, notes = with_forces(frames, found, name, unit, forces, stated)
+        return frames.data.with_labels(name, found), notes
+
+
+def _tables(labels: Tables) -> list[Path | pd.DataFrame]:
+    if labels is None:
+        return []
+    listed = [labels] if isinstance(labels, str | PathLike | pd.DataFrame) else labels
+    return [table if isinstance(table, pd.DataFrame) else _path(table) or Path(table) for table in listed]
+
+
+def _joined(
+    tables: Sequence[Path | pd.DataFrame],
+    levels: Sequence[str],
+    property: str,
+    ids: Sequence[str],
+    names: Sequence[Sequence[str]],
+    unit: str | None,
+) -> Labels:
+    paths = [table for table in tables if isinstance(table, Path)]
+    with _undamaged(*paths):
+        found, values, stated = read_tables(tables, levels, property, ids, names, unit)
+    with about(*paths):
+        return Labels.from_array(values, found, unit=stated)
+
+
+def _stored(
+    data: Dataset, levels: list[str], property: str | None, unit: str | None, forces: bool, stated: Stated
+) -> Dataset:
+    data = select(data, levels, property, None if stated else unit)
+    if forces and not any(found.force_mask.any() for found in data.labels.values()):
+        raise MfjaxError("These labels were stored without forces. Ask for none.")
+    if not stated:
+        return data
+    data = select(data, [], data.property_name(property), None) if unit else data
+    return replace(data, labels={name: restated(found, stated, unit) for name, found in data.labels.items()})
 
 
 def as_dataset(source: Source) -> Dataset:
@@ -114,17 +170,17 @@ def _path(source: object) -> Path | None:
 
 
 @contextmanager
-def _reading(path: Path | None) -> Generator[None, None, None]:
-    """Name the file in a refusal, and in whatever a library raises for a damaged one."""
-    with about(path):
-        try:
-            yield
-        except _DAMAGE as error:
-            if path is None or isinstance(error, MfjaxError):
-                raise
-            raise MfjaxError(
-                f"It is damaged, or not what its name says ({error}). Save or fetch it again."
-            ) from error
+def _undamaged(*paths: Path | None) -> Generator[None, None, None]:
+    """Turn whatever a library raises for a damaged file into a refusal that names it."""
+    try:
+        yield
+    except _DAMAGE as error:
+        if not any(paths) or isinstance(error, MfjaxError):
+            raise
+        raise MfjaxError(
+            f"{' or '.join(map(str, paths))}: It is damaged, or not what its name says ({error}). "
+            "Save or fetch it again."
+        ) from error
 
 
 def _read_whole(path: Path) -> Dataset | None:

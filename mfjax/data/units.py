@@ -1,6 +1,7 @@
 """The units that labels may carry."""
 
 import re
+import unicodedata
 
 from ase import units
 
@@ -25,7 +26,20 @@ _SPELLINGS = {name_key(name): name for name in _UNITS} | {
     "1/cm": "cm-1",
     "cm^1": "cm-1",
     "d": "debye",
+    "electronvolt": "eV",
 }
+_ATOMIC = ("au", "a.u.", "a.u", "atomic", "atomicunit", "atomicunits")
+_LENGTHS = (
+    dict.fromkeys(
+        ["ang", "angs", "angstrom", "angstroms", "ångström", "ångstrom", "a", "aa", "å", "ase"], 1.0
+    )
+    | dict.fromkeys(["bohr", "bohrs", "a0", *_ATOMIC], units.Bohr)
+    | dict.fromkeys(["nm", "nanometer", "nanometre"], units.nm)
+    | dict.fromkeys(["pm", "picometer", "picometre"], 0.01)
+)
+_FORCE = re.compile(
+    rf"(hartrees?|eh|ha|au|m?ev|kcal|kj)(?:/?mole?1?)?/?({'|'.join(map(re.escape, _LENGTHS))})1?"
+)
 
 
 def unit_name(unit: str) -> str:
@@ -46,10 +60,35 @@ def parse_seconds(text: str) -> float:
 
 def length_factor(unit: str) -> float:
     """The Å in one of the unit that a file states for its positions."""
-    lengths = dict.fromkeys(["ang", "angstrom", "a", "å"], 1.0) | {"bohr": units.Bohr, "nm": units.nm}
-    if name_key(unit) not in lengths:
-        raise MfjaxError(f"Its positions are in {unit!r}. Save them in Å.")
-    return lengths[name_key(unit)]
+    if _plain(unit) not in _LENGTHS:
+        raise MfjaxError(f"Its positions are in {unit!r}. Save them in Å, bohr, nm or pm.")
+    return _LENGTHS[_plain(unit)]
+
+
+def is_atomic(unit: str) -> bool:
+    """Whether `unit` says only "atomic units", whatever it measures."""
+    return _plain(unit) in _ATOMIC
+
+
+def is_force(unit: str) -> bool:
+    return bool(_FORCE.fullmatch(_plain(unit)))
+
+
+def parse_force_unit(unit: str) -> tuple[str, float]:
+    """The unit of energy in a unit of force, and the Å in its unit of length."""
+    found = _FORCE.fullmatch("hartree/bohr" if is_atomic(unit) else _plain(unit))
+    if not found:
+        raise MfjaxError(
+            f"{unit!r} is no known unit of force. Give --force-unit (in Python, force_unit=) as an energy "
+            "per length, such as hartree/bohr, eV/Ang or kcal/mol/Ang."
+        )
+    energy = {"au": "hartree", "kcal": "kcal/mol", "kj": "kJ/mol"}.get(found[1], found[1])
+    return unit_name(energy), _LENGTHS[found[2]]
+
+
+def _plain(unit: str) -> str:
+    """What `kcal/(mol Å)` shares with `kcal/molÅ`, and `eV Å⁻¹` with `eV Å^-1`."""
+    return re.sub(r"[()*·^−]", "", name_key(unicodedata.normalize("NFKC", unit).replace(" per ", "/")))
 
 
 def is_energy(unit: str | None) -> bool:

@@ -13,17 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 from ase.data import atomic_numbers
-from ase.io.extxyz import key_val_str_to_dict
 
-from mfjax.data.frames import Block, Cell, Header
+from mfjax.data.cells import cell_from
+from mfjax.data.comments import read_comment, split_pairs
+from mfjax.data.forces import force_column
+from mfjax.data.frames import Block, Header
 from mfjax.data.limits import check_size
 from mfjax.errors import MfjaxError
 
 _FRAMES_PER_BLOCK, _LONGEST_LINE = 4096, 2**20
 _OTHER_EXPONENTS = re.compile(r"(?<=[\d.])([dD]|\*\^)(?=[+-]?\d)")
-_PAIR = re.compile(r"""(?<![^\s="'])([^\s="']+|"[^"]*")\s*=\s*(?![^\s="']+\s*=)("[^"]*"|'[^']*'|\S*)""")
-_BETWEEN_PAIRS = re.compile(r"[,;](?=\w+=)")
-_COLON_PAIR = re.compile(r"\b([A-Za-z]\w*): *([-+]?\.?\d\S*)")  # as in xtb's "energy: -5.07"
+# ASE's VEC1 and Gaussian's Tv, which follow the atoms whether or not the count includes them.
+_VECTOR = re.compile(r"\s*(VEC[123]|Tv)\s", re.IGNORECASE)
+# O1 and Cl12. In capitals, two letters are as likely a protein's names: HG1 and CD1 are no metals.
+_NUMBERED = re.compile(r"([A-Z][a-z]?|[a-z]|CL|BR|cl|br)[_-]?\d+")
 _BARE_STATE = re.compile(r"\s*(?!0\s+1\s*$)[-+]?\d\s+[1-9]\s*")
 _ELEMENTS = {
     spelling: number
@@ -70,57 +73,75 @@ def read_xyz(stream: TextIOBase, name: str = "") -> Iterator[Block]:
 
 
 def _split_frames(stream: TextIOBase, name: str) -> Iterator[_Frame]:
-    lines, row = enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1), 0
-    trailing = 0
-    for number, line in lines:
-        if not line.strip():
-            continue
-        if trailing and not line.strip().isdecimal():
-            trailing -= 1
-            continue
-        if not (line.strip().isdecimal() and len(line.strip()) < 12 and int(line)):
+    for row, (number, comment, atoms, vectors) in enumerate(_split_lines(stream)):
+        if _BARE_STATE.fullmatch(comment):
             raise MfjaxError(
-                f"Line {number} should hold a frame's atom count, not {line.strip()[:40]!r}. "
-                "Check that this is an xyz file in UTF-8, and that the count before it is right."
-            )
-        check_size(1, int(line))
-        body = [text for _, text in islice(lines, int(line) + 1)]
-        if len(body) <= int(line):
-            raise MfjaxError(f"The frame from line {number} is cut short. Complete or remove it.")
-        if _BARE_STATE.fullmatch(body[0]):
-            raise MfjaxError(
-                f"Line {number + 1}, {body[0].strip()!r}, may be a charge and a multiplicity. Write those as "
+                f"Line {number + 1}, {comment.strip()!r}, may be a charge and a multiplicity. Write those as "
                 "charge=1 multiplicity=2, and anything else as a word."
             )
-        pairs = _PAIR.findall(_BETWEEN_PAIRS.sub(" ", body[0])) or _COLON_PAIR.findall(body[0])
-        # The values stay text, since ASE would turn the id 007 into the number 7.
-        keys = {key.strip('"'): value.rstrip(",;").strip("\"'") for key, value in pairs}
-        words = body[0].split() if body[0].startswith("gdb") else []
-        if is_qm9 := len(words) == len(_QM9) + 2:
-            keys = dict(zip(_QM9, (word.replace("*^", "e") for word in words[2:]), strict=True))
-            keys["id"] = f"gdb_{words[1]}"
-        trailing = 3 * is_qm9
-        special = {
-            key.lower(): keys.pop(key)
-            for key in list(keys)
-            if key.lower() in ("properties", "lattice", "pbc")
-        }
         try:
-            cell = _cell(special["lattice"], special.get("pbc", "T T T")) if "lattice" in special else None
+            keys, properties, cell = read_comment(comment)
+            if vectors:
+                given = np.array([line.split()[1:] for line in vectors], float)
+                is_off = cell is None and "pbc" in map(str.lower, split_pairs(comment))
+                cell = None if is_off else cell_from(np.vstack([given, np.zeros((3, 3))])[:3], None)
+        except MfjaxError as error:
+            raise MfjaxError(f"Frame {row}, from line {number}: {error}") from error
         except ValueError as error:
             raise MfjaxError(
                 f"Frame {row}, from line {number}: its Lattice or pbc cannot be read. Mend it."
             ) from error
-        header = Header(keys, cell, "" if "=" in body[0] else body[0].strip(), name and f"{name}:{row}")
-        yield _Frame(row, number, header, special.get("properties", ""), is_qm9, body[1:])
-        row += 1
+        if is_qm9 := _is_qm9(comment):
+            _, index, *words = comment.replace("*^", "e").split()
+            keys = dict(zip(_QM9, words, strict=True)) | {"id": f"gdb_{index}"}
+        header = Header(keys, cell, "" if "=" in comment else comment.strip(), name and f"{name}:{row}")
+        yield _Frame(row, number, header, properties, is_qm9, atoms)
 
 
-@lru_cache(maxsize=64)
-def _cell(lattice: str, pbc: str) -> Cell:
-    parsed = key_val_str_to_dict(f'Lattice="{lattice}" pbc="{pbc}"')
-    periodic = np.broadcast_to(np.asarray(parsed["pbc"], int), 3).astype(bool)
-    return tuple(parsed["Lattice"].T.astype(float).ravel().tolist()), tuple(periodic.tolist())
+def _split_lines(stream: TextIOBase) -> Iterator[tuple[int, str, list[str], list[str]]]:
+    """Each frame's first line number, its comment, its atoms' lines, and those of any cell vectors."""
+    lines = enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1)
+    frame, trailing = None, 0
+    for number, line in lines:
+        count = line.strip()
+        if not count:
+            continue
+        if not count.isdecimal():
+            if trailing:
+                trailing -= 1
+                continue
+            if frame and _VECTOR.match(line):
+                frame[3].append(line)
+                continue
+        if frame:
+            yield frame
+        if not (count.isdecimal() and len(count) < 12 and int(count)):
+            raise MfjaxError(
+                f"Line {number} should hold a frame's atom count, not {count[:40]!r}. "
+                "Check that this is an xyz file in UTF-8, and that the count before it is right."
+            )
+        check_size(1, int(count))
+        body = [text for _, text in islice(lines, int(count) + 1)]
+        if len(body) <= int(count):
+            raise MfjaxError(f"The frame from line {number} is cut short. Complete or remove it.")
+        vectors = []
+        while len(body) > 2 and _VECTOR.match(body[-1]):
+            vectors.insert(0, body.pop())
+        frame, trailing = (number, body[0], body[1:], vectors), 3 if _is_qm9(body[0]) else 0
+    if frame:
+        yield frame
+
+
+def _is_qm9(comment: str) -> bool:
+    return comment.startswith("gdb") and len(comment.split()) == len(_QM9) + 2
+
+
+@lru_cache(maxsize=4096)
+def _element(label: str) -> int:
+    numbered = _NUMBERED.fullmatch(label)
+    if (symbol := numbered[1] if numbered else label) not in _ELEMENTS:
+        raise KeyError(label)
+    return _ELEMENTS[symbol]
 
 
 def _block(frames: Sequence[_Frame]) -> Block:
@@ -150,12 +171,12 @@ def _block(frames: Sequence[_Frame]) -> Block:
     wanted = {
         name: numbers_in(part)
         for name, part in columns.items()
-        if part.stop - part.start == (3 if "forces" in name else name.startswith("initial_"))
+        if part.stop - part.start == (3 if force_column(name) else name.startswith("initial_"))
     }
     return Block(
         [frame.header for frame in frames],
         [len(frame.atoms) for frame in frames],
-        np.array([_ELEMENTS[line[species.start]] for line in lines]),
+        np.array([_element(line[species.start]) for line in lines]),
         numbers_in(positions),
         wanted,
         _QM9 if frames[0].is_qm9 else {},

@@ -1,6 +1,7 @@
 """Frames to predict, with whatever a kernel model needs of them."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import mfjax
@@ -9,15 +10,13 @@ from mfjax.errors import MfjaxError, MissingLevelError, about
 from mfjax.multifidelity import Model
 
 
-def read_queries(model: Model, frames: Path, labels: Path | None, network: Path | None) -> Dataset:
-    """A Δ model's baseline values come from the table `labels`, from `network`, or else from the frames."""
+def read_queries(model: Model, frames: Path, labels: Sequence[Path], network: Path | None) -> Dataset:
+    """A Δ model's baseline values come from the tables `labels`, from `network`, or else from the frames."""
     if labels and network:
         raise MfjaxError("The baseline comes from --labels or from --network. Give one.")
     if model.baseline is None:
-        if labels or network:
-            warnings.warn(
-                f"A {model.method} model has no baseline: {labels or network} is not read.", stacklevel=2
-            )
+        for unread in filter(None, [*labels, network]):
+            warnings.warn(f"A {model.method} model has no baseline: {unread} is not read.", stacklevel=2)
         return mfjax.read(frames)
     if network:
         data = mfjax.read(frames).without_labels()
