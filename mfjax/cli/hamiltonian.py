@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -85,7 +86,9 @@ def train(
     if minutes is not None:
         overhead = (time.monotonic() - started) / 60 + _MINUTES_OUTSIDE_TRAINING
         if minutes <= overhead:
-            raise MfjaxError(f"Starting up takes more than --minutes {minutes:g}. Allow at least a minute.")
+            raise MfjaxError(
+                f"Starting up takes more than --minutes {minutes:g}. Give at least {round(overhead) + 1}."
+            )
         minutes -= overhead
     checkpoint = checkpoint or output.with_name(f"{output.name}.checkpoint")
     with about(labelled, unlabelled, start), progress_bar() as update:
@@ -106,9 +109,24 @@ def train(
             progress=update,
         )
     if is_first_host():
-        network.save(output)
+        _keep(network.save, output, checkpoint)
         hamiltonian.remove_checkpoint(checkpoint)
         print(f"{history}\nWrote {output}")
+
+
+def _keep(save: Callable[[Path], None], output: Path, checkpoint: Path) -> None:
+    """Save the network. If that fails, its checkpoint stays, and the refusal says how to go on."""
+    from mfjax.data.files import save_somewhere
+    from mfjax.hamiltonian.checkpoints import saved_step
+
+    step = saved_step(checkpoint)
+    save_somewhere(
+        save,
+        output,
+        "Then train again, since this run has no checkpoint."
+        if step is None
+        else f"Then repeat the command, which goes on from step {step} in {checkpoint}.",
+    )
 
 
 def evaluate(
@@ -151,17 +169,23 @@ def predict(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.data.files import save_somewhere
     from mfjax.data.outputs import check_output
     from mfjax.devices import is_first_host
     from mfjax.hamiltonian.prediction import check_only_predictions
 
-    check_output(output, "dataset", network, frames)
     check_only_predictions(output)
+    check_output(output, "dataset", network, frames)
     trained, data = hamiltonian.load(network), mfjax.read(frames)
     with about(frames), progress_bar() as update:
         data = hamiltonian.predict(trained, data, residuals=residuals, progress=update)
     if is_first_host():
-        mfjax.write(data, output)
+
+        def save(path: Path) -> None:
+            check_only_predictions(path)  # again, since labels may have been put there meanwhile
+            mfjax.write(data, path)
+
+        save_somewhere(save, output)
         print(f"{data}\nWrote {output}")
 
 

@@ -52,7 +52,7 @@ class History:
         if self.unconverged:
             sentences.append(f"{self.unconverged} frames were left out, since their SCF did not converge.")
         if self.best_step == 0:
-            sentences.append("The network has learned nothing in this run: give it more time.")
+            sentences.append("The network has learned nothing in this run: give it more minutes or steps.")
         elif self.best_step < self.steps:
             sentences.append(f"The weights of step {self.best_step} were best and are kept.")
         return " ".join(sentences)

@@ -1,7 +1,6 @@
 """Fock matrices and their properties for all the frames of a dataset, kept apart from its labels."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -12,6 +11,7 @@ from jaxtyping import Float
 
 from mfjax import dft
 from mfjax.data import Dataset, Labels, Level, Matrices
+from mfjax.data.outputs import kind_of
 from mfjax.data.reading import Source, as_dataset
 from mfjax.data.store import read_store
 from mfjax.devices import gather, share
@@ -97,9 +97,9 @@ def predict(
 
 def check_only_predictions(path: str | Path) -> None:
     """Refuse to replace a file with predictions, unless predictions are all that it holds."""
-    if not Path(path).exists() or Path(path).stat().st_size == 0:
+    if (kind := kind_of(Path(path))) is None:
         return
-    with suppress(MfjaxError):
+    if kind == "dataset":
         data = read_store(path)
         levels = (*data.hamiltonians, *(level for labels in data.labels.values() for level in labels.levels))
         if levels and _is_predicted(levels):

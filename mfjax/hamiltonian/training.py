@@ -81,7 +81,7 @@ def train(
         batches: How many batches, of one or two frames, make a step: by default one for each device, and
             else a multiple of that. With the same number, any set of devices takes the same steps.
         checkpoint: A folder in which the run is saved every minute. The same call goes on from there, and
-            the limits then count what was spent before.
+            the limits then count what was spent before. On a full disk the run goes on, with a warning.
         progress: Called with the fraction done and a line of status.
         on_record: Called with the network as it is then and each entry of `History.records`.
     """

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,3 +41,15 @@ def test_label_train_evaluate_predict(run):
         run("hamiltonian train --labelled data.h5 --adapter --steps 1 -o other.h5")
     with pytest.raises(SystemExit, match=r"out\.h5"):
         run("hamiltonian evaluate net.h5 out.h5")
+    with pytest.raises(
+        SystemExit, match=r"at m06/sto-3g\. As the level's method, give one of hf, .*r2scan\.$"
+    ):
+        run("hamiltonian train --unlabelled frames.xyz --level m06/sto-3g --steps 1 -o other.h5")
+    two = data
+    for name in ("hf/sto-3g", "lda/sto-3g"):
+        two = two.with_hamiltonians(mfjax.Level.parse(name), labels)
+    mfjax.write(
+        replace(two, hamiltonians={k: two.hamiltonians[k] for k in ("hf/sto-3g", "lda/sto-3g")}), "two.h5"
+    )
+    with pytest.raises(SystemExit, match="Label the bare frames anew"):  # evaluate has no level to name
+        run("hamiltonian evaluate net.h5 two.h5")

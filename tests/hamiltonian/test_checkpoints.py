@@ -1,11 +1,15 @@
+import resource
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
-from mfjax import MfjaxError, hamiltonian
+from mfjax import MfjaxError, hamiltonian, write
+from mfjax.cli.hamiltonian import train as train_command
 from mfjax.hamiltonian import checkpoints
 
 
@@ -66,3 +70,40 @@ def test_a_checkpoint_of_format_1_opens(tmp_path):
     shutil.copytree(Path(__file__).with_name("checkpoint_format_1"), tmp_path / "run")
     arrays, notes = checkpoints.Checkpoints(tmp_path / "run", {"seed": 0}).latest()
     assert (arrays["0"].tolist(), notes["budget"]) == ([1.5, 2.5], [7, 60.0, 5.0, 0.0])
+
+
+def test_a_checkpoint_with_a_setting_that_the_run_lacks_is_refused(tmp_path):
+    checkpoints.Checkpoints(tmp_path, {"float32": True}).save(1, checkpoints.Snapshot({"0": np.ones(2)}, {}))
+    with pytest.raises(MfjaxError, match="differs in its float32"):
+        checkpoints.Checkpoints(tmp_path, {}).latest()
+
+
+def test_a_disk_that_fills_costs_no_step_that_can_be_kept(water, tmp_path, monkeypatch, capfd):
+    """After the checkpoint of step 3, no file may outgrow 100 kB."""
+    limits, train, steps = resource.getrlimit(resource.RLIMIT_FSIZE), hamiltonian.train, []
+
+    def fill(fraction, status):
+        if status.startswith("step"):
+            steps.append(int(status.split(",")[0].split()[1]))
+            monkeypatch.setattr(checkpoints, "_INTERVAL", 0.0 if steps[-1] >= 2 else np.inf)
+            if steps[-1] == 3:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+
+    write(water[:3], tmp_path / "water.h5")
+    monkeypatch.setattr(
+        hamiltonian, "train", lambda *sets, progress, **rest: train(*sets, progress=fill, **rest)
+    )
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python would leave it cut short
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    try:
+        with (
+            pytest.warns(UserWarning, match=r"cannot be saved .*File too large") as said,
+            pytest.raises(MfjaxError, match=r"net\.h5 could not be written .* goes on from step 3"),
+        ):
+            train_command(tmp_path / "net.h5", tmp_path / "water.h5", steps=7)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert steps == [1, 2, 3, 4, 5, 6, 7] and len(said) == 1 and "Traceback" not in capfd.readouterr().err
+    train_command(tmp_path / "net.h5", tmp_path / "water.h5", steps=7)
+    assert steps[7:] == [4, 5, 6, 7] and hamiltonian.load(tmp_path / "net.h5").provenance[0]["steps"] == 7
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["net.h5", "water.h5"]
