@@ -1,22 +1,16 @@
 """PySCF molecules and mean-field objects for a frame and a level of theory."""
 
-import threading
-import warnings
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from pyscf import dft, gto, scf
 from pyscf.data.elements import ELEMENTS
-from pyscf.lib.exceptions import BasisNotFoundError
 
 from mfjax.data import Dataset, Level
 from mfjax.data.units import unit_factor
+from mfjax.dft.cores import core_fault, has_element
 from mfjax.errors import MfjaxError
-
-_FILTERS_LOCK = threading.Lock()
 
 
 def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
@@ -26,32 +20,20 @@ def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
     if data.spins[row] or (numbers.sum() - charge) % 2:
         raise MfjaxError(
             f"Frame {data.ids[row]} is open-shell, and only closed shells are supported. "
-            "Remove it or, if it is an ion, give its charge with a charge= key."
+            "Remove it or, if it is an ion, give its charge: by a charge= key in its file, "
+            "or by charges= to Dataset.from_frames."
         )
     for number in dict.fromkeys(numbers.tolist()):
-        if fault := _basis_fault(basis, ELEMENTS[number]):
-            raise MfjaxError(f"Frame {data.ids[row]}: {fault}")
+        if not has_element(basis, number):
+            raise MfjaxError(
+                f"Frame {data.ids[row]}: PySCF has no basis {basis!r} for {ELEMENTS[number]}. "
+                "Choose another basis."
+            )
     atoms = list(zip(numbers.tolist(), positions.tolist(), strict=True))
-    return gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
-
-
-@cache
-def _basis_fault(basis: str, symbol: str) -> str | None:
-    """Why `basis` cannot describe an element, if so."""
-    # PySCF advises installing another package before it raises. Warning filters are shared by all threads.
-    with _FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
-        try:
-            gto.format_basis({symbol: basis})
-        except (BasisNotFoundError, KeyError, OSError):
-            return f"PySCF has no basis {basis!r} for {symbol}. Choose another basis."
-        # Without its potential, PySCF would put the core electrons into valence orbitals and say nothing.
-        with suppress(RuntimeError, OSError, TypeError):  # what PySCF raises for a basis that has no ECP file
-            if gto.basis.load_ecp(basis, symbol):
-                return (
-                    f"{basis} describes {symbol} with a core potential (ECP), which is not supported. "
-                    "Choose an all-electron basis."
-                )
-    return None
+    mol = gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
+    if fault := core_fault(mol):
+        raise MfjaxError(f"Frame {data.ids[row]}: {fault}")
+    return mol
 
 
 def mean_field(mol: gto.Mole, level: Level) -> Any:
@@ -63,6 +45,16 @@ def mean_field(mol: gto.Mole, level: Level) -> Any:
         solver.grids.level = level.grid_level
     solver.chkfile = None
     return solver if level.auxbasis is None else solver.density_fit(auxbasis=level.auxbasis)
+
+
+def with_orbitals(mol: gto.Mole, level: Level, fock: Float[np.ndarray, "orbitals orbitals"]) -> Any:
+    """The object of `mean_field`, holding the orbitals of a converged Fock matrix."""
+    solver = mean_field(mol, level)
+    x = scf.addons.canonical_orth_(solver.get_ovlp())
+    solver.mo_energy, vectors = np.linalg.eigh(x.T @ fock @ x)
+    solver.mo_coeff = x @ vectors
+    solver.mo_occ = solver.get_occ()
+    return solver
 
 
 def dipoles(mol: gto.Mole, density: Float[np.ndarray, "orbitals orbitals"]) -> Float[np.ndarray, "2 3"]:

@@ -9,6 +9,7 @@ from pyscf import df, gto, scf
 from pyscf.dft import libxc, numint
 from pyscf.lib.exceptions import BasisNotFoundError
 
+from mfjax.dft.cores import core_fault
 from mfjax.dft.functional import Functional
 from mfjax.dft.grid import private_grids
 from mfjax.errors import MfjaxError
@@ -74,6 +75,8 @@ def _check_molecule(mol: Any) -> None:
     close = np.argwhere(np.triu(gto.inter_distance(mol) < MIN_DISTANCE, 1))
     if len(close):
         raise MfjaxError(f"Atoms {close[0, 0]} and {close[0, 1]} are in the same place. Remove one.")
+    if fault := core_fault(mol):
+        raise MfjaxError(fault)
 
 
 def _check_solver(solver: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 from pyscf import dft as pyscf_dft
-from pyscf import scf
+from pyscf import gto, scf
 
 from mfjax import Level, MfjaxError, dft
 
@@ -106,6 +106,9 @@ def test_few_shapes_hold_every_molecule(molecule):
         (lambda build: build("water").ROHF(), "ROHF"),
         (lambda build: build("O 0 0 0", spin=2).RKS(), "Open shells"),
         (lambda build: build("Xe 0 0 0", "def2-svp", ecp="def2-svp").RKS(), "ECP"),
+        (lambda build: build("Xe 0 0 0", "def2-svp").RKS(), "core of Xe"),
+        (lambda build: build("water", {"O": "6-31g", "H": "bfd-vdz"}).RKS(), "core of H"),
+        (lambda build: build("Ne 0 0 0", gto.load("ccecp-cc-pvtz", "Ne")).RHF(), "core of Ne"),
         (lambda build: build("water", cart=True).RKS(), "Cartesian"),
         (lambda build: build("H 0 0 0; H 0 0 0").RHF(), "same place"),
         (lambda build: build("water").RKS(xc="m06"), "m06"),
