@@ -8,23 +8,18 @@ from typing import Any
 
 import jax
 import numpy as np
-from pyscf import cc, gto, mp, tdscf
+from pyscf import cc, gto, mp
 
 from mfjax import dft
 from mfjax.data import Dataset, Level
-from mfjax.dft.meanfield import dipoles, mean_field, molecule
+from mfjax.dft.meanfield import dipoles, mean_field, molecule, with_orbitals
 from mfjax.errors import MfjaxError
 from mfjax.labelling.compiled import compile_scf
+from mfjax.labelling.convergence import ENERGY_TOLERANCE, GRADIENT_TOLERANCE, NotConvergedError
+from mfjax.labelling.excitations import excitation_energies
 from mfjax.labelling.networks import NetworkFile
 from mfjax.labelling.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
-
-ENERGY_TOLERANCE = 1e-10
-# Everything but the SCF energy is first order in the orbital gradient, so PySCF's 1e-5 is too loose.
-GRADIENT_TOLERANCE = 1e-6
-# An excitation energy is second order in its residual, so this gives about 1e-7 hartree.
-RESIDUAL_TOLERANCE = 1e-4
-# Davidson's method can miss the highest root that it is asked for.
-SPARE_STATES = 2
+from mfjax.labelling.stability import FLAT, softest_mode, stabilise
 
 
 @dataclass(frozen=True)
@@ -51,10 +46,6 @@ class Outcome:
     values: dict[str, Any] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     failure: str | None = None
-
-
-class NotConvergedError(RuntimeError):
-    """An iteration stopped short of its tolerance."""
 
 
 def run_job(job: Job) -> Outcome:
@@ -87,7 +78,7 @@ def run_job(job: Job) -> Outcome:
         if job.hamiltonian:
             keep(HAMILTONIAN, np.asarray(solver.get_fock()))
         if excited := [wanted for wanted in job.properties if wanted.state]:
-            energies = _excitation_energies(solver, max(wanted.state for wanted in excited), job)
+            energies = excitation_energies(solver, max(wanted.state for wanted in excited), job.tda)
             for wanted in excited:
                 keep(wanted.name, energies[wanted.state - 1])
     except Exception as error:  # one bad geometry must not end a campaign
@@ -96,7 +87,7 @@ def run_job(job: Job) -> Outcome:
 
 
 def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
-    """What a job reads of a converged PySCF object, or None if PySCF should try instead."""
+    """What a job reads of a stable PySCF object, or None if PySCF should try instead."""
     with jax.enable_x64(True):
         solution = jax.device_get(
             dft.scf(
@@ -108,6 +99,9 @@ def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
         )
     if not solution.converged:
         return None
+    solver = with_orbitals(mol, job.level, solution.fock).set(max_cycle=job.max_cycles)
+    if softest_mode(solver)[0] < -FLAT:
+        return None
     return SimpleNamespace(
         e_tot=float(solution.energy), make_rdm1=lambda: solution.density, get_fock=lambda: solution.fock
     )
@@ -118,6 +112,7 @@ def _converge(mol: gto.Mole, job: Job) -> Any:
     solver.run(conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
     if not solver.converged:
         raise NotConvergedError(f"the SCF did not converge in {job.max_cycles} cycles")
+    stabilise(solver)
     return solver
 
 
@@ -132,13 +127,3 @@ def _correlation_energy(solver: Any, job: Job) -> float:
     if not cluster.converged:
         raise NotConvergedError(f"CCSD did not converge in {job.max_cycles} cycles")
     return float(cluster.e_corr + (cluster.ccsd_t() if job.level.method == "ccsd(t)" else 0.0))
-
-
-def _excitation_energies(solver: Any, count: int, job: Job) -> np.ndarray:
-    response: Any = tdscf.TDA(solver) if job.tda else tdscf.TDDFT(solver)
-    response.run(nstates=count + SPARE_STATES, conv_tol=RESIDUAL_TOLERANCE, max_cycle=job.max_cycles)
-    if len(response.e) < count:
-        raise NotConvergedError(f"the basis gives only {len(response.e)} excited states")
-    if not np.all(response.converged[:count]):
-        raise NotConvergedError(f"the excited states did not converge in {job.max_cycles} cycles")
-    return response.e
