@@ -14,6 +14,7 @@ from mfjax.data.geometry import check_geometry
 from mfjax.data.jobs import read_jobs
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.data.names import split_names
+from mfjax.data.outputs import check_output
 from mfjax.data.reading import Source, as_dataset
 from mfjax.errors import MfjaxError
 from mfjax.labelling import cluster, pool
@@ -66,7 +67,8 @@ def label(
         workers: Processes to use; by default one per core.
         scheduler: The address of a Dask scheduler, whose workers take their place. Dear jobs start first.
         timeout: The seconds after which a job is given up.
-        output: A file to keep up to date while the jobs run. Labels that it already holds are kept.
+        output: A file to keep up to date while the jobs run. If it exists, the jobs carry on from it.
+            It is refused if `data` has since had a label added, changed or removed.
         progress: Called with the fraction done and a line of status.
     """
     if (levels is None) == (plan is None):
@@ -77,6 +79,7 @@ def label(
     with outside_float32(), ExitStack() as stack:
         journal = None if output is None else Journal(Path(output), tda)
         if journal:
+            check_output(journal.output, "dataset")
             stack.enter_context(sole_writer(journal.output))
             data = journal.resume(data)
         wanted = tuple(parse_properties(split_names(properties), tda))

@@ -11,6 +11,8 @@ from mfjax.errors import MfjaxError
 from mfjax.labelling.job import Outcome
 from mfjax.labelling.properties import HAMILTONIAN, Property
 
+_START_AFRESH = "Label the frames alone, from their structure file or as data.bare(), into another output."
+
 
 class Ledger:
     """Starts from the labels that `data` holds, and never overwrites one."""
@@ -65,7 +67,7 @@ def _widened(data: Dataset, wanted: Property, levels: Sequence[Level]) -> Labels
     if old.unit is None or old.definition not in ("", wanted.definition):
         raise MfjaxError(
             f"The {wanted.name} labels that are already there ({old.definition or 'with no unit'}) cannot be "
-            f"joined by the {wanted.definition} in {wanted.unit}. Label the bare frames into another file."
+            f"joined by the {wanted.definition} in {wanted.unit}. {_START_AFRESH}"
         )
     unit_factor(wanted.unit, old.unit)
     names = list(old.levels)
@@ -73,9 +75,7 @@ def _widened(data: Dataset, wanted: Property, levels: Sequence[Level]) -> Labels
         if find_name(level.name, names) is None:
             names.append(level.name)
         elif data.level(level.name) is None:
-            raise MfjaxError(
-                f"There are {level.name} labels with unknown settings already. Label the bare frames instead."
-            )
+            raise MfjaxError(f"There are {level.name} labels with unknown settings already. {_START_AFRESH}")
     gaps = np.full((len(data), len(names) - len(old.levels)), np.nan)
     values, costs = np.hstack([old.values, gaps]), np.hstack([old.costs, gaps])
     extra = [(0, 0), (0, gaps.shape[1]), (0, 0), (0, 0)]

@@ -112,7 +112,7 @@ def test_an_interrupted_campaign_keeps_its_jobs_and_carries_on(tmp_path):
 def test_a_structure_file_is_never_taken_for_the_output(tmp_path):
     path, text = tmp_path / "frames.xyz", "2\n\nH 0 0 0\nH 0 0 0.7\n"
     path.write_text(text)
-    with pytest.raises(MfjaxError, match="not an mfjax dataset"):
+    with pytest.raises(MfjaxError, match=r"not written as \.xyz"):
         mfjax.label(mfjax.read(path), "hf/sto-3g", output=path)
     assert path.read_text() == text
 
