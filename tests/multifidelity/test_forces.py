@@ -93,3 +93,64 @@ def test_a_model_of_forces_reproduces_them_with_the_local_descriptor(sample):
     np.testing.assert_allclose(model.forces(data), data.labels["energy"].forces[:, -1], atol=1e-5)
     with pytest.raises(MfjaxError, match="no slope at zero"):
         mf.fit(data, kernel="laplacian")
+
+
+@pytest.mark.parametrize("method", ["krr", "mfml"])
+def test_the_force_error_is_that_of_refits_without_each_frame(method, sample, tmp_path):
+    data = sample(["H2O"], (7, 7, 7), forces=(7, 7, 7))
+    options = FIXED | {"ridge": 1e-8}
+    mf.fit(data, method, **options).save(tmp_path / "m.h5")
+    model = mf.load(tmp_path / "m.h5")
+    refits = [
+        mf.fit(data[np.arange(7) != row], method, **options).forces(data[row], extrapolate=True)[0]
+        for row in range(7)
+    ]
+    # The refits have offsets of their own.
+    expected = np.abs(refits - data.labels["energy"].forces[:, -1]).mean()
+    assert model.force_error == pytest.approx(expected, rel=0.05)
+    assert f"force error {model.force_error:.3g} hartree per Å" in repr(model)
+
+
+def test_no_force_error_is_claimed_without_forces_at_the_target(water, sample):
+    model = mf.fit(sample(["H2O"], (12, 12, 12), forces=(12, 0, 0)), **FIXED)
+    assert np.isnan([water.force_error, model.force_error]).all()
+    assert "force error not measured" in repr(model) and "force error" not in repr(water)
+
+
+def test_a_potential_takes_atoms_and_is_a_function_to_jit(water, truth):
+    atoms = Atoms(*truth.frame(0))
+    potential = water.potential(atoms)
+    assert jax.jit(potential)(atoms.positions) == pytest.approx(water.predict(atoms)[0], abs=1e-7)
+    with pytest.raises(MfjaxError, match="has 3 atoms"):
+        potential(atoms.positions[:2])
+
+
+def test_the_calculator_takes_energies_by_any_name_and_nothing_else(water):
+    def renamed(**fields):
+        return replace(water, record=replace(water.record, **fields))
+
+    for name in ("U0", "atomization", "E", "total_energy", "S1_energy", "homogeneous"):
+        mf.Calculator(renamed(property_name=name, levels=("gapw", "Hartree-Fock", name)))
+    mf.Calculator(renamed(definition="total energy of the predicted density"))
+    for fields in (
+        {"property_name": "excitation_1"},
+        {"property_name": "predicted:lumo"},
+        {"levels": ("low", "mid", "HomoLumoGap")},
+        {"definition": "vertical excitation energy of singlet 1 by TDA"},
+    ):
+        with pytest.raises(MfjaxError, match=r"needs a potential energy.*check_names=False"):
+            mf.Calculator(renamed(**fields))
+        mf.Calculator(renamed(**fields), check_names=False)
+    with pytest.raises(MfjaxError, match="in debye, and ASE needs a potential energy"):
+        mf.Calculator(renamed(unit="debye"), check_names=False)
+
+
+def test_extrapolation_is_advised_only_where_it_helps(water, model, sample, truth):
+    other = sample(["H2O2"], (12, 12, 12))
+    with pytest.raises(MfjaxError, match="or fit with the descriptor local and then pass --extrapolate"):
+        water.predict(other)
+    with pytest.raises(MfjaxError, match="remove this one, or pass --extrapolate"):
+        model.predict(other)
+    assert np.isfinite(model.predict(other, extrapolate=True)).all()
+    with pytest.raises(MfjaxError, match=r"remove this one, or fit without a validation set\.$"):
+        mf.fit(truth, "o-mfml", validation=sample(["H2O2"], (12, 12, 12)))
