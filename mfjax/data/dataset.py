@@ -19,6 +19,7 @@ from mfjax.data.names import choose, find_name
 from mfjax.errors import MfjaxError, MissingLevelError
 
 Rows = int | np.integer | slice | Sequence[int] | np.ndarray | Array
+TABLE_COLUMNS = ("id", "property", "level", "value", "unit")
 
 
 class Batch(eqx.Module):
@@ -177,7 +178,7 @@ class Dataset(eqx.Module):
             for name, labels in self.labels.items()
             for row, level in np.argwhere(labels.mask)
         ]
-        return pd.DataFrame(rows, columns=pd.Index(["id", "property", "level", "value", "unit"]))
+        return pd.DataFrame(rows, columns=pd.Index(TABLE_COLUMNS))
 
     def plot(self) -> Any:
         """A Matplotlib figure of each cheaper level against the target, or else of the atoms' distances."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from mfjax.data.dataset import Dataset
-from mfjax.data.results import as_cell, write_table
+from mfjax.data.names import name_key
+from mfjax.data.results import from_cell, write_table
 from mfjax.errors import MfjaxError
 
 JOB_COLUMNS = ("id", "level")
@@ -25,12 +26,13 @@ def read_jobs(path: str | Path, data: Dataset) -> dict[str, list[str]]:
         table = pd.read_csv(
             path, sep=None, engine="python", dtype=str, keep_default_na=False, encoding="utf-8-sig"
         )
-        pairs = list(zip(table["id"].str.strip(), table["level"].str.strip(), strict=True))
+        table = table.rename(columns=name_key).fillna("").map(str.strip).map(from_cell)
+        pairs = list(zip(table["id"], table["level"], strict=True))
     except (KeyError, ValueError, csv.Error) as error:
         raise MfjaxError(
             f"{path} is not a table with the columns id and level, as `mfjax plan` writes."
         ) from error
-    written, jobs = {as_cell(frame): frame for frame in data.ids}, {}
+    written, jobs = {frame.strip(): frame for frame in data.ids}, {}
     for frame, level in pairs:
         if frame or level:
             jobs.setdefault(level, []).append(written.get(frame, frame))

@@ -9,26 +9,44 @@ from mfjax.errors import MfjaxError
 DEFAULT_GRID_LEVEL = 3
 DEFAULT_AUXBASIS = "def2-universal-jkfit"
 CORRELATED_METHODS = ("mp2", "ccsd", "ccsd(t)")
-_LADDERS = (
-    ("^(hf|scf)", "^mp2", "^ccsd", r"^ccsd\(?t(?!z)"),
-    ("sto3g", "321g", "631(?!1)|svp|dz", "6311|tz", "qz", "5z"),
-)
+# A whole step is a dearer method. Within a step, a lower rank only keeps the basis from deciding.
+_METHODS = {
+    -1: r"xtb|gfn|(lc|scc)?dftb|pm[367]|[ar]m1|mndo|z?indo|om[23]|mmff|uff|gaff|ani_?[12]",
+    1: r"hf|scf|hartree_?fock",
+    1.1: r"dft|lda|svwn|(rev)?pbe|blyp|bp86|pw91|b97|tpss|(r2)?scan",
+    1.2: r"(cam)?b3(lyp|pw91)|(rev)?pbe_?[0h]|[wω]b97|m0[56]|mn15|hse|tpssh|bhandh",
+    2: r"mp2|cc2|adc_?2|b2(gp)?_?plyp|dsd",
+    3: r"ccsd",
+    4: r"ccsd(t(?!z|otal)|_t(?![a-z]))",
+}
+_METHOD_START = r"(?<![a-z])(e|energy)?(r|u|ro|ri|df|td|scs|sos|eom|dlpno|lno|pno)?"
+_BASES = ("sto3g", "321g", r"631(?!1)|sv\(?p|dz", "6311|tz", "qz", "5z", "6z|cbs")
 
 
 def is_dearer(name: str, other: str) -> bool:
     """Whether the names alone show `name` to be higher in its method or basis, and lower in neither."""
+    (method, basis), (other_method, other_basis) = _ranks(name), _ranks(other)
+    if method is None or other_method is None:
+        if other_method == min(_METHODS) and basis is not None:
+            return True
+        # Where only one name shows a method, the other's might be anything.
+        if method != other_method:
+            return False
+    step = (method or 0) - (other_method or 0)
+    if basis is not None and other_basis is not None:
+        return step >= 0 and basis >= other_basis and (step > 0.5 or basis > other_basis)
+    # A basis that only one name shows might make up for one step, but not for two.
+    return step > (0.5 if basis == other_basis else 1.5)
 
-    def ranks(level: str) -> list[int | None]:
-        key = name_key(level)
-        return [
-            max((i for i, form in enumerate(forms) if re.search(form, key)), default=None)
-            for forms in _LADDERS
-        ]
 
-    gaps = [a - b for a, b in zip(ranks(name), ranks(other), strict=True) if a is not None and b is not None]
-    # Where only one name shows a method or a basis, the other's might be anything.
-    comparable = all((a is None) == (b is None) for a, b in zip(ranks(name), ranks(other), strict=True))
-    return comparable and max(gaps, default=0) > 0 <= min(gaps)
+def _ranks(level: str) -> tuple[float | None, int | None]:
+    """The highest method and basis that a name mentions."""
+    words, key = re.sub(r"[\W_]+", "_", level.casefold()), name_key(level)
+    methods = [rank for rank, form in _METHODS.items() if re.search(f"{_METHOD_START}({form})", words)]
+    bases = [rank for rank, form in enumerate(_BASES) if re.search(form, key)]
+    # Explicit correlation is worth about two cardinal numbers.
+    gain = 2 if "f12" in key else 0
+    return max(methods, default=None), max(bases) + gain if bases else None
 
 
 @dataclass(frozen=True)
@@ -78,5 +96,5 @@ class Level:
 
     def __str__(self) -> str:
         grid = [] if self.grid_level is None else [f"grid level {self.grid_level}"]
-        weights = [f"weights {self.network}"] * bool(self.network)
+        weights = [f"weights {self.network}"] if self.network else []
         return f"{self.name} ({', '.join([*grid, self.auxbasis or 'exact integrals', *weights])})"

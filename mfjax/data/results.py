@@ -10,7 +10,7 @@ import pandas as pd
 from mfjax.data.files import replacing
 from mfjax.data.numbers import plain_number
 
-_FORMULA = re.compile(r"\s*[=+@-]")
+_FORMULA = re.compile(r"'*\s*[=+@-]")
 
 
 def write_table(path: str | Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
@@ -22,5 +22,11 @@ def write_table(path: str | Path, columns: Mapping[str, Any] | pd.DataFrame) -> 
         table.to_csv(draft, index=False)
 
 
+def from_cell(cell: str) -> str:
+    """The text that `as_cell` turned into `cell`."""
+    return cell[1:] if cell.startswith("'") and as_cell(cell[1:]) == cell else cell
+
+
 def as_cell(text: str) -> str:
+    """Text that already has apostrophes before a formula gets one more, so that `from_cell` can undo it."""
     return f"'{text}" if _FORMULA.match(text) and plain_number(text) is None else text

@@ -142,8 +142,8 @@ def test_numbers_survive_printing_with_either_decimal_mark(values):
     [
         (
             ["id=m1", "id=m2", "id=m10"],
-            "file,e\nm1_sp.log,1\nm10_sp.log,3\nm2_sp.log,2\n",
-            "which match no frame",
+            "file,e\nrun1_sp.log,1\nrun10_sp.log,3\nrun2_sp.log,2\n",
+            "'file' looks like the frames' names in another order",
         ),
         (["", "", ""], "id,e\nm3,3\nm1,1\nm2,2\n", "They have no names"),
         (["", "", ""], "e,f\n\n1,1\n2,2\n", "2 rows for 3 frames"),

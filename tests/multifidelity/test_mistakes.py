@@ -10,6 +10,7 @@ from mfjax import Dataset, Labels, MfjaxError
 from mfjax import multifidelity as mf
 from mfjax.data.geometry import check_geometry
 from mfjax.data.levels import is_dearer
+from mfjax.multifidelity.screening import check_order
 from mfjax.workflows.inspection import inspect
 
 FIXED = {"descriptor": "bag-of-bonds", "length_scale": 50.0, "ridge": 1e-9}
@@ -119,6 +120,56 @@ def test_names_rank_levels_only_where_they_are_clear(cheap, dear):
     assert not any(
         is_dearer(a, b) for a, b in [("mp2_ccpvdz", "ccsdt_sto3g"), ("pbe/qzvp", "ccsd/svp"), (dear, "mine")]
     )
+
+
+def labelled_alike(frames, levels):
+    return Labels.from_array(np.ones((len(frames), len(levels))), levels)
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "b3lyp/6-31g,ccsd(t)/cc-pvtz",
+        "E_hf,E_ccsdt",
+        "energy_pbe0,energy_mp2",
+        "scf_e,CCSD_T_e",
+        "Ehf,Emp2",
+        "gfn2-xtb,wb97x-d/def2-tzvp",
+        "PM7,HF",
+        "ri-mp2/cc-pvtz,DLPNO-CCSD(T)/cc-pVTZ",
+        "CCSD/cc-pVDZ,CCSD(T)-F12/cc-pVDZ-F12",
+        "pbe_svp,b3lyp_svp,b3lyp_tz",
+        "b97_3c,pbeh_3c,pbe_svp,pbe_tz,b3lyp_svp,b3lyp_tz,wb97xd,mp2,dlpno_ccsdt",
+        "pbe_svp,dlpno_ccsdt",
+        "B3LYP_cc-pVDZ,mp2_avtz,ccsdt_avtz",
+        "ZINDO,LC-DFTB,STO-3G,3-21G,6-31G,def2-SVP,def2-TZVP,def2-QZVP",
+        "ZINDO,def2-TZVP",
+    ],
+)
+def test_levels_of_equal_counts_pass_cheapest_first_and_not_dearest_first(order, formaldehyde):
+    levels = order.split(",")
+    check_order(formaldehyde, labelled_alike(formaldehyde, levels))
+    with pytest.raises(MfjaxError, match="seems a higher level than the target"):
+        check_order(formaldehyde, labelled_alike(formaldehyde, levels[::-1]))
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "hf/cc-pvqz,ccsd(t)/cc-pvdz",
+        "b3lyp/def2-qzvp,ccsd/6-31g",
+        "hf/cc-pvtz,b3lyp/6-31g",
+        "pbe/def2-svp,hf/def2-svp",
+        "pbe_tz,b3lyp_svp",
+        "mp2,b3lyp_tz",
+        "ccsd(t)/cc-pvtz,ccsd(t)-f12/cc-pvdz-f12",
+        "ccsd_total,ccsd_tz",
+        "hf,casscf",
+        "mp2,dHf",
+    ],
+)
+def test_an_order_that_may_be_sensible_passes(order, formaldehyde):
+    check_order(formaldehyde, labelled_alike(formaldehyde, order.split(",")))
 
 
 @pytest.mark.parametrize(
