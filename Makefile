@@ -2,15 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+# Idle threads must not spin on the core that the other test process needs.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test lint docs notebooks install
+.PHONY: demo test test-slow lint docs notebooks install
 
 demo: install
 	$(BIN)/mfjax demo -o demo
 
-# Idle threads must not spin on the core that the other test process needs.
 test: .venv/.with-test
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.with-test
+	$(PYTEST) -m slow
 
 lint: .venv/.with-test .venv/.with-lint
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from mfjax.dft.eigen import eigh
 from mfjax.dft.functional import Functional
 from mfjax.dft.guess import minao_density
 from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
+from mfjax.dft.matrix_functions import matrix_function
 from mfjax.dft.meanfield import mean_field, molecule
 from mfjax.dft.occupied import density_matrix
 from mfjax.dft.properties import dipole, forces, in_field, populations
@@ -27,6 +28,7 @@ __all__ = [
     "fock_from_orbitals",
     "forces",
     "in_field",
+    "matrix_function",
     "mean_field",
     "minao_density",
     "molecule",

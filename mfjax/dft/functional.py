@@ -13,6 +13,7 @@ from pyscf.scf.dispersion import parse_dft
 
 from mfjax.dft import formulas
 from mfjax.errors import MfjaxError
+from mfjax.pytrees import Function
 
 # The number of ingredients, of (rho, sigma, tau), that each family reads.
 FAMILIES = {"hf": 0, "lda": 1, "gga": 2, "mgga": 3}
@@ -63,7 +64,7 @@ class Mixture(eqx.Module):
         return sum((w * value for w, value in zip(self.weights, values, strict=True)), jnp.zeros_like(rho))
 
 
-class Functional(eqx.Module):
+class Functional(Function):
     """E_xc = ∫ energy_density + exact_exchange · E_x[1/r] + long_range_exchange · E_x[erf(ωr)/r].
 
     `energy_density` gives the energy per volume, point by point, from 1-d arrays: `(rho)` for the family

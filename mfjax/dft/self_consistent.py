@@ -11,8 +11,10 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mfjax.dft.background import serial_blas
+from mfjax.dft.derivatives import differentiable_if
 from mfjax.dft.diis import History, extrapolate, solve_near_identity
 from mfjax.dft.eigen import DROPPED_ENERGY, degeneracy, diagonalise, orthogonaliser
+from mfjax.dft.eigenbasis import Eigenbasis
 from mfjax.dft.kohn_sham import energy_and_fock, filled, from_orbitals, matrix_of, occupied_of
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
@@ -28,8 +30,8 @@ def _tolerances(system: System) -> tuple[float, float, float]:
 class Solution(eqx.Module):
     """What `scf` found. `fock` and `energy` are those of `density`, converged or not.
 
-    `cycles` counts diagonalisations, as PySCF does, and `builds` Fock builds. `gap`, the HOMO-LUMO gap,
-    is a diagnostic without derivatives: for those, pass `fock` to `eigh`.
+    `cycles` counts diagonalisations, as PySCF does, and `builds` Fock builds. `gap` is the HOMO-LUMO gap.
+    In its derivatives, a degenerate HOMO or LUMO moves as the mean of its set.
     """
 
     energy: Float[Array, ""]
@@ -112,22 +114,26 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
 
 def _gap(system: System, fock: Array, density: Array) -> Array:
     """The lowest empty level less the highest filled one: negative if the filling is out of order."""
-    levels, orbitals = diagonalise(fock, orthogonaliser(system.overlap))
-    covariant = system.overlap @ orbitals
+    basis = Eigenbasis.of(fock, system.overlap)
+    covariant = system.overlap @ basis.vectors
     full = ((density @ covariant) * covariant).sum(axis=0) > 1
-    return jnp.where(full, DROPPED_ENERGY, levels).min() - jnp.where(full, levels, -DROPPED_ENERGY).max()
+    lumo = basis.level(jnp.where(full, DROPPED_ENERGY, basis.energies).min())
+    return lumo - basis.level(jnp.where(full, basis.energies, -DROPPED_ENERGY).max())
 
 
 @jax.jit
 def _scf(system: System, hamiltonian: ArrayLike | None, density: ArrayLike | None, limits: tuple) -> Solution:
+    given = matrix_of(system, next(x for x in (hamiltonian, density, system.guess) if x is not None))
     if hamiltonian is None:
-        guess = matrix_of(system, system.guess if density is None else density)
-        start_energy, start = energy_and_fock(*lax.stop_gradient((system, guess)))
+        start_energy, start = energy_and_fock(*lax.stop_gradient((system, given)))
     else:
-        start_energy, start = jnp.array(jnp.inf, float), lax.stop_gradient(matrix_of(system, hamiltonian))
+        start_energy, start = jnp.array(jnp.inf, float), lax.stop_gradient(given)
     energy, fock, final, cycles, stationary = _solve(system, (start, start_energy, limits))
-    gap = _gap(*lax.stop_gradient((system, fock, final)))
+    gap = _gap(system, fock, final)
     converged = stationary & (gap > degeneracy(gap.dtype))
+    # Short of a solution the response equations do not hold, and the results depend on the start too.
+    memory = jnp.where(converged | ~jnp.isfinite(given), 0, given - lax.stop_gradient(given)).sum()
+    energy, fock, final, gap = (differentiable_if(converged, x + memory) for x in (energy, fock, final, gap))
     return Solution(energy, fock, final, gap, cycles, cycles + (hamiltonian is None), converged)
 
 
@@ -144,7 +150,7 @@ def scf(
 
     The tolerances are PySCF's `conv_tol` and `conv_tol_grad`: by default 1e-10 and 1e-7 Eh, and 1e-5 for
     both in mixed precision. Always read `converged`, which also demands a positive gap. Derivatives with
-    respect to the system are those of the solution, in either mode and to any order.
+    respect to the system are those of the solution, in either mode and to any order, and NaN without one.
     """
     if hamiltonian is not None and density is not None:
         raise MfjaxError("An SCF has one starting point. Give a Hamiltonian or a density, not both.")

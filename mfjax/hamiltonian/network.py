@@ -25,11 +25,12 @@ from mfjax.hamiltonian.layers import Sizes
 from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
 from mfjax.hamiltonian.orbitals import Layout
 from mfjax.hamiltonian.spectrum import Spectrum, safe_start
+from mfjax.pytrees import Function
 
 FORMAT_VERSION = 1
 
 
-class Network(eqx.Module):
+class Network(Function):
     """Predicts the converged Fock matrix at `level`: that of the MINAO density, plus a learned correction.
 
     It is a pytree. `charges` lists the total charges of the frames that it was trained on.

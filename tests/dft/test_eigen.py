@@ -42,6 +42,76 @@ def test_eigh_gradient_matches_differences(levels, symmetric, slope):
     np.testing.assert_allclose(jax.grad(observable)(0.0, dft.eigh), expected, rtol=1e-6)
 
 
+FUNCTIONS = {
+    "the Hamiltonian": lambda e, xp: e,
+    "an energy-weighted density": lambda e, xp: xp.where(e < 0, 2 * e, 0),
+    "a Fermi density": lambda e, xp: 2 / (1 + xp.exp((e + 0.8) / 0.3)),
+}
+NEARLY = [-2, -1, -1 + 1e-7, 1, 1 + 1e-9, 1 + 2e-5]
+
+
+def function_of(eigh, f, xp):
+    def apply(h, s):
+        energies, orbitals = eigh(h, s)
+        return orbitals @ xp.diag(f(energies, xp)) @ orbitals.T
+
+    return apply
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_of_the_energies_has_its_gradient_at_a_degeneracy(name, symmetric, slope):
+    dh, ds, weights, f = symmetric(6, 1), symmetric(6, 2) / 5, symmetric(6, 3), FUNCTIONS[name]
+
+    def observable(t, h, s, apply=function_of(dft.eigh, f, jnp)):  # noqa: B008
+        return (weights.astype(h.dtype) * apply(h + t * dh.astype(h.dtype), s + t * ds.astype(h.dtype))).sum()
+
+    gradient = jax.jit(jax.grad(observable))
+    for h, s in map(pencil, (DISTINCT, DEGENERATE, NEARLY)):
+        expected = slope(lambda t, h=h, s=s: observable(t, h, s, function_of(scipy.linalg.eigh, f, np)))
+        assert gradient(0.0, h, s) == pytest.approx(expected, rel=1e-6)
+        assert gradient(*map(np.float32, (0, h, s))) == pytest.approx(expected, rel=1e-2)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_matrix_function_has_two_derivatives_in_either_mode(name, symmetric, slope):
+    dh, ds, f = symmetric(6, 1), symmetric(6, 2) / 5, FUNCTIONS[name]
+
+    def ours(t, h, s):
+        return dft.matrix_function(lambda e: f(e + t / 3, jnp), h + t * dh, s + t * ds)
+
+    def theirs(t, h, s):
+        return function_of(scipy.linalg.eigh, lambda e, xp: f(e + t / 3, xp), np)(h + t * dh, s + t * ds)
+
+    orders = [jax.jit(g) for g in (ours, jax.jacfwd(ours), jax.jacfwd(jax.jacrev(ours)))]
+    for h, s in map(pencil, (DISTINCT, DEGENERATE, NEARLY)):
+        value, first, second = (g(0.0, h, s) for g in orders)
+        np.testing.assert_allclose(value, theirs(0.0, h, s), atol=1e-12)
+        np.testing.assert_allclose(first, slope(lambda t, h=h, s=s: theirs(t, h, s)), atol=1e-8)
+        np.testing.assert_allclose(second, slope(lambda t, h=h, s=s: orders[1](t, h, s)), atol=1e-5)
+
+
+def test_a_matrix_function_ignores_padding_and_has_no_third_derivative():
+    h, s = pencil(DEGENERATE)
+    padded = dft.matrix_function(jnp.exp, np.pad(h, (0, 2)), np.pad(s, (0, 2)))
+    np.testing.assert_allclose(padded, np.pad(dft.matrix_function(jnp.exp, h, s), (0, 2)), atol=1e-12)
+    third = jax.jacfwd(jax.jacfwd(jax.grad(lambda t: dft.matrix_function(jnp.exp, t * h, s)[0, 0])))
+    assert np.isnan(jax.jit(third)(1.0))
+
+
+def test_levels_have_second_derivatives_beside_a_degeneracy(molecule, slope):
+    solver = molecule("H 0 0 0; F 0 0 0.92").RHF().run(conv_tol=1e-12)
+    h, s, z = solver.get_fock(), solver.get_ovlp(), solver.mol.intor("int1e_r")[2]
+    assert solver.mo_energy[4] - solver.mo_energy[3] < 1e-10
+
+    def lumo_and_squares(field, eigh=dft.eigh):
+        energies = eigh(h + field * z, s)[0]
+        return jnp.stack([energies[5], (energies[1:5] ** 2).sum()])
+
+    expected = slope(lambda a: slope(lambda b: lumo_and_squares(a + b, scipy.linalg.eigh), 1e-3), 1e-3)
+    for outer in (jax.jacrev, jax.jacfwd):
+        np.testing.assert_allclose(jax.jit(outer(jax.jacrev(lumo_and_squares)))(0.0), expected, rtol=1e-5)
+
+
 def test_truncation_clips_the_inverse_gap():
     h, coupling = np.diag([0.0, 0.01]), np.array([[0.0, 1], [1, 0]])
 

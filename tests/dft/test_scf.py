@@ -63,6 +63,25 @@ def test_the_polarizability_equals_finite_fields(name, method, solved, slope):
         assert by_energy == pytest.approx(expected, rel=1e-5)
 
 
+def test_the_gap_has_derivatives_and_a_run_that_stopped_short_has_none(solved, slope):
+    solver, system = solved("H 0 0 0; F 0 0 0.92", "hf", "6-31g", "none")
+
+    def in_pyscf(strength):
+        core = solver.get_hcore() + strength * solver.mol.intor("int1e_r")[2]
+        return np.diff(solver.copy().set(get_hcore=lambda *_: core).run(conv_tol_grad=1e-10).mo_energy)[4]
+
+    def gap(strength, start, cycles, read):
+        solution = dft.scf(dft.in_field(system, jnp.array([0, 0, strength])), start, max_cycles=cycles)
+        return jnp.where(read, solution.gap, 0)
+
+    gradients, start = jax.jit(jax.grad(gap, (0, 1))), solver.get_fock(dm=solver.get_init_guess())
+    by_field, by_start = gradients(0.0, start, 100, True)
+    assert by_field == pytest.approx(slope(in_pyscf, 2e-3), rel=1e-5)
+    assert not by_start.any()
+    assert all(np.isnan(part).all() for part in gradients(0.0, start, 2, True))
+    assert not any(part.any() for part in gradients(0.0, start, 2, False))
+
+
 class Scaled(eqx.Module):
     strength: jax.Array
     shape: object = jnp.cbrt
