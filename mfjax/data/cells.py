@@ -44,7 +44,9 @@ def cell_from(numbers: Sequence[float] | np.ndarray, pbc: Sequence[float] | np.n
     except AssertionError as error:
         raise ValueError("no cell has these angles") from error
     periodic = matrix.any(axis=1) if pbc is None else np.broadcast_to(np.asarray(pbc, bool), 3)
-    return Cell(tuple(matrix.ravel().tolist()), tuple(periodic.tolist())) if periodic.any() else None
+    return (
+        Cell(tuple(matrix.ravel().tolist()), tuple(map(bool, np.ravel(periodic)))) if periodic.any() else None
+    )
 
 
 def check_isolated(data: Dataset, cells: Sequence[Cell | None]) -> None:

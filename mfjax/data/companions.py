@@ -47,11 +47,15 @@ def read_like(path: str | Path | None, like: Dataset, labels: Sequence[Path] | N
     if not like.labels or (not labels and _is_stored(Path(path))):
         return read(path)
     name = like.property_name()
-    known, found = like.labels[name], []
-    for level in known.levels[:-1]:
+    known = like.labels[name]
+
+    def has(level: str, table: Path | None) -> bool:
         with suppress(MissingLevelError):
-            read(path, levels=[level], labels=labels, property=name)
-            found.append(level)
+            read(path, levels=[level], labels=table, property=name, unit=known.unit)
+            return True
+        return False
+
+    found = [level for level in known.levels[:-1] if any(has(level, table) for table in labels or [None])]
     return read(path, levels=[*found, known.levels[-1]], labels=labels, property=name, unit=known.unit)
 
 

@@ -5,7 +5,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import TextIOWrapper
 from lzma import LZMAError
@@ -116,6 +116,10 @@ def read_with_notes(
     if not names:
         return frames.data, []
     joined = _joined(tables, names, name, frames.data.ids, frames.names, unit) if tables else None
+    if joined is not None and unit and forces is not False and frames.force_columns:
+        # Forces with no unit are in the one that the tables state, which `unit` has just replaced.
+        with suppress(MfjaxError):
+            joined = joined.to(_joined(tables, names, name, frames.data.ids, frames.names, None).unit)
     with about(path):
         found = frames.labels(names, name) if joined is None else joined
         found, notes = with_forces(frames, found, name, unit, forces, stated)

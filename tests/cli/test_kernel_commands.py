@@ -8,9 +8,13 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from ase import Atoms
 
 import mfjax
+from mfjax.cli.fit import fit
+from mfjax.cli.options import Command
+from mfjax.data.companions import read_like
 
 
 def cheap(r):
@@ -81,7 +85,7 @@ def test_a_datasets_labels_convert_to_a_table_that_reads_back(run, files):
 def test_another_programs_hdf5_file_is_never_replaced(run, files):
     with h5py.File("theirs.h5", "w") as file:
         file["energies"] = [1.0]
-    with pytest.raises(SystemExit, match="another program's data"):
+    with pytest.raises(SystemExit, match="does not know for its own"):
         run(f"{FIT} -o theirs.h5")
 
 
@@ -123,7 +127,7 @@ def test_a_delta_model_asks_for_its_baseline(run, files):
         (f"{FIT} --method mfl -o model.h5", "mfl"),
         (f"{FIT} --validation-labels new.csv -o model.h5", r"new\.csv labels no frames"),
         ("fit train.xyz -o model.h5", r"train\.xyz: The data holds no labels"),
-        ("predict train.xyz new.xyz -o out.csv", r"train\.xyz is .* not an mfjax"),
+        ("predict train.xyz new.xyz -o out.csv", r"train\.xyz is .* no HDF5 file"),
     ],
 )
 def test_refusals(run, files, line, cause):
@@ -166,3 +170,66 @@ def test_a_check_is_overridden_by_name_for_one_command(run, files):
     for extra, message in [("", "--allow order"), ("--allow all", "Choose from bond-lengths")]:
         with pytest.raises(SystemExit, match=message):
             run(f"{line} {extra}")
+
+
+@pytest.fixture
+def cases(run):
+    for path in (Path(__file__).parents[1] / "data" / "cases").iterdir():
+        Path(path.name).symlink_to(path)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        "forces_are_gradients.xyz --gradients",
+        "forces_per_bohr.xyz --force-unit hartree/bohr",
+        "forces_in_ev.xyz --force-unit eV/A",
+    ],
+)
+def test_options_state_the_forces(run, cases, stated):
+    options = "--levels energy --unit hartree"
+    with pytest.raises(SystemExit, match=stated.split()[1]):
+        run(f"inspect {stated.split()[0]} {options}")
+    assert "20 with forces" in run(f"inspect {stated} {options}")
+    assert "not read" not in run(f"fit {stated} {options} --length-scale 1 --kernel gaussian -o model.h5")
+    right = mfjax.read("forces_right.xyz", levels="energy", forces=True)
+    forces = mfjax.multifidelity.load("model.h5").forces(right)
+    np.testing.assert_allclose(forces, right.labels["energy"].forces[:, 0], atol=1e-3)
+
+
+def test_unread_forces_are_mentioned_and_another_keys_are_not_checked(run, cases):
+    assert "Add --forces" in run("fit forces_right.xyz --levels energy -o model.h5")
+    printed = run("inspect forces_in_ev.xyz --labels cheap.dat --levels column1")
+    assert "are not read" in printed and "with forces" not in printed
+
+
+def test_every_table_is_read(run, files):
+    table = pd.read_csv("train.csv")
+    for level in ("cheap", "dear"):
+        table[["id", level]].dropna().to_csv(f"{level}.csv", index=False)
+    tables = "train.xyz --labels dear.csv --labels cheap.csv --levels cheap,dear"
+    assert "cheap 64, dear 20" in run(f"inspect {tables}")
+    like = mfjax.read("train.xyz", labels="train.csv", levels="cheap,dear")
+    held_out = read_like("train.xyz", like, [Path("dear.csv"), Path("cheap.csv")])
+    np.testing.assert_array_equal(held_out.labels["energy"].values, like.labels["energy"].values)
+
+    run(f"fit {tables} --method delta -o model.h5")
+    table[:50].to_csv("some.csv", index=False)
+    table[50:].to_csv("more.csv", index=False)
+    run("predict model.h5 train.xyz --labels some.csv --labels more.csv -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"][:20], table["dear"][::-1][:20], atol=0.01)
+    with pytest.raises(SystemExit, match="is also an input"):
+        run("predict model.h5 train.xyz --labels some.csv --labels more.csv -o some.csv")
+
+
+def test_tables_without_headers_go_by_their_files_names(run, cases):
+    tables = "plain.xyz --labels target.dat --labels cheap.dat"
+    assert "cheap 20, target 20" in run(f"inspect {tables} --levels cheap,target")
+    labels = mfjax.read("plain.xyz", labels=["target.dat", "cheap.dat"], levels="cheap,target").labels
+    assert labels["energy"].values[0].tolist() == [-72.19901463, -75.99892398]
+
+
+def test_a_repeated_option_of_one_value_is_refused():
+    (app := typer.Typer()).command(cls=Command)(fit)
+    with pytest.raises(mfjax.MfjaxError, match="--validation takes one value"):
+        app(["a.xyz", "-o", "model.h5", "--validation", "b.xyz", "--validation", "c.xyz"])
