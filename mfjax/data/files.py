@@ -95,6 +95,8 @@ def open_file(path: str | Path, kind: str, version: int) -> Generator[h5py.File,
     """Read a file of one `kind` whose format is `version` or older, and refuse any other."""
     if not Path(path).is_file():
         raise MfjaxError(f"{path} does not exist. Check the path.")
+    if os.access(path, os.R_OK) and not h5py.is_hdf5(path):
+        raise MfjaxError(f"{path} is empty or no HDF5 file, and so not an mfjax {kind}. Check the path.")
     with open_hdf5(path, f"Restore the {kind} from a copy, or make it again.") as file:
         found = file.attrs.get("mfjax_kind")
         if found != kind:

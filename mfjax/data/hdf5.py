@@ -70,9 +70,7 @@ def open_hdf5(path: str | Path, remedy: str) -> Generator[h5py.File, None, None]
             raise MfjaxError(
                 f"{path} cannot be opened ({os.strerror(error.errno)}). Check its permissions and its disk."
             ) from error
-        raise MfjaxError(
-            f"{path} is truncated, still being written, or no HDF5 file ({error}). {remedy}"
-        ) from error
+        raise MfjaxError(f"{path} is truncated, or still being written ({error}). {remedy}") from error
     with file:
         try:
             yield file

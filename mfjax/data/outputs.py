@@ -73,8 +73,10 @@ def check_same_kind(path: Path, kind: str) -> None:
     """Refuse a file that is neither empty nor an earlier output of this `kind`."""
     if (found := kind_of(path)) in (None, kind):
         return
+    if is_sqlite(path):
+        raise MfjaxError(f"{path} is a database, which mfjax never writes. Choose another output.")
     if found == FOREIGN:
-        held = "data that mfjax does not know for its own"
+        held = "another program's data, or output that mfjax does not know for its own"
     else:
         held = "another kind of table" if str(found).startswith("table") else f"an mfjax {found}"
     raise MfjaxError(f"{path} holds {held}. Remove it, or choose another output.")

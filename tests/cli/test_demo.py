@@ -46,5 +46,5 @@ def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     assert "nan" not in printed.split()
     check_output(Path("out/report.html"), "demo report")
     Path("out/report.html").write_text("<!doctype html><title>My own</title>")
-    with pytest.raises(SystemExit, match="does not know for its own"):
+    with pytest.raises(SystemExit, match="another program's data"):
         run("demo -o out")

@@ -67,9 +67,9 @@ def test_only_an_empty_file_or_an_output_of_the_same_kind_is_replaced(kind, tmp_
     (tmp_path / "protected.dat").chmod(0o444)
     before = contents(tmp_path)
     for name in before:
-        with pytest.raises(MfjaxError, match=f"{name} .*choose another output"):
+        with pytest.raises(MfjaxError, match=f"{name} .*[Cc]hoose another output"):
             WRITERS[kind](tmp_path / name)
-        with pytest.raises(MfjaxError, match=f"{name} .*choose another output"):
+        with pytest.raises(MfjaxError, match=f"{name} .*[Cc]hoose another output"):
             check_output(tmp_path / name, kind, columns=("id", "level") if kind == "plan" else ())
     assert contents(tmp_path) == before
     (tmp_path / "empty.dat").touch()
@@ -118,7 +118,7 @@ def test_a_locked_database_is_not_called_damaged(tmp_path):
 
 
 def test_a_file_that_appears_during_the_write_is_kept(tmp_path):
-    with pytest.raises(MfjaxError, match="does not know"), create_file(tmp_path / "out", "dataset", 1):
+    with pytest.raises(MfjaxError, match="another program"), create_file(tmp_path / "out", "dataset", 1):
         (tmp_path / "out").write_text("mine")
     assert contents(tmp_path) == {"out": b"mine"}
 

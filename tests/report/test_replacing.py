@@ -17,7 +17,7 @@ def test_a_figure_that_the_user_drew_is_kept(suffix, tmp_path):
         save_figure(figure, path)
     figure.savefig(path)
     drawn = path.read_bytes()
-    with pytest.raises(MfjaxError, match="does not know for its own"):
+    with pytest.raises(MfjaxError, match="another program's data"):
         save_figure(figure, path)
     assert path.read_bytes() == drawn
 
