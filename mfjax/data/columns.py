@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from mfjax.data.dataset import TABLE_COLUMNS
-from mfjax.data.headings import split_unit, standard_unit
+from mfjax.data.headings import split_unit, split_units, standard_unit
 from mfjax.data.joining import is_counter, is_identifier, join
 from mfjax.data.names import find_name, name_key
 from mfjax.data.numbers import parse_numbers
@@ -48,8 +48,7 @@ def read_columns(
     found, others, offered = read(sheet, rows, levels, property, unit)
     offer = ", ".join(filter(None, offered[:40]))
     if not found:
-        lack = "No row has the level" if sheet.is_long else "No column is named"
-        raise MissingLevelError(f"{lack} {' or '.join(map(repr, levels))}. Choose from {offer}.")
+        raise missing(levels, offer, is_long=sheet.is_long)
     in_order = np.arange(len(next(iter(found.values())).values))
     if not sheet.is_long and len(sheet.body) == len(ids):
         # Without ids, an empty row stands for a frame that has no label.
@@ -63,6 +62,12 @@ def read_columns(
     places = join(others, in_order, ids, [ids] if is_own else names)
     joined = {level: c._replace(values=np.append(c.values, np.nan)[places]) for level, c in found.items()}
     return joined, offer
+
+
+def missing(levels: Sequence[str], offer: str, *, is_long: bool) -> MissingLevelError:
+    """The refusal of levels that are not among those on `offer`."""
+    lack = "No row has the level" if is_long else "No column is named"
+    return MissingLevelError(f"{lack} {' or '.join(map(repr, levels))}. Choose from {offer}.")
 
 
 _Found = tuple[dict[str, Column], list[tuple[str, list[str]]], list[str]]
@@ -117,6 +122,8 @@ def _value_column(sheet: Sheet, rows: Any, property: str) -> int:
         and name_key(name) != "id"
         and rows[i].head(100).str.fullmatch(r"[-−+]?\d*[.,]\d+([dDeE][-+]?\d+)?").any()
     ]
+    if len(sheet.header) == 1:
+        return 0
     if len(decimal) != 1:
         raise MfjaxError(
             f"Which of the columns {', '.join(sheet.header)} holds the labels? Call it value in a header."
@@ -163,9 +170,9 @@ def _numbers(
 
 def _check_title(title: str, heading: str, property: str, wanted: str | None) -> None:
     """A title's unit may be that of anything, so it is never used. It must not contradict the user."""
-    stated = split_unit(title)[1]
-    if stated and wanted and standard_unit(stated, property, wanted) != unit_name(wanted):
+    stated = [standard_unit(unit, property, wanted) for unit in split_units(title)[1]]
+    if stated and wanted and unit_name(wanted) not in stated:
         raise MfjaxError(
-            f"Its title speaks of {stated}, and {heading} would be taken to be in {wanted}. "
-            f"State the unit in the header, as in '{heading} [{stated}]', or remove the title."
+            f"Its title speaks of {stated[0]}, and {heading} would be taken to be in {wanted}. "
+            f"State the unit in the header, as in '{heading} [{stated[0]}]', or remove the title."
         )

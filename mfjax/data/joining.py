@@ -22,6 +22,7 @@ _NAMING = re.compile(
     r"(mol|molecule|structure|conf|conformer|config|configuration|geom|geometry|snapshot|frame|file|xyz|job)?"
     r"(id|name|file|path|index|idx|number|no\.?|nr\.?)?"
 )
+_TIME = re.compile(r"\d[-+\d:./TZ]*(s|min|h)?")
 _REMEDY = "Put the frames' ids in a column called id, or remove this one to join row by row."
 Places = Int[np.ndarray, " frames"]
 
@@ -188,25 +189,33 @@ def _check_strangers(header: str, cells: Names, places: Places, ways: Sequence[N
     cores = [cells.cores[row] for row in rows]
     if 2 * len(set(cores)) <= max(len(cores), 2) or (is_counter(header) and cells.are_whole):
         return
-    in_order = cores == sorted(cores, key=natural_key)
     if not cells.are_words:
-        row_numbers = set(map(str, range(len(places) + 1)))
-        if cells.are_whole and not in_order and (says_so or set(cores) <= row_numbers):
+        numbers = [int(core) for core in cores if core.isdecimal()]
+        is_shuffled = 2 * len(numbers) > len(cores) and numbers != sorted(numbers)
+        if is_shuffled and (says_so or max(numbers) <= len(places)):
             raise MfjaxError(f"{_called(header)} looks like frame numbers in another order. {_REMEDY}")
         return
-    if not says_so and not all(re.fullmatch(r"\S*[^\W\d]\S*", cell) for cell in cells.written):
-        return  # remarks, dates, or numbers among gaps
     rivals = ways if says_so else ways[: int(has_ids)]
     named = [way for way in rivals if way.are_words and len(set(way.written)) == len(places)]
-    if named and not says_so and any(way.cores == cores for way in named):
+    if not says_so and any(way.cores == cores for way in named):
         return
-    is_numbered = all(core.isdecimal() for core in cores)
-    if named or (not in_order and (says_so or is_numbered)):
+    if not says_so and _are_remarks(cells, named):
+        return
+    is_numbered = all(core[:1].isdecimal() for core in cores) and bool(cells.affixes[0] or cells.affixes[1])
+    if named or (cores != sorted(cores, key=natural_key) and (says_so or is_numbered)):
         frames = f"The first is called {named[0].written[0]!r}" if named else "They have no names"
         raise MfjaxError(
             f"{_called(header)} holds names such as {cells.written[0]!r}, which match no frame or only some. "
             f"{frames}. {_REMEDY}"
         )
+
+
+def _are_remarks(cells: Names, named: Sequence[Names]) -> bool:
+    """Whether cells are dates, times or phrases, of which most mention no frame."""
+    known = {name for way in named for name in way.folded}
+    if 2 * sum(not known.isdisjoint(cell.split()) for cell in cells.folded) > len(cells.folded):
+        return False
+    return all(map(_TIME.fullmatch, cells.written)) or any(len(cell.split()) != 1 for cell in cells.written)
 
 
 def _rows(keys: list[str], frames: list[str]) -> Places:

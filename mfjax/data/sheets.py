@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mfjax.data.headings import lone_unit, split_unit
+from mfjax.data.headings import lone_unit, split_unit, split_units
+from mfjax.data.joining import is_identifier
 from mfjax.data.names import find_name, name_key
 from mfjax.data.numbers import plain_number
 from mfjax.data.results import from_cell
@@ -72,12 +73,17 @@ def read_sheet(source: Path | pd.DataFrame, levels: Sequence[str], property: str
     lines, start, numbered = texts[sheet], starts.get(sheet), False
     if start is None:
         start, numbered = _first_line(lines, levels, property, _own_level(name, levels) is not None)
+    above = re.findall(r'[^,;|\t"]+', lines[start - 1]) if start and not numbered else []
+    if above and all(map(lone_unit, above)) and re.search(r"[,;|\t]", lines[start - 1]):
+        # A row of units above the header is read as one below it.
+        start -= 1
+        lines[start], lines[start + 1] = lines[start + 1], lines[start]
     table = _cells(lines[start:], start, levels, is_tabbed=sheet is not None, numbered=numbered)
     if isinstance(source, Path):
         table = table.map(from_cell)
     header = [f"column{i + 1}" for i in range(table.shape[1])] if numbered else list(table.iloc[0])
     body, units = table.iloc[0 if numbered else 1 :], {}
-    if len(body) and _is_row_of_units(list(body.iloc[0])):
+    if len(body) and _is_row_of_units(header, list(body.iloc[0])):
         units, body = dict(enumerate(map(lone_unit, body.iloc[0]))), body.iloc[1:]
     naming = [i for i, cell in enumerate(header) if find_name(cell, _LEVEL_COLUMNS) is not None]
     is_wide = any(_find(level, header) is not None for level in levels)
@@ -116,8 +122,14 @@ def _own_level(file: str, levels: Sequence[str]) -> str | None:
     return next((level for level in levels if file and name_key(level) == name_key(file)), None)
 
 
-def _is_row_of_units(cells: list[str]) -> bool:
-    return any(map(lone_unit, cells)) and not any(_NUMBER_CELL.match(cell) for cell in cells)
+def _is_row_of_units(header: list[str], cells: list[str]) -> bool:
+    """Whether a row has units, other than in a column of them, and no numbers."""
+    under_labels = [
+        cell
+        for name, cell in zip(header, cells, strict=True)
+        if not (is_identifier(name) or name_key(name).endswith(("unit", "units")))
+    ]
+    return any(map(lone_unit, under_labels)) and not any(map(_NUMBER_CELL.match, cells))
 
 
 def _first_line(lines: list[str], levels: Sequence[str], property: str, is_own: bool) -> tuple[int, bool]:
@@ -198,7 +210,7 @@ def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int | None:
     """The line that names the levels, or a column of them. A title may mention them too, but not as cells."""
     head = lines[:_LINES_SEARCHED]
     # A name counts with its unit or without.
-    bare = [re.sub(r"[^,;|\t\"]+", lambda cell: _without_units(cell[0]), line) for line in head]
+    bare = [re.sub(r"[^,;|\t\"]+", lambda cell: split_units(cell[0])[0], line) for line in head]
 
     def scores(names: Sequence[str]) -> list[int]:
         spellings = [r"[-_ ]*".join(map(re.escape, name_key(name))) for name in names]
@@ -226,8 +238,3 @@ def _header_line(lines: Sequence[str], levels: Sequence[str]) -> int | None:
     if max(long) and (not max(wide) or (is_data and any(long[:best]))):
         return max(row for row, score in enumerate(long[: best or None]) if score)
     return best if max(wide) else None
-
-
-def _without_units(text: str) -> str:
-    name, unit = split_unit(text)
-    return _without_units(name) if unit else text

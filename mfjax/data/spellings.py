@@ -30,6 +30,8 @@ class Names:
     @cached_property
     def affixes(self) -> tuple[str, str]:
         """The words with which all begin and end: `conf` and `_sp` for conf1_sp and conf12_sp."""
+        if not self.are_words:
+            return "", ""
         start = _shared_start(self.folded)
         return start, _shared_start([name[len(start) :][::-1] for name in self.folded])[::-1]
 
@@ -48,8 +50,9 @@ class Names:
 
     @cached_property
     def are_words(self) -> bool:
-        """Whether the first is no number."""
-        return plain_number(self.folded[0]) is None
+        """Whether most are no numbers, to judge by the first few."""
+        first = self.folded[:20]
+        return 2 * sum(plain_number(name) is None for name in first) > len(first)
 
     def count_rows(self) -> bool:
         """Whether they are 0, 1, 2 and so on in order, or the same from 1."""
@@ -78,7 +81,8 @@ def _number(text: str) -> str:
 
 def _shared_start(names: list[str]) -> str:
     """The start that all `names` share, without cutting a number or a word in two."""
-    start = re.sub(r"\d+$", "", commonprefix(names))  # noqa: RUF071 (these are no paths)
+    shared = commonprefix(names)  # noqa: RUF071 (these are no paths)
+    start = re.sub(r"((?<=_)-)?\d*$", "", shared)
     if any(name[len(start) : len(start) + 1].isalpha() for name in names):
         return re.sub(r"[^\W\d_]+$", "", start)
     return start

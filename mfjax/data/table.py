@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from mfjax.data.columns import Column, read_columns
+from mfjax.data.columns import Column, missing, read_columns
 from mfjax.data.sheets import read_sheet
 from mfjax.data.units import unit_factor
-from mfjax.errors import MfjaxError, MissingLevelError, about
+from mfjax.errors import MfjaxError, about
 
 # Two exports of one number may differ in their last digits, more so in two units.
 _SAME = 1e-9
@@ -31,19 +31,19 @@ def read_tables(
     """
     titles = [str(s) if isinstance(s, Path) else f"DataFrame {i}" for i, s in enumerate(sources, 1)]
     given: dict[str, list[tuple[str, Column]]] = {level: [] for level in levels}
-    choices: list[str] = []
+    choices, are_long = [], True
     for title, source in zip(titles, sources, strict=True):
         with about(title if isinstance(source, Path) or len(sources) > 1 else None):
             sheet = read_sheet(source, levels, property)
             columns, offer = read_columns(sheet, levels, property, ids, names, unit)
         choices.append(offer)
+        are_long &= sheet.is_long
         for level, column in columns.items():
             given[level].append((title, column))
     for level, parts in given.items():
         if not parts:
             with about(*(source for source in sources if isinstance(source, Path))):
-                lack = "No row has the level" if sheet.is_long else "No column is named"
-                raise MissingLevelError(f"{lack} {level!r}. Choose from {'; '.join(choices)}.")
+                raise missing([level], "; ".join(choices), is_long=are_long)
     common = _common_unit([part for parts in given.values() for part in parts], unit)
     merged = [_merged(given[level], ids, common) for level in levels]
     return [given[level][0][1].level for level in levels], np.column_stack(merged), common
@@ -69,7 +69,7 @@ def _merged(
         with about(title):
             values = column.values * (unit_factor(column.unit, unit) if column.unit and unit else 1.0)
         if (clash := np.abs(values - merged) > _SAME * np.abs(merged)).any():
-            row = clash.argmax()
+            row = int(clash.argmax())
             raise MfjaxError(
                 f"{parts[origins[row]][0]} and {title} both give {column.level} for frame {ids[row]}, as "
                 f"{merged[row]:.12g} and {values[row]:.12g}. Remove one. If they are two levels, give each "

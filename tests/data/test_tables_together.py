@@ -46,6 +46,7 @@ def test_a_column_of_units_is_read_in_any_case():
         ("id,energy(a.u.)\na,1\nb,2\n", "energy", units.Hartree),
         ("id,E_meV\na,1\nb,2\n", "E_meV", 1e-3),
         ("id,E\n,(Eh)\na,1\nb,2\n", "E", units.Hartree),
+        (",meV\nid,E\na,1\nb,2\n", "E", 1e-3),
         ("id,E,E_Unit\na,1,meV\nb,0.002,EV\n", "E", 1e-3),
         ("ID,LEVEL,VALUE,UNIT\na,hf,1,meV\nb,hf,2,meV\n", "hf", 1e-3),
         ("id,level,energy (meV)\na,hf,1\nb,hf,2\n", "hf", 1e-3),
