@@ -32,7 +32,8 @@ def excitation_energies(solver: Any, count: int, tda: bool) -> Float[np.ndarray,
     response.set(positive_eig_threshold=-np.inf, conv_tol=RESIDUAL_TOLERANCE, max_cycle=solver.max_cycle)
     if not isinstance(response, tdscf.rhf.TDA):  # its vectors hold the de-excitations too
         start = np.hstack([start, np.zeros_like(start)])
-    energies = response.kernel(start, nstates=len(start))[0][:count]
+    response.kernel(start, nstates=len(start))
+    energies = np.asarray(response.e)[:count]
     if not np.all(energies > _LEAST_EXCITATION):
         raise NotConvergedError(_NO_GROUND_STATE)
     if len(energies) < count or not np.all(response.converged[:count]):

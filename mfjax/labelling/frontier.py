@@ -72,4 +72,4 @@ def _integrals(solver: Any, *orbitals: np.ndarray) -> np.ndarray:
         flat = fitting.ao2mo(orbitals, compact=False)
     else:
         flat = ao2mo.general(solver.mol if solver._eri is None else solver._eri, orbitals, compact=False)
-    return np.reshape(flat, [block.shape[1] for block in orbitals])
+    return np.asarray(flat).reshape([block.shape[1] for block in orbitals])

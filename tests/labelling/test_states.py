@@ -77,11 +77,16 @@ def test_the_softest_mode_equals_the_dense_one(sign):
     assert stability.softest_mode(solver, sign)[0] == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize(("name", "expected"), [("C5H5N", [5.969, 6.528]), ("CH3COCH3", [4.857, 9.431])])
-def test_a_state_of_another_symmetry_is_not_missed(name, expected):
-    data = mfjax.label(ase.build.molecule(name), "hf/6-31g", properties=STATES, workers=1)
+def test_pyridine_has_the_lowest_roots_of_a_full_diagonalisation():
+    data, a, _ = labelled(ase.build.molecule("C5H5N"), "hf/sto-3g", properties=STATES)
+    found = [data.labels[state].values[0, 0] for state in STATES]
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(a)[:2], atol=1e-5)
+
+
+def test_a_state_of_another_symmetry_is_not_missed():
+    data = mfjax.label(ase.build.molecule("CH3COCH3"), "hf/6-31g", properties=STATES, workers=1)
     found = [data.labels[state].values[0, 0] * unit_factor("hartree", "eV") for state in STATES]
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(found, [4.857, 9.431], atol=1e-3)
 
 
 @pytest.mark.parametrize(
