@@ -9,25 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from mfjax.pytrees import Function
+
 # Features whose absolute differences one fused loop adds up, before it writes the running sum.
 _FEATURE_GROUP = 16
 
 
 def _as_float(value: ArrayLike) -> Array:
     return jnp.asarray(value, dtype=float)
-
-
-class Function(eqx.Module):
-    """A pytree that is called. Like any function it equals only itself, so that `jax.jit` can hash it."""
-
-    def __hash__(self) -> int:
-        return id(self)
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
-
-    # Equinox would make each bound method a pytree that is compared by value, which fails within `jit`.
-    __getattribute__ = object.__getattribute__
 
 
 class Kernel(Function):

@@ -8,9 +8,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors import Descriptor
-from mfjax.multifidelity.kernels import Function
 from mfjax.multifidelity.slopes import WithSlopes, as_values
 from mfjax.multifidelity.tiles import kernel_product
+from mfjax.pytrees import Function
 
 
 class Potential(Function):

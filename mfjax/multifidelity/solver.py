@@ -14,11 +14,12 @@ from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.cholesky import TiledCholesky, least_ridge
 from mfjax.multifidelity.coefficients import fit_coefficients, innovations
-from mfjax.multifidelity.kernels import Function, Kernel
+from mfjax.multifidelity.kernels import Kernel
 from mfjax.multifidelity.methods import METHODS, Method
 from mfjax.multifidelity.submodels import solve_columns
 from mfjax.multifidelity.tiles import kernel_product, padded_length
 from mfjax.precision import refuse_rounding, require_precision
+from mfjax.pytrees import Function
 
 
 class Predictor(Function):
