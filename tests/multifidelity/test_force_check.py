@@ -1,11 +1,12 @@
 """Forces that contradict their energies are refused with the cause, and sound ones never are."""
 
+import re
 from dataclasses import replace
 
 import ase.io
 import numpy as np
 import pytest
-from ase import units
+from ase import Atoms, units
 from ase.build import molecule
 from ase.calculators.emt import EMT
 
@@ -85,6 +86,21 @@ def test_a_wrong_sign_or_unit_at_one_level_is_named(factor, unit, words, water):
     assert "forces at mid" in mfjax.inspect(data)[0].fault
     with mfjax.allowing("forces"):
         assert mfjax.inspect(data)[0].fault is None
+
+
+@pytest.mark.parametrize("factor", [-1, units.Bohr, units.Hartree, -units.Bohr])
+def test_the_advised_options_give_the_true_forces(factor, water, tmp_path):
+    truth, path = water.labels["energy"], tmp_path / "water.extxyz"
+    frames = [Atoms(*water.frame(row), info={"e": truth.values[row, 0]}) for row in range(len(water))]
+    for atoms, forces in zip(frames, truth.forces[:, 0], strict=True):
+        atoms.arrays["e_forces"] = factor * forces
+    ase.io.write(path, frames)
+    fault = mfjax.inspect(mfjax.read(path, levels="e", forces=True))[0].fault
+    advice = re.search(r"to mfjax.read, (.*?)\)", fault)[1]
+    options = {name: text or True for name, text in re.findall(r'(\w+)=(?:True|"(.*?)")', advice)}
+    mended = mfjax.read(path, levels="e", forces=True, **options)
+    assert mfjax.inspect(mended)[0].fault is None
+    np.testing.assert_allclose(mended.labels["energy"].forces[:, 0], truth.forces[:, 0], atol=1e-7)
 
 
 def test_inspect_counts_the_forces(water):
