@@ -33,7 +33,7 @@ nav:
       - notebooks/own_data.md
       - notebooks/self_consistency.md
       - notebooks/autodiff.md
-  - Data: [conventions.md, files.md, checks.md, labelling.md]
+  - Data: [conventions.md, files.md, tables.md, checks.md, labelling.md]
   - Multifidelity: [multifidelity.md, curves.md, planning.md, multifidelity-results.md]
   - Hamiltonians: [hamiltonian.md, hamiltonian-network.md, hamiltonian-results.md, dft.md, dft-benchmarks.md]
   - Reference: [scaling.md, cli.md, api.md, architecture.md]

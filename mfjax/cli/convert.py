@@ -35,7 +35,7 @@ def convert(
 
     is_table = output.suffix.lower() == ".csv"
     check_output(output, "table" if is_table else "dataset", source)
-    if output.exists():
+    if output.exists() and output.stat().st_size:
         raise MfjaxError(f"{output} exists, and may hold labels. Remove it, or choose another output.")
     if is_table:
         if part or split or auxbasis or method:

@@ -69,13 +69,12 @@ def curves(
     from mfjax import multifidelity
     from mfjax.cli.terminal import print_table, progress_bar
     from mfjax.data.companions import read_like, read_properties
-    from mfjax.data.outputs import check_output
+    from mfjax.data.files import save_somewhere
     from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
-    from mfjax.report.curves import REPORT, TABLE, error_table
+    from mfjax.report.curves import REPORT, check_study_folder, error_table
 
     tables = [*(labels or []), *(test_labels or []), *(validation_labels or [])]
-    for name in (REPORT, TABLE):
-        check_output(output / name, "report", data, test, validation, *tables)
+    check_study_folder(output, data, test, validation, *tables)
     if error is not None and not error > 0:
         raise MfjaxError(f"The error is {error}. Give a positive number.")
     training = read_properties(data, properties or [], levels=levels, labels=labels, unit=unit)
@@ -101,6 +100,6 @@ def curves(
             progress=update,
         )
     predictions = DEFAULT_PREDICTIONS if predictions is None else predictions
-    study.save(output, predictions, error=error)
+    save_somewhere(lambda folder: study.save(folder, predictions, error=error), output)
     print_table(error_table(study))
     print(*study.notes, *study.recommendation(predictions, error=error), f"Wrote {output / REPORT}", sep="\n")

@@ -46,6 +46,7 @@ def fit(
     """Fit a kernel model of the last level, helped by the cheaper ones."""
     from mfjax import multifidelity
     from mfjax.data.companions import read_array, read_like
+    from mfjax.data.files import save_somewhere
     from mfjax.data.forces import Stated
     from mfjax.data.outputs import check_output
     from mfjax.data.reading import read_with_notes
@@ -73,5 +74,5 @@ def fit(
             preset=preset,
             seed=seed,
         )
-    model.save(output)
+    save_somewhere(model.save, output)
     print(f"{model}\nWrote {output}")

@@ -11,6 +11,7 @@ import typer
 from mfjax.cli.options import (
     Allow,
     Auxbasis,
+    Command,
     Distributed,
     Float32,
     Frames,
@@ -190,4 +191,4 @@ def predict(
 
 
 for command in (train, evaluate, predict):
-    app.command(short_help=command.__doc__)(command)
+    app.command(cls=Command, short_help=command.__doc__)(command)

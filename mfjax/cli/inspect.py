@@ -38,7 +38,8 @@ def inspect(
     from mfjax.data.jobs import JOB_COLUMNS, write_jobs
     from mfjax.data.outputs import check_output
     from mfjax.data.reading import read_with_notes
-    from mfjax.report.inspection import level_table, missing_jobs, write_figure
+    from mfjax.report.axes import save_figure
+    from mfjax.report.inspection import level_figure, level_table, missing_jobs
 
     if figure and figure.suffix not in (".png", ".pdf", ".svg"):
         raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")
@@ -55,7 +56,7 @@ def inspect(
     if (figure or plan) and not inspections:
         raise MfjaxError(f"{data} holds no labels to show. Name their keys or columns with --levels.")
     if figure:
-        write_figure(inspections, figure)
+        save_figure(level_figure(inspections), figure)
     if plan:
         write_jobs(plan, *(found.jobs for found in inspections))
     with about(data):

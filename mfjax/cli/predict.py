@@ -37,6 +37,7 @@ def predict(
     """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
     from mfjax import multifidelity
     from mfjax.data.companions import read_array
+    from mfjax.data.files import save_somewhere
     from mfjax.data.outputs import check_output
     from mfjax.data.results import write_table
     from mfjax.devices import is_first_host
@@ -50,6 +51,7 @@ def predict(
         predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)
     if not is_first_host():
         return
-    write_table(output, dict(zip(_COLUMNS, (data.ids, predictions, std), strict=True)))
+    table = dict(zip(_COLUMNS, (data.ids, predictions, std), strict=True))
+    save_somewhere(lambda path: write_table(path, table), output)
     unit = fitted.unit or "the unit of the labels"
     print(f"Wrote {len(data)} predictions at {fitted.target}, in {unit}, to {output}")

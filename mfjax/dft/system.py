@@ -147,10 +147,10 @@ def _require_memory(settings: Settings, shape: Shape) -> None:
     n_exchange = (functional.exact_exchange is not None) + (functional.long_range_exchange is not None)
     if settings.auxiliary is None:
         words = (2.5 + n_exchange) * shape.n_pairs**2
-        remedy = "Use density fitting, which grows as the cube of the size and not its fourth power."
+        remedy = "Choose a level with density fitting, which grows as the size cubed and not to the fourth."
     else:
         stored = (1 + (functional.long_range_exchange is not None)) * shape.n_pairs + 4 * shape.n_auxiliary
         words = shape.n_auxiliary * (stored + n_exchange * shape.n_orbitals * shape.n_occupied)
-        remedy = "Choose a smaller basis or auxiliary basis, or a machine with more memory."
+        remedy = "Choose a smaller molecule or basis, or a machine with more memory."
     words += 30 * shape.n_points + 100 * shape.n_orbitals**2
     require_memory(8 * words, f"A system of {shape.n_orbitals} orbitals", remedy)

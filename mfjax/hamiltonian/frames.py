@@ -68,7 +68,7 @@ class Frames:
         # Labels, unlabelled frames and validation each hold a system in use, and those prepared ahead.
         size = max(shape.integral_bytes for shape in self.shapes)
         if training:
-            require_memory(4 * size, "Training", "Choose a smaller auxiliary basis or smaller molecules.")
+            require_memory(4 * size, "Training", "Choose smaller molecules, or a machine with more memory.")
         free = free_device_memory()
         self._ahead = 2 if 12 * size < free else 0
         self._baselines = _Cache(_BASELINE_BYTES * training)

@@ -26,7 +26,7 @@ def padded_label(
         raise MfjaxError(
             f"The label of frame {frames.data.ids[wrong[0]]} has {labels.sizes[wrong[0]]} orbitals, and "
             f"{level.basis} gives the frame {frames.n_orbitals[wrong[0]]}. "
-            "State the basis that the labels were computed in."
+            "Store the labels under the basis that they were computed in, with `Dataset.with_hamiltonians`."
         )
     label = np.pad(labels[frame.row], (0, frame.padding.orbitals - size))
     if check is not None:

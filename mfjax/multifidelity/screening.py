@@ -30,10 +30,14 @@ def check_order(frames: Dataset, labels: Labels) -> None:
     # A few failed jobs at the cheapest level are gaps, and say nothing about the order.
     if counts[-1] > 1.1 * counts[0]:
         order = ",".join(names[level] for level in np.argsort(counts, kind="stable")[::-1])
+        remedy = (
+            f"Label more frames at {names[0]}, or leave that level out."
+            if is_dearer(names[-1], names[0])
+            else f"List the levels cheapest first and the target last, probably as {order}."
+        )
         suspect(
             "order",
-            f"The target {names[-1]} has more labels ({counts[-1]}) than {names[0]} ({counts[0]}). "
-            f"List the levels cheapest first and the target last, probably as {order}.",
+            f"The target {names[-1]} has more labels ({counts[-1]}) than {names[0]} ({counts[0]}). {remedy}",
         )
     first, last = (
         level is not None and level.method in CORRELATED_METHODS

@@ -1,14 +1,12 @@
 """The tables and the figure of `mfjax inspect`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist
 
 from mfjax.data import Dataset
-from mfjax.data.files import replacing
 from mfjax.report.axes import COLOURS, Sheet, plain
 from mfjax.report.table import Table, figures
 from mfjax.workflows.inspection import Inspection, inspect
@@ -86,8 +84,3 @@ def level_figure(inspections: Sequence[Inspection]) -> Figure:
                 xlabel=plain(level), ylabel="" if column else plain(f"{title}, less offsets\nat {target}")
             )
     return figure
-
-
-def write_figure(inspections: Sequence[Inspection], path: Path) -> None:
-    with replacing(path) as draft:
-        level_figure(inspections).savefig(draft, format=path.suffix[1:], dpi=160)
