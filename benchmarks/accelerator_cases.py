@@ -11,13 +11,13 @@ import numpy as np
 from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset, Level, dft, hamiltonian
-from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian.frames import padded_frame, stack
-from mfjax.hamiltonian.layers import Sizes
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.hamiltonian.equivariant.correction import Model, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.prepared import padded_frame, stack
 from mfjax.hamiltonian.losses import distance
-from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
-from mfjax.hamiltonian.optimiser import State, initial_state, update
-from mfjax.hamiltonian.orbitals import Layout
+from mfjax.hamiltonian.training.optimiser import State, initial_state, update
 
 
 def step(

@@ -12,7 +12,7 @@ from measure import print_table
 import mfjax
 from mfjax import Level, dft, hamiltonian
 from mfjax import multifidelity as mf
-from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.dft.boundary.meanfield import mean_field, molecule
 
 KERNELS = {
     "QM7b (kcal/mol)": (kernel_data.qm7b, (1024, 512, 512, 256, 256, 128)),

@@ -13,7 +13,7 @@ from measure import PUBLIC_DATA, print_table
 
 import mfjax
 from mfjax import Dataset, MfjaxError
-from mfjax.multifidelity.force_check import check_forces
+from mfjax.multifidelity.checks.forces import check_forces
 
 SETS = {
     "ethanol": ("rmd17/ethanol_train_01.xyz", "Energy", "eV"),

@@ -14,7 +14,7 @@ from measure import CACHE, PUBLIC_DATA
 import mfjax
 from mfjax import Dataset, Level, Matrices, dft
 from mfjax.data import qh9_split, read_qh9, read_schnorb, schnorb_split
-from mfjax.dft.meanfield import molecule
+from mfjax.dft.boundary.meanfield import molecule
 
 LEVEL = Level.parse("pbe/def2-svp", grid_level=1, auxbasis="def2-universal-jfit")
 LABELS = 100

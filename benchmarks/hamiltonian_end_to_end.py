@@ -8,12 +8,12 @@ import numpy as np
 from flax import nnx
 
 from mfjax import Dataset, Level
-from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian.graph import Graph
-from mfjax.hamiltonian.layers import Backbone, Sizes
-from mfjax.hamiltonian.observation import spectrum_of
-from mfjax.hamiltonian.optimiser import initial_state, update
-from mfjax.hamiltonian.orbitals import Layout
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.hamiltonian.equivariant.graph import Graph
+from mfjax.hamiltonian.equivariant.layers import Backbone, Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inference.observables import spectrum_of
+from mfjax.hamiltonian.training.optimiser import initial_state, update
 
 _RATE = 3e-3
 _CHECKS = 20

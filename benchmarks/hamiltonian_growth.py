@@ -11,12 +11,12 @@ import scipy.linalg
 from measure import median_seconds, print_table, timed
 
 from mfjax import Dataset
-from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian.checks import count_neighbours
-from mfjax.hamiltonian.frames import padded_frame
-from mfjax.hamiltonian.layers import Sizes
-from mfjax.hamiltonian.model import Model, Padding, correction
-from mfjax.hamiltonian.orbitals import Layout
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.hamiltonian.equivariant.correction import Model, Padding, correction
+from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.checks import count_neighbours
+from mfjax.hamiltonian.inputs.prepared import padded_frame
 
 BASIS = "def2-svp"
 

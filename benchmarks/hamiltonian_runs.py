@@ -11,7 +11,7 @@ import numpy as np
 from measure import CACHE, kept, print_table
 
 from mfjax import Dataset, dft, hamiltonian
-from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.dft.boundary.meanfield import mean_field, molecule
 from mfjax.hamiltonian import Network
 
 COLUMNS = ("hamiltonian", "orbital_energies", "coefficients", "homo", "lumo", "gap", "scf_ratio")

@@ -16,9 +16,9 @@ from hamiltonian_runs import Experiment
 from measure import print_table
 
 from mfjax import Dataset, Level, dft, hamiltonian
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.replay import TOLERANCE
-from mfjax.labelling.compiled import start_worker
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.hamiltonian.training.replay import TOLERANCE
+from mfjax.labelling.calculation.compiled import start_worker
 
 _FRAMES_PER_CORE = 2
 

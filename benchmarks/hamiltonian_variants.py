@@ -16,14 +16,14 @@ from measure import print_table
 from pyscf import lib
 
 from mfjax import dft, hamiltonian
-from mfjax.hamiltonian import training
-from mfjax.hamiltonian.frames import Frame
+from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
+from mfjax.hamiltonian.equivariant.correction import Model, pull_back
+from mfjax.hamiltonian.inputs.prepared import Frame
 from mfjax.hamiltonian.losses import distance
-from mfjax.hamiltonian.model import Model, pull_back
-from mfjax.hamiltonian.replay import ReplayTerm
-from mfjax.hamiltonian.sources import Draw
-from mfjax.hamiltonian.spectrum import Spectrum, safe_start
-from mfjax.hamiltonian.terms import Gradient, Target, linearised, self_consistency_gradient
+from mfjax.hamiltonian.training import run as training
+from mfjax.hamiltonian.training.replay import ReplayTerm
+from mfjax.hamiltonian.training.sources import Draw
+from mfjax.hamiltonian.training.terms import Gradient, Target, linearised, self_consistency_gradient
 
 MINUTES = 1
 PAPERS_FRAMES = 40  # many passes over a few frames suit that loss best

@@ -12,8 +12,8 @@ import kernel_data
 from measure import CACHE, print_table
 
 from mfjax import multifidelity as mf
+from mfjax.multifidelity.studies.page import error_table
 from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
-from mfjax.report.curves import error_table
 
 CASES = {
     "bundled": (kernel_data.bundled, {}),

@@ -15,8 +15,8 @@ from kernel_data import Sets, errors
 from measure import CACHE, kept, print_table
 
 from mfjax import multifidelity as mf
-from mfjax.multifidelity.composition import design_of
-from mfjax.multifidelity.ordering import depths_of, nested_order
+from mfjax.data.composition import design_of
+from mfjax.multifidelity.regression.ordering import depths_of, nested_order
 
 # The sets, the recipe's target labels, and the pilot's frames.
 CASES = {

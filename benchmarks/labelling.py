@@ -9,7 +9,7 @@ import numpy as np
 from measure import PUBLIC_DATA, print_table, timed
 
 import mfjax
-from mfjax.labelling import compiled
+from mfjax.labelling.calculation import compiled
 
 
 def main() -> None:

@@ -19,10 +19,10 @@ from pyscf import tdscf
 
 import mfjax
 from mfjax import Level
-from mfjax.data.reading import as_dataset
-from mfjax.dft.meanfield import mean_field, molecule, with_orbitals
-from mfjax.labelling.frontier import frontier_modes, orbital_gaps
-from mfjax.labelling.stability import FLAT, SURELY_STABLE, softest_mode, stabilise
+from mfjax.data.readers.reading import as_dataset
+from mfjax.dft.boundary.meanfield import mean_field, molecule, with_orbitals
+from mfjax.labelling.calculation.frontier import frontier_modes, orbital_gaps
+from mfjax.labelling.calculation.stability import FLAT, SURELY_STABLE, softest_mode, stabilise
 
 STATES = ["excitation_1", "excitation_2", "excitation_3"]
 

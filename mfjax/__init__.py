@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from mfjax import data, dft, hamiltonian, multifidelity
     from mfjax.data import Dataset, Labels, Level, Matrices, example, read, write
     from mfjax.labelling import label
-    from mfjax.precision import float32
+    from mfjax.runtime.precision import float32
     from mfjax.workflows.diagnosis import doctor
     from mfjax.workflows.inspection import inspect
 
@@ -37,7 +37,7 @@ __all__ = [
 _PARTS = ("data", "dft", "hamiltonian", "multifidelity")
 _HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "example", "read", "write"], "data") | {
     "label": "labelling",
-    "float32": "precision",
+    "float32": "runtime.precision",
     "doctor": "workflows.diagnosis",
     "inspect": "workflows.inspection",
 }

@@ -4,12 +4,12 @@ import os
 import subprocess
 import sys
 
-from mfjax.compilations import trim
+from mfjax.runtime.compilations import trim
 
 PROGRAM = """
 import os, resource
 from pathlib import Path
-from mfjax.compilations import caching
+from mfjax.runtime.compilations import caching
 
 with caching():
     import jax

@@ -19,8 +19,8 @@ from mfjax.cli.label import label
 from mfjax.cli.options import Command
 from mfjax.cli.plan import plan
 from mfjax.cli.predict import predict
-from mfjax.compilations import caching
 from mfjax.errors import MfjaxError
+from mfjax.runtime.compilations import caching
 
 __all__ = ["app", "main"]
 

@@ -29,9 +29,9 @@ def convert(
 ) -> None:
     """Store a public database of Fock matrices as a dataset, or write a dataset's labels as a CSV table."""
     from mfjax.data import read, write
-    from mfjax.data.outputs import check_output
-    from mfjax.data.reading import read_database
-    from mfjax.data.results import write_table
+    from mfjax.data.readers.reading import read_database
+    from mfjax.data.tables.writing import write_table
+    from mfjax.disk.overwriting import check_output
 
     is_table = output.suffix.lower() == ".csv"
     check_output(output, "table" if is_table else "dataset", source)

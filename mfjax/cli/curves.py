@@ -68,10 +68,10 @@ def curves(
     """Compare the methods' errors and costs, and recommend the cheapest for your accuracy."""
     from mfjax import multifidelity
     from mfjax.cli.terminal import print_table, progress_bar
-    from mfjax.data.companions import read_like, read_properties
-    from mfjax.data.files import save_somewhere
+    from mfjax.data.readers.companions import read_like, read_properties
+    from mfjax.disk.files import save_somewhere
+    from mfjax.multifidelity.studies.page import REPORT, check_study_folder, error_table
     from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
-    from mfjax.report.curves import REPORT, check_study_folder, error_table
 
     tables = [*(labels or []), *(test_labels or []), *(validation_labels or [])]
     check_study_folder(output, data, test, validation, *tables)

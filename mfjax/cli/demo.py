@@ -12,12 +12,12 @@ def demo(
 ) -> None:
     """Train both halves on the bundled data, print the results and write a report."""
     from mfjax.cli.terminal import print_table, progress_bar
-    from mfjax.data.files import save_somewhere
-    from mfjax.data.outputs import check_output
-    from mfjax.report.curves import error_table
-    from mfjax.report.demo import write_demo_report
-    from mfjax.report.metrics import metrics_table
+    from mfjax.disk.files import save_somewhere
+    from mfjax.disk.overwriting import check_output
+    from mfjax.hamiltonian.inference.table import metrics_table
+    from mfjax.multifidelity.studies.page import error_table
     from mfjax.workflows.demo import compare_methods, train_water_without_labels
+    from mfjax.workflows.demo_page import write_demo_report
 
     report = output / "report.html"
     check_output(report, "demo report")

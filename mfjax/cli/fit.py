@@ -45,11 +45,11 @@ def fit(
 ) -> None:
     """Fit a kernel model of the last level, helped by the cheaper ones."""
     from mfjax import multifidelity
-    from mfjax.data.companions import read_array, read_like
-    from mfjax.data.files import save_somewhere
-    from mfjax.data.forces import Stated
-    from mfjax.data.outputs import check_output
-    from mfjax.data.reading import read_with_notes
+    from mfjax.data.readers.companions import read_array, read_like
+    from mfjax.data.readers.forces import Stated
+    from mfjax.data.readers.reading import read_with_notes
+    from mfjax.disk.files import save_somewhere
+    from mfjax.disk.overwriting import check_output
 
     inputs = data, *(labels or []), features, validation, *(validation_labels or [])
     check_output(output, "kernel model", *inputs)

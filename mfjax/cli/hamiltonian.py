@@ -75,9 +75,9 @@ def train(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
-    from mfjax.data.outputs import check_output
-    from mfjax.devices import is_first_host
-    from mfjax.hamiltonian.training import DEFAULT_MINUTES
+    from mfjax.disk.overwriting import check_output
+    from mfjax.hamiltonian.training.run import DEFAULT_MINUTES
+    from mfjax.runtime.devices import is_first_host
 
     check_output(output, "network", labelled, unlabelled, start)
     sets = [None if path is None else mfjax.read(path) for path in (labelled, unlabelled)]
@@ -117,8 +117,8 @@ def train(
 
 def _keep(save: Callable[[Path], None], output: Path, checkpoint: Path) -> None:
     """Save the network. If that fails, its checkpoint stays, and the refusal says how to go on."""
-    from mfjax.data.files import save_somewhere
-    from mfjax.hamiltonian.checkpoints import saved_step
+    from mfjax.disk.files import save_somewhere
+    from mfjax.hamiltonian.training.checkpoints import saved_step
 
     step = saved_step(checkpoint)
     save_somewhere(
@@ -144,7 +144,7 @@ def evaluate(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import print_table, progress_bar
-    from mfjax.report.metrics import metrics_table
+    from mfjax.hamiltonian.inference.table import metrics_table
 
     trained, frames = hamiltonian.load(network), mfjax.read(data)
     with about(data), progress_bar() as update:
@@ -170,10 +170,10 @@ def predict(
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
-    from mfjax.data.files import save_somewhere
-    from mfjax.data.outputs import check_output
-    from mfjax.devices import is_first_host
-    from mfjax.hamiltonian.prediction import check_only_predictions
+    from mfjax.disk.files import save_somewhere
+    from mfjax.disk.overwriting import check_output
+    from mfjax.hamiltonian.inference.prediction import check_only_predictions
+    from mfjax.runtime.devices import is_first_host
 
     check_only_predictions(output)
     check_output(output, "dataset", network, frames)

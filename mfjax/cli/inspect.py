@@ -33,13 +33,13 @@ def inspect(
     """Show counts, nesting, costs and the correlation between levels, and run the checks of `fit`."""
     import mfjax
     from mfjax.cli.terminal import print_table
-    from mfjax.data.forces import Stated
     from mfjax.data.geometry import check_geometry
-    from mfjax.data.jobs import JOB_COLUMNS, write_jobs
-    from mfjax.data.outputs import check_output
-    from mfjax.data.reading import read_with_notes
+    from mfjax.data.readers.forces import Stated
+    from mfjax.data.readers.reading import read_with_notes
+    from mfjax.data.tables.jobs import JOB_COLUMNS, write_jobs
+    from mfjax.disk.overwriting import check_output
     from mfjax.report.axes import save_figure
-    from mfjax.report.inspection import level_figure, level_table, missing_jobs
+    from mfjax.workflows.inspection_tables import level_figure, level_table, missing_jobs
 
     if figure and figure.suffix not in (".png", ".pdf", ".svg"):
         raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")

@@ -50,8 +50,8 @@ def label(
     """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
-    from mfjax.data.outputs import check_output
     from mfjax.data.units import parse_seconds
+    from mfjax.disk.overwriting import check_output
 
     # A stored dataset may be its own output, since labelling only adds to it.
     check_output(output, "dataset", plan, network)

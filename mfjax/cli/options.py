@@ -24,7 +24,7 @@ def listed(texts: list[str] | None) -> list[str] | None:
     """The items of an option that may both have commas and be repeated."""
     if not texts:
         return None
-    from mfjax.data.names import split_names
+    from mfjax.names import split_names
 
     return split_names(",".join(texts))
 
@@ -36,7 +36,7 @@ def _allow(context: Any, checks: list[str] | None) -> list[str] | None:
 
 def _float32(context: Any, wanted: bool) -> bool:
     if wanted:
-        from mfjax.precision import float32
+        from mfjax.runtime.precision import float32
 
         context.with_resource(float32())
     return wanted
@@ -44,7 +44,7 @@ def _float32(context: Any, wanted: bool) -> bool:
 
 def _distributed(wanted: bool) -> bool:
     if wanted:
-        from mfjax.devices import join_hosts
+        from mfjax.runtime.devices import join_hosts
 
         join_hosts()
     return wanted

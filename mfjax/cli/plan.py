@@ -31,9 +31,9 @@ def plan(
     """Choose the frames to label next at each level, for the least error or the least cost."""
     import mfjax
     from mfjax import multifidelity
-    from mfjax.data.jobs import JOB_COLUMNS
-    from mfjax.data.outputs import check_output
+    from mfjax.data.tables.jobs import JOB_COLUMNS
     from mfjax.data.units import parse_seconds
+    from mfjax.disk.overwriting import check_output
 
     if output is not None:
         check_output(output, "plan", data, *labels or [], columns=JOB_COLUMNS)

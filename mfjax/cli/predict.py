@@ -36,11 +36,11 @@ def predict(
 ) -> None:
     """Write a CSV table of each frame's id, prediction and std. Δ models need the frames' baseline."""
     from mfjax import multifidelity
-    from mfjax.data.companions import read_array
-    from mfjax.data.files import save_somewhere
-    from mfjax.data.outputs import check_output
-    from mfjax.data.results import write_table
-    from mfjax.devices import is_first_host
+    from mfjax.data.readers.companions import read_array
+    from mfjax.data.tables.writing import write_table
+    from mfjax.disk.files import save_somewhere
+    from mfjax.disk.overwriting import check_output
+    from mfjax.runtime.devices import is_first_host
     from mfjax.workflows.queries import read_queries
 
     check_output(output, "table", model, frames, *labels or [], features, network, columns=_COLUMNS)

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
 from mfjax.data.limits import check_size
-from mfjax.data.names import choose, find_name
 from mfjax.errors import MfjaxError, MissingLevelError
+from mfjax.names import choose, find_name
 
 Rows = int | np.integer | slice | Sequence[int] | np.ndarray | Array
 TABLE_COLUMNS = ("id", "property", "level", "value", "unit")
@@ -182,7 +182,7 @@ class Dataset(eqx.Module):
 
     def plot(self) -> Any:
         """A Matplotlib figure of each cheaper level against the target, or else of the atoms' distances."""
-        from mfjax.report.inspection import dataset_figure
+        from mfjax.workflows.inspection_tables import dataset_figure
 
         return dataset_figure(self)
 

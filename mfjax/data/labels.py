@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from mfjax.data.names import choose
 from mfjax.data.units import unit_factor, unit_name
 from mfjax.errors import MfjaxError
+from mfjax.names import choose
 
 
 class Labels(eqx.Module):

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
+from mfjax.names import name_key
 
 DEFAULT_GRID_LEVEL = 3
 DEFAULT_AUXBASIS = "def2-universal-jkfit"

@@ -1,7 +1,7 @@
 """The largest input that mfjax reads. docs/checks.md gives the reasons."""
 
 from mfjax.errors import MfjaxError
-from mfjax.memory import require_memory
+from mfjax.runtime.memory import require_memory
 
 MOST_FRAMES, MOST_ATOMS = 4_000_000, 1_000
 

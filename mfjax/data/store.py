@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.data.dataset import Dataset
-from mfjax.data.files import create_file, open_file, sole_writer
-from mfjax.data.hdf5 import stop_if_failed
 from mfjax.data.labels import Labels, Matrices
 from mfjax.data.levels import Level
+from mfjax.disk.files import create_file, open_file, sole_writer
+from mfjax.disk.hdf5 import stop_if_failed
 
 FORMAT_VERSION = 1
 _FRAME_ARRAYS = ("numbers", "positions", "charges", "spins")

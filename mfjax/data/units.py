@@ -5,8 +5,8 @@ import unicodedata
 
 from ase import units
 
-from mfjax.data.names import name_key
 from mfjax.errors import MfjaxError
+from mfjax.names import name_key
 
 # name: (dimension, size in ASE's units)
 _UNITS = {

@@ -1,13 +1,13 @@
 """Kohn-Sham density-functional theory in JAX."""
 
-from mfjax.dft.background import prefetch, serial_blas
-from mfjax.dft.eigen import eigh
-from mfjax.dft.functional import Functional
-from mfjax.dft.guess import minao_density
+from mfjax.dft.boundary.guess import minao_density
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.dft.boundary.threads import prefetch, serial_blas
+from mfjax.dft.eigenproblem.eigen import eigh
+from mfjax.dft.eigenproblem.matrix_functions import matrix_function
+from mfjax.dft.eigenproblem.occupied import density_matrix
+from mfjax.dft.functionals.functional import Functional
 from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
-from mfjax.dft.matrix_functions import matrix_function
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.dft.occupied import density_matrix
 from mfjax.dft.properties import dipole, forces, in_field, populations
 from mfjax.dft.self_consistent import Solution, scf
 from mfjax.dft.shapes import Shape, few_shapes

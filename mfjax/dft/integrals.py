@@ -9,10 +9,10 @@ from jaxtyping import Array
 from pyscf import ao2mo, gto, lib
 from pyscf.df.incore import LINEAR_DEP_THR
 
-from mfjax.dft.basis import Basis, Shells
+from mfjax.dft.quadrature.orbitals import Basis, Shells
 from mfjax.dft.repulsion import Exact, Fitted, auxiliary_block, pair_index
 from mfjax.dft.shapes import Shape, contractions
-from mfjax.precision import is_float32
+from mfjax.runtime.precision import is_float32
 
 _BLAS: Any = scipy.linalg.blas
 _LAPACK: Any = scipy.linalg.lapack

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from mfjax.dft.eigen import eigh, symmetric_pair
-from mfjax.dft.occupied import occupied_orbitals
+from mfjax.dft.eigenproblem.eigen import eigh, symmetric_pair
+from mfjax.dft.eigenproblem.occupied import occupied_orbitals
 from mfjax.dft.system import System
 from mfjax.dft.xc import exchange_correlation
 from mfjax.errors import MfjaxError
-from mfjax.precision import require_precision
+from mfjax.runtime.precision import require_precision
 
 
 def matrix_of(system: System, matrix: ArrayLike) -> Float[Array, "n n"]:

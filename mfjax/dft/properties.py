@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from mfjax.dft.eigen import DROPPED_ENERGY, eigh
+from mfjax.dft.boundary.settings import Settings
+from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, eigh
 from mfjax.dft.kohn_sham import matrix_of
-from mfjax.dft.settings import Settings
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 

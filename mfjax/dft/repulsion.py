@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mfjax.devices import on_cpu
 from mfjax.dft.blocks import accumulate, keep
+from mfjax.runtime.devices import on_cpu
 
 
 def auxiliary_block() -> int:

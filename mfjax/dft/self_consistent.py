@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mfjax.dft.background import serial_blas
-from mfjax.dft.derivatives import differentiable_if
+from mfjax.dft.boundary.threads import serial_blas
 from mfjax.dft.diis import History, extrapolate, solve_near_identity
-from mfjax.dft.eigen import DROPPED_ENERGY, degeneracy, diagonalise, orthogonaliser
-from mfjax.dft.eigenbasis import Eigenbasis
+from mfjax.dft.eigenproblem.derivatives import differentiable_if
+from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy, diagonalise, orthogonaliser
+from mfjax.dft.eigenproblem.eigenbasis import Eigenbasis
 from mfjax.dft.kohn_sham import energy_and_fock, filled, from_orbitals, matrix_of, occupied_of
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError

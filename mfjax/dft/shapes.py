@@ -8,9 +8,9 @@ from typing import Any
 from pyscf import gto
 
 from mfjax.data import Level
-from mfjax.dft.grid import count_points
-from mfjax.dft.meanfield import mean_field
-from mfjax.dft.settings import Settings
+from mfjax.dft.boundary.meanfield import mean_field
+from mfjax.dft.boundary.settings import Settings
+from mfjax.dft.quadrature.grid import count_points
 from mfjax.errors import MfjaxError
 
 

@@ -11,17 +11,17 @@ from pyscf import gto
 
 from mfjax.data import Level
 from mfjax.dft import integrals
-from mfjax.dft.background import serial_blas
-from mfjax.dft.basis import Basis
-from mfjax.dft.functional import Functional
-from mfjax.dft.grid import Grid, build_grid
-from mfjax.dft.guess import minao_density
-from mfjax.dft.meanfield import mean_field
+from mfjax.dft.boundary.guess import minao_density
+from mfjax.dft.boundary.meanfield import mean_field
+from mfjax.dft.boundary.settings import Settings
+from mfjax.dft.boundary.threads import serial_blas
+from mfjax.dft.functionals.functional import Functional
+from mfjax.dft.quadrature.grid import Grid, build_grid
+from mfjax.dft.quadrature.orbitals import Basis
 from mfjax.dft.repulsion import Exact, Fitted
-from mfjax.dft.settings import Settings
 from mfjax.dft.shapes import Shape
 from mfjax.errors import MfjaxError
-from mfjax.memory import require_memory
+from mfjax.runtime.memory import require_memory
 
 _FLUORINE = 9
 

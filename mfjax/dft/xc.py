@@ -8,10 +8,10 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-from mfjax.dft.basis import Basis, total
 from mfjax.dft.blocks import accumulate, computed_once, keep, recomputed
-from mfjax.dft.functional import FAMILIES, Functional
-from mfjax.dft.screening import select, tiers
+from mfjax.dft.functionals.functional import FAMILIES, Functional
+from mfjax.dft.quadrature.orbitals import Basis, total
+from mfjax.dft.quadrature.screening import select, tiers
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 

@@ -1,13 +1,13 @@
 """An equivariant network for the Kohn-Sham Hamiltonian, trained on labels, on self-consistency or on both."""
 
-from mfjax.hamiltonian.checkpoints import remove_checkpoint
-from mfjax.hamiltonian.history import History
+from mfjax.hamiltonian.inference.metrics import METRICS, evaluate
+from mfjax.hamiltonian.inference.observables import Observables, observables
+from mfjax.hamiltonian.inference.prediction import predict, predicted_name
 from mfjax.hamiltonian.losses import self_consistency_loss, self_consistency_residual
-from mfjax.hamiltonian.metrics import METRICS, evaluate
 from mfjax.hamiltonian.network import Network, load
-from mfjax.hamiltonian.observation import Observables, observables
-from mfjax.hamiltonian.prediction import predict, predicted_name
-from mfjax.hamiltonian.training import METHODS, train
+from mfjax.hamiltonian.training.checkpoints import remove_checkpoint
+from mfjax.hamiltonian.training.history import History
+from mfjax.hamiltonian.training.run import METHODS, train
 
 __all__ = [
     "METHODS",

@@ -15,17 +15,17 @@ from pyscf import gto
 
 from mfjax import dft
 from mfjax.data import Batch, Dataset, Level
-from mfjax.data.files import create_file, open_file
 from mfjax.data.geometry import check_geometry
-from mfjax.dft.meanfield import mean_field, molecule
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
+from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.checks import check_basis, check_domain, count_neighbours, frame_of
-from mfjax.hamiltonian.frames import Frames, Matrix, padded_frame
-from mfjax.hamiltonian.layers import Sizes
-from mfjax.hamiltonian.model import Model, Molecules, Padding, correction
-from mfjax.hamiltonian.orbitals import Layout
-from mfjax.hamiltonian.spectrum import Spectrum, safe_start
-from mfjax.pytrees import Function
+from mfjax.hamiltonian.equivariant.correction import Model, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.checks import check_basis, check_domain, count_neighbours, frame_of
+from mfjax.hamiltonian.inputs.prepared import Frames, Matrix, padded_frame
+from mfjax.runtime.pytrees import Function
 
 FORMAT_VERSION = 1
 
@@ -138,7 +138,7 @@ class Network(Function):
 
     def plot(self, mol: gto.Mole) -> Any:
         """A Matplotlib figure of the molecule's predicted Fock matrix, and of the learned part of it."""
-        from mfjax.report.network_figures import matrix_figure
+        from mfjax.hamiltonian.figures import matrix_figure
 
         return matrix_figure(*self._with_baseline(mol))
 

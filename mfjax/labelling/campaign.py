@@ -9,23 +9,23 @@ import joblib
 import numpy as np
 
 from mfjax.data import Dataset, Level
-from mfjax.data.files import sole_writer
 from mfjax.data.geometry import check_geometry
-from mfjax.data.jobs import read_jobs
 from mfjax.data.levels import CORRELATED_METHODS
-from mfjax.data.names import split_names
-from mfjax.data.outputs import check_output
-from mfjax.data.reading import Source, as_dataset
+from mfjax.data.readers.reading import Source, as_dataset
+from mfjax.data.tables.jobs import read_jobs
+from mfjax.disk.files import sole_writer
+from mfjax.disk.overwriting import check_output
 from mfjax.errors import MfjaxError
 from mfjax.labelling import cluster, pool
-from mfjax.labelling.compiled import worth_compiling
-from mfjax.labelling.job import Job, Outcome
+from mfjax.labelling.calculation.compiled import worth_compiling
+from mfjax.labelling.calculation.job import Job, Outcome
+from mfjax.labelling.calculation.networks import METHOD, NetworkFile
+from mfjax.labelling.calculation.properties import parse_properties
 from mfjax.labelling.journal import Journal
 from mfjax.labelling.ledger import Ledger
-from mfjax.labelling.networks import METHOD, NetworkFile
-from mfjax.labelling.properties import parse_properties
 from mfjax.labelling.requests import check_request, parse_requests, rough_costs
-from mfjax.precision import outside_float32
+from mfjax.names import split_names
+from mfjax.runtime.precision import outside_float32
 
 _FAILURES_SHOWN = 5
 _REMEDY = "Check the geometries, or allow more cycles or time."

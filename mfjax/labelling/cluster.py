@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from mfjax.errors import MfjaxError
-from mfjax.labelling.compiled import start_worker
-from mfjax.labelling.job import Job, Outcome, run_job
+from mfjax.labelling.calculation.compiled import start_worker
+from mfjax.labelling.calculation.job import Job, Outcome, run_job
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_FETCH, _SECONDS_BETWEEN_LOOKS, _LOOKS_BEFORE_A_WARNING = 10, 10, 0.2, 150
 # A worker can vanish for reasons of its own, such as the end of its allocation.

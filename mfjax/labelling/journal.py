@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from mfjax.data import Dataset
-from mfjax.data.files import create_file, open_file
-from mfjax.data.results import as_cell
 from mfjax.data.store import FORMAT_VERSION, journal_of, read_dataset, write_dataset
+from mfjax.data.tables.writing import as_cell
+from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
-from mfjax.labelling.job import Outcome
+from mfjax.labelling.calculation.job import Outcome
+from mfjax.labelling.calculation.properties import HAMILTONIAN, parse_properties
 from mfjax.labelling.ledger import Ledger
-from mfjax.labelling.properties import HAMILTONIAN, parse_properties
 from mfjax.labelling.resuming import Inputs, disagreement
 
 # The dataset is written whole, so that is done only so often that it takes this share of the time.

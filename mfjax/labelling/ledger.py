@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mfjax.data import Dataset, Labels, Level, Matrices
-from mfjax.data.names import find_name
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError
-from mfjax.labelling.job import Outcome
-from mfjax.labelling.properties import HAMILTONIAN, Property
+from mfjax.labelling.calculation.job import Outcome
+from mfjax.labelling.calculation.properties import HAMILTONIAN, Property
+from mfjax.names import find_name
 
 _START_AFRESH = "Label the frames alone, from their structure file or as data.bare(), into another output."
 

@@ -11,8 +11,8 @@ from typing import Any
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
-from mfjax.labelling.compiled import start_worker
-from mfjax.labelling.job import Job, Outcome, run_job
+from mfjax.labelling.calculation.compiled import start_worker
+from mfjax.labelling.calculation.job import Job, Outcome, run_job
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SECONDS_BETWEEN_LOOKS = 0.2

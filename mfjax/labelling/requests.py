@@ -12,11 +12,11 @@ from pyscf.scf.dispersion import parse_dft
 
 from mfjax.data import Dataset, Level
 from mfjax.data.levels import CORRELATED_METHODS
-from mfjax.data.names import find_name, name_key
-from mfjax.dft.meanfield import molecule
+from mfjax.dft.boundary.meanfield import molecule
 from mfjax.errors import MfjaxError
-from mfjax.labelling.networks import METHOD, NetworkFile
-from mfjax.labelling.properties import ENERGY, Property
+from mfjax.labelling.calculation.networks import METHOD, NetworkFile
+from mfjax.labelling.calculation.properties import ENERGY, Property
+from mfjax.names import find_name, name_key
 
 
 def parse_requests(

@@ -1,15 +1,15 @@
 """Kernel models that learn an expensive level of theory from mostly cheap labels."""
 
-from mfjax.multifidelity.calculator import Calculator
+from mfjax.multifidelity.core.kernels import KERNELS, Gaussian, Kernel, Laplacian, Matern
+from mfjax.multifidelity.core.methods import METHODS
+from mfjax.multifidelity.core.solver import Predictor, solve
 from mfjax.multifidelity.descriptors import DESCRIPTORS, coulomb_matrix
-from mfjax.multifidelity.fitting import fit
-from mfjax.multifidelity.kernels import KERNELS, Gaussian, Kernel, Laplacian, Matern
-from mfjax.multifidelity.methods import METHODS
-from mfjax.multifidelity.model import Model, load
-from mfjax.multifidelity.planning import Plan, plan
-from mfjax.multifidelity.potential import Potential
-from mfjax.multifidelity.solver import Predictor, solve
+from mfjax.multifidelity.models.calculator import Calculator
+from mfjax.multifidelity.models.fitting import fit
+from mfjax.multifidelity.models.model import Model, load
+from mfjax.multifidelity.models.potential import Potential
 from mfjax.multifidelity.studies import Study, curves
+from mfjax.multifidelity.studies.planning import Plan, plan
 
 __all__ = [
     "DESCRIPTORS",

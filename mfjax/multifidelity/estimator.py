@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.learning import learn
-from mfjax.multifidelity.methods import METHODS
-from mfjax.multifidelity.ordering import depths_of, folds_of, nested_order
-from mfjax.multifidelity.problem import Family, Problem
-from mfjax.multifidelity.tiles import query_chunks
+from mfjax.multifidelity.core.methods import METHODS
+from mfjax.multifidelity.core.tiles import query_chunks
+from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order
+from mfjax.multifidelity.regression.problem import Family, Problem
+from mfjax.multifidelity.regression.surrogate import learn
+from mfjax.names import choose
 
 __all__ = ["MultifidelityRegressor"]
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from mfjax.data.files import replacing
+from mfjax.disk.files import replacing
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then two greys.
 COLOURS = ("#000000", "#E69F00", "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#009E73", "#666666", "#AAAAAA")

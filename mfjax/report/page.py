@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from mfjax.data.files import replacing
+from mfjax.disk.files import replacing
 from mfjax.report.axes import png
 from mfjax.report.table import Table
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from mfjax import hamiltonian, multifidelity
 from mfjax.data import example
-from mfjax.dft.meanfield import molecule
+from mfjax.dft.boundary.meanfield import molecule
 
 UNITS = {"energy": "kcal/mol", "excitation_1": "meV", "excitation_2": "meV", "electronic_dipole": "debye"}
 TARGET_SIZES = (6, 12, 24, 48)

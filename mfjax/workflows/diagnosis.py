@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import joblib
 import numpy as np
 
-from mfjax.devices import free_device_memory
-from mfjax.memory import free_memory
-from mfjax.multifidelity.cholesky import MOST_ROWS, TiledCholesky
-from mfjax.precision import is_float32
+from mfjax.multifidelity.core.cholesky import MOST_ROWS, TiledCholesky
+from mfjax.runtime.devices import free_device_memory
+from mfjax.runtime.memory import free_memory
+from mfjax.runtime.precision import is_float32
 
 _PACKAGES = ("mfjax", "jax", "jaxlib", "flax", "equinox", "pyscf", "ase", "numpy", "distributed")
 _FEATURES = 256

@@ -6,13 +6,13 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.data import Labels
-from mfjax.data.reading import Source, as_dataset
+from mfjax.data.composition import design_of
+from mfjax.data.offsets import Offset
+from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity import METHODS
-from mfjax.multifidelity.composition import design_of
-from mfjax.multifidelity.offsets import Offset
-from mfjax.multifidelity.planning import nesting_jobs
-from mfjax.multifidelity.training import select
+from mfjax.multifidelity.models.selection import select
+from mfjax.multifidelity.studies.planning import nesting_jobs
 
 
 @dataclass(frozen=True, repr=False)

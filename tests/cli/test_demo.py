@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import mfjax
-from mfjax.data.outputs import check_output
-from mfjax.report import demo as report
+from mfjax.disk.overwriting import check_output
 from mfjax.workflows import demo
+from mfjax.workflows import demo_page as report
 
 
 def test_bundled_data_is_small_and_nested():

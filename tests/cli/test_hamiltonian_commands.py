@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mfjax
-from mfjax.dft.meanfield import molecule
+from mfjax.dft.boundary.meanfield import molecule
 
 
 def test_label_train_evaluate_predict(run):

@@ -14,7 +14,7 @@ from ase import Atoms
 import mfjax
 from mfjax.cli.fit import fit
 from mfjax.cli.options import Command
-from mfjax.data.companions import read_like
+from mfjax.data.readers.companions import read_like
 
 
 def cheap(r):

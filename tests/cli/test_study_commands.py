@@ -8,8 +8,8 @@ from pyscf import gto, mp
 
 import mfjax
 from mfjax import multifidelity as mf
+from mfjax.multifidelity.studies.figures import FIGURES
 from mfjax.multifidelity.studies.splits import paper_split
-from mfjax.report.curve_figures import FIGURES
 
 
 def write_qemfi(name, atoms, count, times):

@@ -22,7 +22,7 @@ from pyscf import gto
 import mfjax
 from mfjax import MfjaxError
 from mfjax.data import limits
-from mfjax.data.jobs import read_jobs, write_jobs
+from mfjax.data.tables.jobs import read_jobs, write_jobs
 from mfjax.data.units import parse_seconds
 from mfjax.workflows.inspection import inspect
 

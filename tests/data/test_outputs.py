@@ -15,10 +15,10 @@ import pytest
 import mfjax
 from mfjax import MfjaxError
 from mfjax.cli.fit import fit
-from mfjax.data import databases
-from mfjax.data.files import create_file, replacing, save_somewhere
-from mfjax.data.jobs import write_jobs
-from mfjax.data.outputs import check_output
+from mfjax.data.published import sqlite as databases
+from mfjax.data.tables.jobs import write_jobs
+from mfjax.disk.files import create_file, replacing, save_somewhere
+from mfjax.disk.overwriting import check_output
 
 FRAMES = mfjax.Dataset.from_frames([2], np.zeros((2, 1, 3)))
 

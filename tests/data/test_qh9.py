@@ -13,7 +13,8 @@ from pyscf import dft, gto
 import mfjax
 from mfjax import Level, MfjaxError
 from mfjax.cli import app
-from mfjax.data import databases, qh9_split, read_qh9
+from mfjax.data import qh9_split, read_qh9
+from mfjax.data.published import sqlite as databases
 
 STABLE = "id INTEGER NOT NULL PRIMARY KEY, N INTEGER, Z BLOB, pos BLOB, Ham BLOB"
 DYNAMIC = (

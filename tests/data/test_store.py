@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mfjax
 from mfjax import MfjaxError
 from mfjax.data import Dataset, Labels, Level, Matrices
-from mfjax.data.files import create_file, replacing
+from mfjax.disk.files import create_file, replacing
 
 names = st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=8)
 

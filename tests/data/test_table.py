@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import mfjax
 from mfjax import MfjaxError
-from mfjax.data.numbers import parse_numbers
+from mfjax.data.tables.parsing import parse_numbers
 
 EXPECTED = [[-1.5, -2.25], [-3.5, np.nan], [1234.5, 6.0]]
 CLEAN = "id,def2-SVP,def2-TZVP\na,-1.5,-2.25\nb,-3.5,\nc,1234.5,6\n"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import mfjax
 from mfjax import Dataset, Labels, MfjaxError
 from mfjax.cli.convert import convert
-from mfjax.data.jobs import read_jobs, write_jobs
-from mfjax.data.numbers import plain_number
+from mfjax.data.tables.jobs import read_jobs, write_jobs
+from mfjax.data.tables.parsing import plain_number
 
 CASES = Path(__file__).parent / "table_cases"
 KCAL = units.kcal / units.mol

@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 
 import mfjax
-from mfjax import devices, hamiltonian
+from mfjax import hamiltonian
 from mfjax import multifidelity as mf
-from mfjax.hamiltonian import checkpoints, frames, layers, training
+from mfjax.hamiltonian.equivariant import layers
+from mfjax.hamiltonian.inputs import prepared as frames
+from mfjax.hamiltonian.training import checkpoints
+from mfjax.hamiltonian.training import run as training
+from mfjax.runtime import devices
 
 
 def results(folder):

@@ -12,12 +12,12 @@ from pyscf import gto
 import mfjax
 from mfjax import Level, dft
 from mfjax import multifidelity as mf
-from mfjax.hamiltonian.frames import padded_frame
-from mfjax.hamiltonian.layers import Sizes
-from mfjax.hamiltonian.model import Model, Padding, linearise, pull_back
-from mfjax.hamiltonian.optimiser import initial_state, update
-from mfjax.hamiltonian.orbitals import Layout
-from mfjax.hamiltonian.terms import _self_consistency_gradient
+from mfjax.hamiltonian.equivariant.correction import Model, Padding, linearise, pull_back
+from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.prepared import padded_frame
+from mfjax.hamiltonian.training.optimiser import initial_state, update
+from mfjax.hamiltonian.training.terms import _self_consistency_gradient
 
 WATER = mfjax.Dataset.from_frames([8, 1, 1], [[[0, 0, 0.1], [0, 0.76, -0.5], [0.1, -0.8, -0.45]]])
 

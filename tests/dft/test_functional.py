@@ -7,7 +7,7 @@ import pytest
 from pyscf.dft import libxc
 
 from mfjax import MfjaxError, dft
-from mfjax.dft.functional import FAMILIES
+from mfjax.dft.functionals.functional import FAMILIES
 
 NAMES = ["lda", "svwn", "pbe", "blyp", "pbe0", "b3lyp", "b3lyp5", "cam-b3lyp", "r2scan"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from pyscf import gto
 
 from mfjax import Dataset, Level, dft
-from mfjax.dft.meanfield import molecule
+from mfjax.dft.boundary.meanfield import molecule
 
 
 def test_building_molecules_on_two_threads_leaves_the_warning_filters_alone():

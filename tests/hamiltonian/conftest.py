@@ -8,10 +8,10 @@ import pytest
 from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset, Level, Matrices, hamiltonian
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.layers import Sizes
-from mfjax.hamiltonian.model import Model
-from mfjax.hamiltonian.orbitals import Layout
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
 
 
 @pytest.fixture(scope="session")

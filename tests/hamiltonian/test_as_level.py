@@ -11,7 +11,7 @@ import mfjax
 from mfjax import MfjaxError, hamiltonian
 from mfjax import multifidelity as mf
 from mfjax.cli import main
-from mfjax.labelling.networks import NetworkFile
+from mfjax.labelling.calculation.networks import NetworkFile
 
 
 def test_the_level_is_close_to_the_scf_and_serves_as_a_baseline(supervised, water, tmp_path, monkeypatch):

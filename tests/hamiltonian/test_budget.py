@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from mfjax import MfjaxError, dft, hamiltonian
-from mfjax.hamiltonian import budget
+from mfjax.hamiltonian.training import budget
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 
 from mfjax import MfjaxError, hamiltonian, write
 from mfjax.cli.hamiltonian import train as train_command
-from mfjax.hamiltonian import checkpoints
+from mfjax.hamiltonian.training import checkpoints
 
 
 def interrupt(monkeypatch, step, *datasets, **options):

@@ -8,8 +8,8 @@ import scipy.linalg
 from pyscf import dft, gto
 
 from mfjax import Level, MfjaxError
-from mfjax.dft.meanfield import mean_field
-from mfjax.hamiltonian.labels import check_residual
+from mfjax.dft.boundary.meanfield import mean_field
+from mfjax.hamiltonian.inputs.labels import check_residual
 
 WATER = gto.M(atom="O 0.1 0 0; H 0.8 0.5 0.4; H -0.5 0.7 -0.3", basis="def2-svp", verbose=0)
 

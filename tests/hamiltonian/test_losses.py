@@ -4,7 +4,7 @@ import pytest
 from pyscf import gto
 
 from mfjax import Level, dft, hamiltonian
-from mfjax.dft.meanfield import mean_field
+from mfjax.dft.boundary.meanfield import mean_field
 from mfjax.hamiltonian.losses import distance
 
 LEVEL = Level.parse("pbe/6-31g", grid_level=0, auxbasis="def2-universal-jfit")

@@ -5,8 +5,8 @@ import pytest
 import scipy.linalg
 
 from mfjax import hamiltonian
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.metrics import frame_errors
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.hamiltonian.inference.metrics import frame_errors
 
 
 def test_metrics_equal_their_definitions_in_scipy_and_pyscf(supervised, water):

@@ -8,8 +8,8 @@ from pyscf import gto
 
 import mfjax
 from mfjax import Dataset, MfjaxError, hamiltonian
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.spectrum import safe_start
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.dft.eigenproblem.spectrum import safe_start
 
 WATER = "O 0 0 0; H 0.95 0.1 0; H -0.2 0.9 0.1"
 FORMAT_1 = Path(__file__).with_name("network_format_1.h5")

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from mfjax.hamiltonian.optimiser import initial_state, update
+from mfjax.hamiltonian.training.optimiser import initial_state, update
 
 WEIGHTS = {"hidden": np.ones((3, 4), np.float32), "head": np.ones(4, np.float32)}
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mfjax import Dataset, MfjaxError
-from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian.orbitals import Layout
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.hamiltonian.equivariant.layout import Layout
 
 NUMBERS = np.array([*range(1, 19), 1])
 ALL_ELEMENTS = Dataset.from_frames(NUMBERS, [3.0 * np.arange(57).reshape(19, 3)])

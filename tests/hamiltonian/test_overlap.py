@@ -5,10 +5,10 @@ import scipy.linalg
 from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset
-from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian.graph import Graph
-from mfjax.hamiltonian.orbitals import Layout
-from mfjax.hamiltonian.overlap import Overlaps, damped
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.hamiltonian.equivariant.graph import Graph
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.equivariant.overlap import Overlaps, damped
 
 
 @pytest.mark.parametrize(("basis", "tolerance"), [("def2-svp", 5e-3), ("6-31+g*", 1e-2)])

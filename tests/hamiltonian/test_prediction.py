@@ -6,8 +6,8 @@ import pytest
 import mfjax
 from mfjax import Dataset, Labels, MfjaxError, hamiltonian
 from mfjax.cli import app
-from mfjax.dft.meanfield import dipoles, mean_field, molecule
-from mfjax.hamiltonian.observation import spectrum_of
+from mfjax.dft.boundary.meanfield import dipoles, mean_field, molecule
+from mfjax.hamiltonian.inference.observables import spectrum_of
 
 NAME = "predicted:hf/sto-3g"
 

@@ -9,8 +9,8 @@ from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
 from mfjax import Dataset, Level
-from mfjax.dft.meanfield import mean_field, molecule
-from mfjax.hamiltonian.calibration import example
+from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.hamiltonian.equivariant.calibration import example
 
 LEVEL = Level.parse("pbe/def2-svp", grid_level=2, auxbasis="def2-universal-jfit")
 NUMBERS = np.array([6, 1, 7, 8, 9, 1, 16])

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from mfjax import Dataset, Level, Matrices, MfjaxError, dft, hamiltonian
-from mfjax.dft.meanfield import molecule
-from mfjax.hamiltonian import replay, terms, training
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.hamiltonian.training import replay, terms
+from mfjax.hamiltonian.training import run as training
 
 
 def error(net, data):

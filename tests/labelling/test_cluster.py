@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 import mfjax
 from mfjax import Dataset, MfjaxError
 from mfjax.labelling import cluster
-from mfjax.labelling.job import Job, Outcome
+from mfjax.labelling.calculation.job import Job, Outcome
 
 FRAMES = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, r]] for r in np.linspace(0.6, 1.3, 8)])
 LEVELS = ["hf/sto-3g", "mp2/cc-pvdz:4"]

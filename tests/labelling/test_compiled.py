@@ -3,8 +3,8 @@ import numpy as np
 
 import mfjax
 from mfjax import Dataset, Level
-from mfjax.labelling import compiled, job
-from mfjax.labelling.properties import parse_properties
+from mfjax.labelling.calculation import compiled, job
+from mfjax.labelling.calculation.properties import parse_properties
 
 WATER = [[0.0, 0.0, 0.0], [0.0, 0.76, 0.59], [0.1, -0.76, 0.55]]
 

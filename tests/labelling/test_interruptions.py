@@ -14,7 +14,7 @@ import pytest
 import mfjax
 from mfjax import Dataset, MfjaxError
 from mfjax.labelling import journal, pool
-from mfjax.labelling.job import Job, Outcome
+from mfjax.labelling.calculation.job import Job, Outcome
 
 FRAMES = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, r]] for r in (0.6, 0.7, 0.8, 0.9, 1.0)])
 OPTIONS = {"hamiltonian": True, "properties": "electronic_dipole", "workers": 1}

@@ -8,8 +8,8 @@ from pyscf import gto, tdscf
 import mfjax
 from mfjax import Dataset, Level, MfjaxError
 from mfjax.data.units import unit_factor
-from mfjax.dft.meanfield import molecule, with_orbitals
-from mfjax.labelling import compiled, job, stability
+from mfjax.dft.boundary.meanfield import molecule, with_orbitals
+from mfjax.labelling.calculation import compiled, job, stability
 
 STATES = ["excitation_1", "excitation_2"]
 

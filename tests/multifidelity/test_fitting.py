@@ -9,10 +9,10 @@ import pytest
 import mfjax
 from mfjax import Dataset, Labels, Level, MfjaxError
 from mfjax import multifidelity as mf
-from mfjax.multifidelity.coefficients import shrink_coefficients
-from mfjax.multifidelity.composition import formulas_of
-from mfjax.multifidelity.problem import Family, Setting
-from mfjax.multifidelity.regression import regress
+from mfjax.data.composition import formulas_of
+from mfjax.multifidelity.core.coefficients import shrink_coefficients
+from mfjax.multifidelity.regression.factoring import regress
+from mfjax.multifidelity.regression.problem import Family, Setting
 
 FIXED = {"descriptor": "bag-of-bonds", "length_scale": 50.0, "ridge": 1e-9}
 

@@ -13,8 +13,8 @@ from ase.calculators.emt import EMT
 import mfjax
 from mfjax import Dataset, Labels, MfjaxError
 from mfjax import multifidelity as mf
-from mfjax.multifidelity.force_check import check_forces
-from mfjax.report.inspection import level_table
+from mfjax.multifidelity.checks.forces import check_forces
+from mfjax.workflows.inspection_tables import level_table
 
 KCAL = units.kcal / units.mol
 PUBLIC = {

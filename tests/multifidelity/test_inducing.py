@@ -5,9 +5,9 @@ import pytest
 
 from mfjax import MfjaxError
 from mfjax import multifidelity as mf
-from mfjax.multifidelity import cholesky, tiles
-from mfjax.multifidelity.problem import Family, Setting
-from mfjax.multifidelity.regression import regress
+from mfjax.multifidelity.core import cholesky, tiles
+from mfjax.multifidelity.regression.factoring import regress
+from mfjax.multifidelity.regression.problem import Family, Setting
 
 
 def test_it_equals_its_dense_twin_across_tiles(monkeypatch):

@@ -10,13 +10,13 @@ from sklearn.model_selection import cross_val_score
 
 from mfjax import MfjaxError
 from mfjax import multifidelity as mf
-from mfjax.multifidelity.coefficients import innovations
+from mfjax.multifidelity.core.coefficients import innovations
 from mfjax.multifidelity.estimator import MultifidelityRegressor
-from mfjax.multifidelity.ordering import folds_of, nested_order
-from mfjax.multifidelity.problem import Family, Setting
-from mfjax.multifidelity.regression import regress
-from mfjax.multifidelity.tuning import tune
-from mfjax.multifidelity.uncertainty import fold_residuals, variances
+from mfjax.multifidelity.regression.factoring import regress
+from mfjax.multifidelity.regression.ordering import folds_of, nested_order
+from mfjax.multifidelity.regression.problem import Family, Setting
+from mfjax.multifidelity.regression.tuning import tune
+from mfjax.multifidelity.regression.uncertainty import fold_residuals, variances
 
 
 def scaled(count, seed, sizes=None):

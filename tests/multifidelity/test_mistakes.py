@@ -10,7 +10,7 @@ from mfjax import Dataset, Labels, MfjaxError
 from mfjax import multifidelity as mf
 from mfjax.data.geometry import check_geometry
 from mfjax.data.levels import is_dearer
-from mfjax.multifidelity.screening import check_order
+from mfjax.multifidelity.checks.labels import check_order
 from mfjax.workflows.inspection import inspect
 
 FIXED = {"descriptor": "bag-of-bonds", "length_scale": 50.0, "ridge": 1e-9}

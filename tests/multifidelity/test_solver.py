@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from mfjax import MfjaxError
 from mfjax import multifidelity as mf
-from mfjax.multifidelity.submodels import solve_columns
+from mfjax.multifidelity.core.submodels import solve_columns
 
 SIZES, WIDTH, RIDGE = (90, 50, 31, 12), 4.0, 1e-8
 

@@ -5,7 +5,7 @@ import pytest
 import mfjax
 from mfjax import MfjaxError
 from mfjax import multifidelity as mf
-from mfjax.report import curves
+from mfjax.multifidelity.studies import page as curves
 from mfjax.report.axes import Sheet, save_figure
 from mfjax.report.page import Picture
 

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from mfjax.data import Dataset
-from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors.base import Descriptor
 from mfjax.multifidelity.descriptors.coulomb import BagOfBonds, Coulomb, SortedCoulomb, coulomb_matrix
 from mfjax.multifidelity.descriptors.distances import InverseDistances
 from mfjax.multifidelity.descriptors.local import Local
 from mfjax.multifidelity.descriptors.slatm import Slatm
+from mfjax.names import choose
 
 __all__ = ["DESCRIPTORS", "Descriptor", "coulomb_matrix", "descriptor_for", "name_of"]
 

@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.data import Dataset
-from mfjax.devices import on_cpu
+from mfjax.data.composition import element_counts, elements_of
 from mfjax.errors import MfjaxError
-from mfjax.memory import require_memory
-from mfjax.multifidelity.composition import element_counts, elements_of
-from mfjax.multifidelity.kernels import Kernel, Radial
+from mfjax.multifidelity.core.kernels import Kernel, Radial
+from mfjax.runtime.devices import on_cpu
+from mfjax.runtime.memory import require_memory
 
 
 class Descriptor(eqx.Module):

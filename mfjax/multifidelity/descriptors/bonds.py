@@ -10,7 +10,7 @@ from ase.data import covalent_radii
 from jaxtyping import Float
 
 from mfjax.data import Dataset
-from mfjax.multifidelity.composition import pair_distances
+from mfjax.data.composition import pair_distances
 
 LONGEST_BOND = 1.25  # in sums of covalent radii
 Graph = tuple[tuple[int, ...], tuple[int, ...]]  # atomic numbers, and which of their pairs are bonds

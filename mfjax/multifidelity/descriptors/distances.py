@@ -10,9 +10,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.core.kernels import Kernel, Radial
 from mfjax.multifidelity.descriptors.base import Descriptor, room_for
 from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, Graph, matches, reduced_lengths
-from mfjax.multifidelity.kernels import Kernel, Radial
 
 # Each symmetry costs one more kernel matrix, and the features grow with the square of the atoms.
 MOST_SYMMETRIES, MOST_ATOMS = 48, 64

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mfjax.devices import on_cpu
+from mfjax.multifidelity.core.kernels import Kernel, Radial
 from mfjax.multifidelity.descriptors.base import Descriptor, separations
-from mfjax.multifidelity.kernels import Kernel, Radial
+from mfjax.runtime.devices import on_cpu
 
 
 class _Shells(NamedTuple):

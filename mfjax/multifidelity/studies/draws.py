@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from mfjax.multifidelity.basis import Basis, Columns
-from mfjax.multifidelity.combination import HeldOut, combine
-from mfjax.multifidelity.kernels import Kernel
-from mfjax.multifidelity.problem import Family, Setting
-from mfjax.multifidelity.regression import BLOCK, with_larger_ridge
+from mfjax.multifidelity.core.kernels import Kernel
+from mfjax.multifidelity.core.submodels import solve_columns
+from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
+from mfjax.multifidelity.regression.columns import Basis, Columns
+from mfjax.multifidelity.regression.combination import HeldOut, combine
+from mfjax.multifidelity.regression.factoring import BLOCK, with_larger_ridge
+from mfjax.multifidelity.regression.problem import Family, Setting
 from mfjax.multifidelity.studies.points import Point
-from mfjax.multifidelity.submodels import solve_columns
-from mfjax.multifidelity.tiles import kernel_product, pad_rows
 
 # Draws are batched until their factorisations add up to about this many multiplications.
 _WORK_PER_BATCH = 2**27

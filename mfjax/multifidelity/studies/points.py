@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mfjax.data.names import choose
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.methods import METHODS, Method
+from mfjax.multifidelity.core.methods import METHODS, Method
+from mfjax.names import choose
 
 # The supplement's two-level models. Each is MFML with sizes of its own at the baseline.
 VARIANTS = ("hml", "predicted-delta")

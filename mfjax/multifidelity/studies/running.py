@@ -7,24 +7,24 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mfjax.data.names import split_names
-from mfjax.data.reading import Source, as_dataset
+from mfjax.data.composition import design_of, formulas_of
+from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity import presets
-from mfjax.multifidelity.basis import Columns
-from mfjax.multifidelity.cholesky import TiledCholesky
-from mfjax.multifidelity.composition import design_of, formulas_of
+from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.descriptors import descriptor_for, name_of
-from mfjax.multifidelity.ordering import nested_order
-from mfjax.multifidelity.problem import Family, Setting
-from mfjax.multifidelity.regression import BLOCK
+from mfjax.multifidelity.models import presets
+from mfjax.multifidelity.regression.columns import Columns
+from mfjax.multifidelity.regression.factoring import BLOCK
+from mfjax.multifidelity.regression.ordering import nested_order
+from mfjax.multifidelity.regression.problem import Family, Setting
+from mfjax.multifidelity.regression.tuning import tune
 from mfjax.multifidelity.studies.draws import Sample, draw_errors, training_seconds
 from mfjax.multifidelity.studies.points import Point, Sizes, list_points
 from mfjax.multifidelity.studies.splits import Split, split
 from mfjax.multifidelity.studies.study import Study
-from mfjax.multifidelity.tuning import tune
-from mfjax.precision import require_precision
+from mfjax.names import split_names
+from mfjax.runtime.precision import require_precision
 
 DEFAULT_DRAWS = 5
 

@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.names import find_name
+from mfjax.data.composition import design_of, elements_of, geometry_keys
 from mfjax.errors import MfjaxError, about
-from mfjax.multifidelity import screening
-from mfjax.multifidelity.composition import design_of, elements_of, geometry_keys
-from mfjax.multifidelity.costs import with_costs
-from mfjax.multifidelity.ordering import STRETCHES, folds_of
-from mfjax.multifidelity.shifts import check_shifts
-from mfjax.multifidelity.training import chosen_labels, labels_at
+from mfjax.multifidelity.checks import labels as screening
+from mfjax.multifidelity.checks.shifts import check_shifts
+from mfjax.multifidelity.models.selection import chosen_labels, labels_at
+from mfjax.multifidelity.regression.ordering import STRETCHES, folds_of
+from mfjax.multifidelity.studies.costs import with_costs
+from mfjax.names import find_name
 
 # The paper has 54,000 pool frames and 1,000 for validation among 135,000, shuffled with this seed.
 _PAPERS_SHARES, _PAPERS_SEED = np.array([54, 55]) / 135, 42

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.problem import Setting
+from mfjax.multifidelity.regression.problem import Setting
 
 CURVE = ["property", "unit", "method", "baseline", "growth"]
 DIRECT = "no model"
@@ -122,7 +122,7 @@ class Study:
 
     def plot(self, predictions: float | None = None) -> Any:
         """A Matplotlib figure of each method's learning curve, or of its cost for so many `predictions`."""
-        from mfjax.report.curve_figures import method_figure
+        from mfjax.multifidelity.studies.figures import method_figure
 
         if predictions is not None:
             self._require_costs()
@@ -132,7 +132,7 @@ class Study:
         self, folder: str | Path, predictions: float = DEFAULT_PREDICTIONS, *, error: float | None = None
     ) -> None:
         """Write `curves.csv`, a PDF of each figure, and `report.html`, which ends with the recommendation."""
-        from mfjax.report.curves import write_study
+        from mfjax.multifidelity.studies.page import write_study
 
         write_study(self, Path(folder), predictions, error)
 

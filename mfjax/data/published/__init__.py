@@ -1,0 +1,1 @@
+"""Public data sets that bring their own levels and layouts."""

@@ -1,0 +1,1 @@
+"""Where PySCF's objects are read and made."""

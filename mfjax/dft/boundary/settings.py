@@ -1,0 +1,130 @@
+"""What a PySCF mean-field object asks for, and the refusal of what cannot be honoured."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from pyscf import df, gto, scf
+from pyscf.dft import libxc, numint
+from pyscf.lib.exceptions import BasisNotFoundError
+
+from mfjax.dft.boundary.cores import core_fault
+from mfjax.dft.functionals.functional import Functional
+from mfjax.dft.quadrature.grid import private_grids
+from mfjax.errors import MfjaxError
+from mfjax.runtime.precision import require_precision
+
+# An object that takes one of these methods from anywhere else is not plain Kohn-Sham theory.
+_PHYSICS = ("get_veff", "get_jk", "get_j", "get_k", "get_fock", "get_occ", "energy_elec", "energy_tot")
+_PLAIN_MODULES = (
+    "pyscf.scf.hf",
+    "pyscf.scf.hf_symm",
+    "pyscf.dft.rks",
+    "pyscf.dft.rks_symm",
+    "pyscf.df.df_jk",
+)
+MIN_DISTANCE = 1e-5  # Bohr
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`grids` is None without a semilocal term, and `auxiliary` is None for exact integrals."""
+
+    mol: gto.Mole
+    functional: Functional
+    grids: Any
+    auxiliary: gto.Mole | None
+
+    @classmethod
+    def read(cls, solver: Any, functional: Functional | None = None) -> "Settings":
+        """Read an RKS or RHF object without changing it. `functional` replaces its own."""
+        require_precision("mfjax.dft")
+        if not isinstance(solver, scf.hf.SCF):
+            raise MfjaxError(f"A {type(solver).__name__} is no mean-field object. Pass PySCF's RKS or RHF.")
+        _check_molecule(solver.mol)
+        _check_solver(solver)
+        kohn_sham = hasattr(solver, "xc")
+        if functional is None:
+            functional = _functional(solver) if kohn_sham else Functional.named("hf")
+        if functional.family != "hf" and not kohn_sham:
+            raise MfjaxError("Hartree-Fock has no grid to integrate this functional on. Start from RKS.")
+        grids = None if functional.family == "hf" else private_grids(vars(solver)["grids"], solver.mol)
+        return cls(solver.mol, functional, grids, _auxiliary(solver, functional))
+
+
+def _check_molecule(mol: Any) -> None:
+    if hasattr(mol, "lattice_vectors"):
+        raise MfjaxError("Periodic cells are not supported. Pass a molecule.")
+    if mol.spin or mol.nelectron % 2:
+        raise MfjaxError(
+            f"Open shells (here spin={mol.spin}) are not supported. Pass a closed-shell molecule."
+        )
+    if mol.has_ecp():
+        raise MfjaxError("Core potentials (ECP) are not supported. Choose an all-electron basis.")
+    if mol.cart:
+        raise MfjaxError("Cartesian bases are not supported. Build the molecule with cart=False.")
+    if mol.omega:
+        raise MfjaxError("A molecule with an attenuated Coulomb operator is not supported. Unset mol.omega.")
+    if not 0 < mol.nelectron <= 2 * mol.nao:
+        raise MfjaxError(
+            f"{mol.nao} orbitals cannot hold {mol.nelectron} electrons. Check the charge and basis."
+        )
+    if not np.isfinite(mol.atom_coords()).all():
+        raise MfjaxError("The molecule has coordinates that are not finite. Check its geometry.")
+    close = np.argwhere(np.triu(gto.inter_distance(mol) < MIN_DISTANCE, 1))
+    if len(close):
+        raise MfjaxError(f"Atoms {close[0, 0]} and {close[0, 1]} are in the same place. Remove one.")
+    if fault := core_fault(mol):
+        raise MfjaxError(fault)
+
+
+def _check_solver(solver: Any) -> None:
+    if not isinstance(solver, scf.hf.RHF) or isinstance(solver, scf.rohf.ROHF):
+        raise MfjaxError(f"Open-shell methods ({type(solver).__name__}) are not supported. Use RKS or RHF.")
+    for name in _PHYSICS:
+        if name in vars(solver) or getattr(solver, name).__module__ not in _PLAIN_MODULES:
+            raise MfjaxError(
+                f"This {type(solver).__name__} has its own {name}, as solvent models and smearing do, "
+                "and that is not supported. Use a plain RKS or RHF; only get_hcore may be replaced."
+            )
+    for name in ("disp", "gcp", "nlc", "irrep_nelec"):
+        if getattr(solver, name, None):
+            raise MfjaxError(f"The setting {name}={getattr(solver, name)!r} is not supported. Unset it.")
+
+
+def _functional(solver: Any) -> Functional:
+    integrator = solver._numint
+    if (
+        type(integrator) is not numint.NumInt
+        or integrator.libxc is not libxc
+        or "eval_xc" in vars(integrator)
+    ):
+        raise MfjaxError(
+            "A functional defined in Python, or outside libxc, cannot be read from PySCF. "
+            "Write it in JAX and pass it as functional=dft.Functional(...)."
+        )
+    return Functional.named(solver.xc, omega=solver.omega)
+
+
+def _auxiliary(solver: Any, functional: Functional) -> gto.Mole | None:
+    fitting, mol = getattr(solver, "with_df", None), solver.mol
+    if not fitting:
+        return None
+    hybrid = functional.exact_exchange is not None or functional.long_range_exchange is not None
+    if type(fitting) is not df.DF or (hybrid and solver.only_dfj):
+        raise MfjaxError(
+            "Fitting J alone (only_dfj) and seminumerical exchange are not supported. Use density_fit()."
+        )
+    name = fitting.auxbasis
+    if isinstance(name, str) and name != "autoaux":
+        name = {symbol: _load(name, symbol) for symbol in map(mol.atom_symbol, range(mol.natm))}
+    return df.make_auxmol(mol, name)
+
+
+@cache
+def _load(name: str, symbol: str) -> list:
+    try:
+        return gto.format_basis({symbol: name})[symbol]
+    except (BasisNotFoundError, KeyError, OSError) as error:
+        raise MfjaxError(f"PySCF has no auxiliary basis {name!r} for {symbol}. Choose another.") from error

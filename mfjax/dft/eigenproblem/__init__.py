@@ -1,0 +1,1 @@
+"""HC = SCε, with derivatives that survive degeneracy."""

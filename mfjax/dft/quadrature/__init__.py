@@ -1,0 +1,1 @@
+"""The integration grid, and the orbitals on it."""

@@ -1,0 +1,1 @@
+"""The pure network: from a geometry to a correction of the Fock matrix."""

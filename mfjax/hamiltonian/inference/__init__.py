@@ -1,0 +1,1 @@
+"""What a trained network predicts, and how well."""

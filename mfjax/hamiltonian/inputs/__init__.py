@@ -1,0 +1,1 @@
+"""Frames, labels and levels, checked and prepared for the network."""

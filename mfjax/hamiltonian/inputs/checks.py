@@ -1,0 +1,89 @@
+"""Refusals of frames and molecules that a network cannot describe."""
+
+from collections.abc import Collection
+
+import numpy as np
+from ase.data import chemical_symbols
+from jaxtyping import Int
+from pyscf import gto
+from scipy.spatial.distance import pdist, squareform
+
+from mfjax.data import Dataset
+from mfjax.dft.boundary.meanfield import molecule
+from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.equivariant.graph import CLOSEST_ATOMS
+
+
+def check_domain(data: Dataset, elements: Collection[int], charges: Collection[int] | None = None) -> None:
+    """Refuse frames with other elements or, where `charges` is given, another total charge."""
+    unknown = (data.numbers > 0) & ~np.isin(data.numbers, list(elements))
+    if unknown.any():
+        row, atom = np.argwhere(unknown)[0]
+        known = ", ".join(chemical_symbols[number] for number in elements)
+        raise MfjaxError(
+            f"Frame {data.ids[row]} holds {chemical_symbols[data.numbers[row, atom]]}, and the network knows "
+            f"only the elements {known}. Train a new network on frames that include it."
+        )
+    if charges is not None and (other := ~np.isin(data.charges, list(charges))).any():
+        raise MfjaxError(
+            f"Frame {data.ids[other.argmax()]} has the charge {data.charges[other.argmax()]}, and the "
+            f"network has seen only {', '.join(map(str, charges))}. Fine-tune it on frames of that charge."
+        )
+
+
+def count_neighbours(data: Dataset, cutoff: float) -> Int[np.ndarray, " frames"]:
+    """The most atoms within `cutoff` of any one atom, by frame. Atoms on top of each other are refused."""
+    counts = np.zeros(len(data), np.int64)
+    for row in range(len(data)):
+        distances = squareform(pdist(data.frame(row)[1]))
+        np.fill_diagonal(distances, np.inf)
+        # The margins cover the network's own count, which is made in float32.
+        if distances.min() < CLOSEST_ATOMS + 1e-4:
+            first, second = np.unravel_index(distances.argmin(), distances.shape)
+            raise MfjaxError(
+                f"Frame {data.ids[row]} has atoms on top of each other: {first} and {second} are "
+                f"{distances.min():.2f} Å apart. Mend or remove that frame, and check that it is in Å."
+            )
+        counts[row] = (distances < cutoff + 1e-4).sum(axis=1).max()
+    return counts
+
+
+def frame_of(mol: gto.Mole) -> Dataset:
+    """A PySCF molecule as a dataset of one frame."""
+    if mol.natm == 0:
+        raise MfjaxError("The molecule has no atoms. Build it first, with `mol.build()` or `gto.M`.")
+    faults = {
+        "is open-shell": mol.spin != 0,
+        "has Cartesian basis functions": mol.cart,
+        "has a core potential (ECP)": mol.has_ecp(),
+        "has ghost atoms": (mol.atom_charges() == 0).any(),
+    }
+    for fault, found in faults.items():
+        if found:
+            raise MfjaxError(
+                f"The molecule {fault}. The network needs closed shells, all electrons and a spherical basis."
+            )
+    name = "".join(f"{symbol}{mol.elements.count(symbol)}" for symbol in dict.fromkeys(mol.elements))
+    positions = mol.atom_coords(unit="angstrom")
+    return Dataset.from_frames([mol.atom_charges()], [positions], ids=[name], charges=mol.charge)
+
+
+def check_basis(mol: gto.Mole, basis: str) -> None:
+    """Refuse a molecule whose functions are not those of `basis`, whatever it calls them."""
+
+    def functions(mol: gto.Mole) -> np.ndarray:
+        shells = range(mol.nbas)
+        return np.concatenate(
+            [
+                [mol.bas_atom(i), mol.bas_angular(i), *mol.bas_exp(i), *mol.bas_ctr_coeff(i).flat]
+                for i in shells
+            ]
+        )
+
+    found, wanted = functions(mol), functions(molecule(frame_of(mol), 0, basis))
+    if found.shape != wanted.shape or not np.allclose(found, wanted, rtol=1e-6, atol=1e-9):
+        name = repr(mol.basis) if isinstance(mol.basis, str) else "a custom basis"
+        raise MfjaxError(
+            f"The molecule is in {name}, and the network predicts in the basis {basis}. "
+            f"Build the molecule with basis={basis!r}."
+        )

@@ -1,0 +1,80 @@
+"""Which level of theory a run is at, and which labels belong to it."""
+
+import numpy as np
+
+from mfjax.data import Dataset, Level, Matrices
+from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.dft.functionals.functional import SUPPORTED, Functional
+from mfjax.errors import MfjaxError
+from mfjax.names import name_key
+
+DEFAULT_LEVEL = "pbe/def2-svp"
+
+
+def choose_level(
+    labelled: Dataset | None,
+    start: Level | None,
+    level: str | Level | None,
+    grid_level: int | None,
+    auxbasis: str | None,
+) -> Level:
+    """The one level on which the labels, the starting network and the caller's own settings agree."""
+    name = level.name if isinstance(level, Level) else level and Level.parse(level).name
+    fixed = start or (None if labelled is None else _stored_level(labelled, name))
+    defaults = level if isinstance(level, Level) else fixed or Level.parse(DEFAULT_LEVEL)
+    wanted = Level.parse(
+        name or defaults.name,
+        grid_level=defaults.grid_level if grid_level is None else grid_level,
+        auxbasis=auxbasis or defaults.auxbasis or "none",
+    )
+    if fixed is not None and not fixed.matches(wanted):
+        owner = "The labels are" if start is None else "The starting network is"
+        raise MfjaxError(
+            f"{owner} at {fixed}, and {wanted} was asked for. "
+            "Leave out the level, the grid level and the auxiliary basis."
+        )
+    if wanted.method in CORRELATED_METHODS:
+        raise MfjaxError(f"{wanted.name} has no Fock matrix of its own. Choose hf or a density functional.")
+    try:
+        Functional.named(wanted.method)
+    except MfjaxError as error:  # whose remedy, a functional of one's own, is for `dft` alone
+        remedy = "Label the frames anew with" if fixed else "As the level's method, give"
+        raise MfjaxError(
+            f"No network can be trained at {wanted.name}. {remedy} one of {SUPPORTED}."
+        ) from error
+    return fixed or wanted
+
+
+def labels_at(data: Dataset, level: Level) -> tuple[Dataset, Matrices]:
+    """The frames of `data` that have a computed Fock matrix at `level`, and those matrices."""
+    levels = _stored_levels(data)
+    stored = next((found for found in levels if found.matches(level)), None)
+    if stored is None:
+        raise MfjaxError(
+            f"The labels are at {' and '.join(map(str, levels))}, and the network is at {level}. Label the "
+            "bare frames anew at the network's level, with its grid level and auxiliary basis."
+        )
+    name = next(name for name in data.hamiltonians if data.level(name) == stored)
+    frames = data[np.flatnonzero(data.hamiltonians[name].mask)]
+    return frames, frames.hamiltonians[name]
+
+
+def _stored_levels(data: Dataset) -> list[Level]:
+    """The levels at which `data` has computed Fock matrices."""
+    known = [data.level(key) for key, matrices in data.hamiltonians.items() if matrices.mask.any()]
+    levels = [level for level in known if level is not None]
+    if not levels:
+        what = "only predicted Fock matrices, which are not labels" if known else "no Fock matrices"
+        raise MfjaxError(f"The data holds {what}. Compute them with `mfjax label --hamiltonian`.")
+    return levels
+
+
+def _stored_level(data: Dataset, name: str | None) -> Level:
+    """The level of the Fock matrices called `name`, or else the only one that there is."""
+    levels = _stored_levels(data)
+    named = [level for level in levels if name and name_key(level.name) == name_key(name)]
+    if not named and len(levels) > 1:
+        names = " and ".join(level.name for level in levels)
+        remedy = f"None is at {name}: use one of them as the level." if name else "Name one as the level."
+        raise MfjaxError(f"The data holds Fock matrices at {names}. {remedy}")
+    return (named or levels)[0]

@@ -1,0 +1,207 @@
+"""Replay: many network steps for each Fock build."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import joblib
+import numpy as np
+
+from mfjax import dft
+from mfjax.dft.eigenproblem.spectrum import safe_start
+from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.inputs.prepared import Frame
+from mfjax.hamiltonian.training.budget import Budget
+from mfjax.hamiltonian.training.checkpoints import Snapshot
+from mfjax.hamiltonian.training.sources import Unlabelled
+from mfjax.hamiltonian.training.terms import Gradient, LabelTerm, Target, Term, supervised_gradient
+from mfjax.runtime.devices import Results, inheriting
+from mfjax.runtime.precision import is_float32
+
+_FRAMES_PER_SOLUTION = 16  # that the network trains on between one SCF and the next, at least
+_SOLVING_SHARE = 0.5  # of the time so far, at most
+_LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its SCF
+_LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
+# Of the SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
+TOLERANCE = 3e-6
+_FLOAT32_TOLERANCE = 1e-5
+_MOST_CYCLES = 30
+_MOST_FAILURES = 10  # before any SCF has converged
+
+
+class _Pending(NamedTuple):
+    """SCFs that began at the time `start`, and whose results are taken up at `step`."""
+
+    results: Future
+    step: int
+    start: float
+
+
+class ReplayTerm(Term):
+    """The distance to the network's own predictions, each iterated to self-consistency once and then kept.
+
+    No gradient passes through the eigenproblem or the Fock build: this is labelling from a good guess.
+    `labels` are drawn as often as if they lay in the pool. There is one pool for each padded shape.
+    New frames are solved `solutions` at a time, and join the pool a fixed number of steps later. A spare core
+    can therefore solve them meanwhile, and the run stays the same.
+    """
+
+    def __init__(
+        self,
+        source: Unlabelled,
+        size: int,
+        solutions: int,
+        weight: float,
+        labels: LabelTerm | None,
+        budget: Budget,
+        rng: np.random.Generator,
+    ) -> None:
+        self.source, self.size, self.weight, self.labels = source, size, weight, labels
+        self.budget, self.rng = budget, rng
+        self.draws = source.draws(solutions, endless=False)
+        self.pools: list[list[Target]] = [[] for _ in source.frames.shapes]
+        self.attempts, self.seconds, self.last_seconds = 0, 0.0, 0.0
+        self._pending: _Pending | None = None
+        # Several devices must all meet their collective operations in one order, and so on one thread.
+        spare = jax.device_count() == 1 < joblib.cpu_count()
+        self._thread = ThreadPoolExecutor(1, "mfjax-replay") if spare else None
+
+    def gradient(self, model: Model) -> Gradient:
+        new = self._take_up()
+        if not self._pending and self._is_due():
+            self._begin(model)
+            new = new or self._take_up()
+        if new:
+            groups = self.source.frames.groups
+            batch = [target for target in new if groups[target[0]] == groups[new[-1][0]]]
+            batch += self._sample(self.pools[groups[new[-1][0]]], self.size - len(batch))
+        else:
+            counts = np.array([*map(len, self.pools), len(self.labels.source.rows) if self.labels else 0])
+            if not counts.any():
+                return jax.tree.map(lambda weights: weights * np.nan, model.trainable), {}
+            choice = self.rng.choice(len(counts), p=counts / counts.sum())
+            if self.labels and choice == len(self.pools):
+                return self.labels.gradient(model)
+            batch = self._sample(self.pools[choice], self.size)
+        return self._fit(model, batch)
+
+    def snapshot(self) -> Snapshot:
+        arrays = {f"pool{i}": np.array([h for _, h in pool]) for i, pool in enumerate(self.pools) if pool}
+        rows = [[row for row, _ in pool] for pool in self.pools]
+        pending = None
+        if self._pending:
+            results = self._pending.results.result()
+            arrays |= {f"solved{row}": matrix for row, *solved in results for matrix in solved}
+            pending = [[int(row) for row, *_ in results], *self._pending[1:]]
+        return Snapshot(
+            arrays,
+            {
+                "pools": rows,
+                "pending": pending,
+                "replay": [self.attempts, self.seconds, self.last_seconds, self.rng.bit_generator.state],
+            },
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        arrays, notes = snapshot
+        self.pools = [
+            list(zip(rows, arrays.get(f"pool{i}", []), strict=True)) for i, rows in enumerate(notes["pools"])
+        ]
+        self.attempts, self.seconds, self.last_seconds, self.rng.bit_generator.state = notes["replay"]
+        if notes["pending"]:
+            rows, step, start = notes["pending"]
+            results: Results = [[row] if row < 0 else [row, arrays[f"solved{row}"]] for row in rows]
+            self._pending = _Pending(_done(results), step, start)
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown()
+
+    def _fit(self, model: Model, batch: list[Target]) -> Gradient:
+        gradient, error = supervised_gradient(model, self.source.frames, batch, self.weight)
+        return gradient, {"replay_error": error}
+
+    def _sample(self, pool: list[Target], count: int) -> list[Target]:
+        """Later frames are likelier, since the earlier ones have had more turns."""
+        return [pool[int(len(pool) * place)] for place in self.rng.random(count) ** (2 / 3)]
+
+    def _is_due(self) -> bool:
+        budget = self.budget
+        if not any(self.pools):
+            return True
+        # The first frame of each shape comes at once, so that all compilation is done early.
+        return budget.allows(2 * self.last_seconds) and (
+            self.attempts < len(self.pools)
+            or (
+                budget.steps * self.size >= self.attempts * _FRAMES_PER_SOLUTION
+                and budget.fraction < _LAST_SOLUTION
+                and budget.share(self.seconds) <= _SOLVING_SHARE * budget.share(budget.training_seconds)
+            )
+        )
+
+    def _begin(self, model: Model) -> None:
+        """Start the SCFs of the next frames. The first of each shape, which compiles, is wanted at once."""
+        budget, draw = self.budget, next(self.draws, None)
+        start, compiles = budget.seconds, self.attempts < len(self.pools)
+        count = len(draw.rows) if draw else 1
+        self.attempts += count
+        lag = 0 if compiles or not any(self.pools) else -(-count * _FRAMES_PER_SOLUTION // self.size)
+
+        def solve() -> Results:
+            return draw.apply(lambda prepared: self._solve(model, *prepared) or [-1]) if draw else []
+
+        results = self._thread.submit(inheriting(solve)) if self._thread and lag else _done(solve())
+        self._pending = _Pending(results, budget.steps + lag, start)
+        self._charge(start, compiles)
+
+    def _charge(self, start: float, compiles: bool = False) -> None:
+        """Count the time since `start`, in which the network waited for an SCF."""
+        waited = self.budget.tick() - start
+        self.budget.set_aside(waited)
+        self.seconds += 0 if compiles else waited
+
+    def _take_up(self) -> list[Target]:
+        """Add the frames that are due to the pools of their shapes, and give those whose SCF converged."""
+        if not self._pending or self.budget.steps < self._pending.step:
+            return []
+        start, source, new = self.budget.seconds, self.source, []
+        found = self._pending.results.result()
+        self._charge(start)
+        self.last_seconds, self._pending = self.budget.seconds - self._pending.start, None
+        for row, *solution in found:
+            if not solution:
+                source.unconverged += 1
+                continue
+            source.used.add(int(row))
+            new.append((int(row), solution[0]))
+            pool = self.pools[source.frames.groups[row]]
+            pool.append(new[-1])
+            if len(pool) > 1 and len(pool) * len(self.pools) * solution[0].nbytes > _LARGEST_POOL:
+                del pool[0]
+        if not any(self.pools) and self.attempts >= min(_MOST_FAILURES, len(source.rows)):
+            raise MfjaxError(
+                f"The SCF converged for none of the first {self.attempts} unlabelled frames. Check that they "
+                "are sound closed-shell molecules in Å, with a gap above their occupied orbitals."
+            )
+        return new
+
+    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+        guess = safe_start(
+            frame.predict(model), frame.baseline, np.asarray(system.overlap), int(system.n_occupied)
+        )
+        solution = dft.scf(
+            system,
+            guess,
+            energy_tolerance=np.inf,
+            gradient_tolerance=(_FLOAT32_TOLERANCE if is_float32() else TOLERANCE) * frame.n_orbitals,
+            max_cycles=_MOST_CYCLES,
+        )
+        self.source.frames.count("training", int(solution.builds))
+        correction = (np.asarray(solution.fock) - frame.baseline).astype(np.float32)
+        return (frame.row, correction) if solution.converged else None
+
+
+def _done(results: Results) -> Future:
+    (future := Future()).set_result(results)
+    return future

@@ -1,0 +1,223 @@
+"""`train`: from datasets to a network."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mfjax.data import Dataset, Level, Matrices
+from mfjax.data.geometry import check_geometry
+from mfjax.data.readers.reading import Source, as_dataset
+from mfjax.disk.files import sole_writer
+from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.equivariant.calibration import Calibration
+from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.checks import check_domain
+from mfjax.hamiltonian.inputs.levels import choose_level, labels_at
+from mfjax.hamiltonian.network import Network
+from mfjax.hamiltonian.training.budget import Budget
+from mfjax.hamiltonian.training.checkpoints import Checkpoints, digest
+from mfjax.hamiltonian.training.history import History, Record
+from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
+from mfjax.hamiltonian.training.replay import ReplayTerm
+from mfjax.hamiltonian.training.sources import Labelled, Unlabelled
+from mfjax.hamiltonian.training.terms import LabelTerm, SelfConsistencyTerm, Term
+from mfjax.names import choose
+from mfjax.runtime.devices import is_first_host, together
+from mfjax.runtime.precision import is_float32
+
+DEFAULT_MINUTES = 5.0
+METHODS = ("replay", "paper")
+"""The ways in which `train` learns from unlabelled frames."""
+_RATE = 1e-2
+_FINE_TUNING_RATE = 3e-3
+_PAPERS_FINE_TUNING_RATE = 5e-4  # the response of the Fock matrix makes its gradient noisier
+_MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough to repay an update
+
+
+def train(
+    labelled: Source | None = None,
+    unlabelled: Source | None = None,
+    *,
+    level: str | Level | None = None,
+    grid_level: int | None = None,
+    auxbasis: str | None = None,
+    start: Network | None = None,
+    adapter: bool = False,
+    minutes: float | None = None,
+    steps: int | None = None,
+    self_consistency_weight: float = 1.0,
+    method: str = "replay",
+    batches: int | None = None,
+    seed: int = 0,
+    checkpoint: str | Path | None = None,
+    progress: Progress | None = None,
+    on_record: Callable[[Network, Record], None] | None = None,
+) -> tuple[Network, History]:
+    """Minimise `label loss + self_consistency_weight · self-consistency loss`. Either term works alone.
+
+    Args:
+        labelled: Frames with Fock matrices. Those without one are left out.
+        unlabelled: Frames for the self-consistency term. Any Fock matrices that they hold are never read.
+        level: The level of theory, with `grid_level` and `auxbasis`. Labels and `start` bring their own, and
+            a conflict is refused. Otherwise the defaults are those of `mfjax.label`, at PBE/def2-SVP.
+        start: A network to go on from. It is not changed.
+        adapter: Freeze the backbone of `start`, and train a small branch beside it.
+        minutes: The limit on the whole call, preparation and compilation included.
+        steps: The limit on updates; 0 gives the untrained network. With `steps` alone a run is reproducible.
+            With neither limit it takes 5 minutes.
+        method: How unlabelled frames teach. "replay" iterates each prediction to self-consistency once, and
+            trains on the growing pool of results. "paper" is `self_consistency_loss`, differentiated through
+            the eigenproblem and the Fock build.
+        batches: How many batches, of one or two frames, make a step: by default one for each device, and
+            else a multiple of that. With the same number, any set of devices takes the same steps.
+        checkpoint: A folder in which the run is saved every minute. The same call goes on from there, and
+            the limits then count what was spent before. On a full disk the run goes on, with a warning.
+        progress: Called with the fraction done and a line of status.
+        on_record: Called with the network as it is then and each entry of `History.records`.
+    """
+    budget = Budget(DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
+    progress = progress or (lambda fraction, status: None)
+    labelled, unlabelled = (None if part is None else as_dataset(part) for part in (labelled, unlabelled))
+    _check_options(labelled, unlabelled, self_consistency_weight, seed)
+    method = choose("method", method, METHODS)
+    batches = jax.device_count() if batches is None else batches
+    if batches < 1 or batches % jax.device_count():
+        raise MfjaxError(
+            f"{batches} batches cannot be shared by {jax.device_count()} devices. Give a multiple."
+        )
+    if adapter and start is None:
+        raise MfjaxError("An adapter is trained beside a frozen network. Give one to start from.")
+    unlabelled = unlabelled if self_consistency_weight > 0 else None
+    level = choose_level(labelled, start.level if start else None, level, grid_level, auxbasis)
+    labelled, labels = (None, None) if labelled is None else labels_at(labelled, level)
+    datasets = [data for data in (labelled, unlabelled) if data is not None]
+    layout = start.model.layout if start else Layout.for_basis(level.basis, datasets)
+    for data in datasets:
+        check_domain(data, layout.elements)
+        check_geometry(data)
+
+    progress(0.0, "preparing")
+    settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches}
+    if is_float32():
+        settings["float32"] = True
+    if unlabelled is not None:
+        settings |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
+    rng = np.random.default_rng(seed)
+    known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
+    unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
+    sources = [source for source in (known, unknown) if source]
+    terms = _terms(known, unknown, method, float(self_consistency_weight), batches, budget, rng)
+    model = start.model if start else Model.untrained(layout, level.basis, Sizes(), seed)
+    model = replace(model.with_adapter(seed), frozen=True) if adapter else model
+    known_charges = set(start.charges if start else ())
+    charges = known_charges.union(*(data.charges.tolist() for data in datasets))
+
+    def network(model: Model, charges: set[int], runs: list[dict[str, Any]]) -> Network:
+        provenance = json.dumps([*(start.provenance if start else []), *runs])
+        return Network(replace(model, frozen=False), level, tuple(sorted(charges)), provenance)
+
+    def observe(model: Model, record: Record) -> None:
+        if on_record:
+            on_record(network(model, charges, []), record)
+
+    with ExitStack() as background:
+        for part in (*sources, *terms):
+            background.enter_context(closing(part))
+        checkpoints = None
+        if checkpoint is not None:
+            run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
+            with together():
+                if is_first_host():
+                    background.enter_context(sole_writer(checkpoint))
+                checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
+        snapshot = checkpoints and checkpoints.latest()
+        if budget.allows_step():
+            background.enter_context(compiling(model, terms))
+        if not (start or snapshot):
+            model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
+        descent = Descent(model, terms, sources, budget, progress, observe)
+        if snapshot:
+            descent.restore(snapshot)
+        progress(budget.fraction_of_call, "compiling")
+        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and method == "paper" else _FINE_TUNING_RATE
+        outcome = descent.run(fine_rate if start else _RATE, checkpoints)
+
+    history = History(
+        level=str(level),
+        steps=budget.steps,
+        best_step=outcome.best_step,
+        seconds=budget.tick(),
+        labels=len(known.used) if known else 0,
+        unlabelled=len(unknown.used) if unknown else 0,
+        skipped=outcome.skipped,
+        unconverged=unknown.unconverged if unknown else 0,
+        fock_builds=dict(sum((source.builds() for source in sources), Counter())),
+        records=outcome.records,
+    )
+    run = {key: value for key, value in asdict(history).items() if key != "records"} | settings
+    progress(1.0, f"{budget.steps} steps")
+    return network(
+        outcome.model, charges if outcome.best_step or not start else known_charges, [run]
+    ), history
+
+
+def _check_options(labelled: Dataset | None, unlabelled: Dataset | None, weight: float, seed: int) -> None:
+    if labelled is None and unlabelled is None:
+        raise MfjaxError("There is nothing to train on. Give labelled frames, unlabelled frames or both.")
+    if any(data is not None and len(data) == 0 for data in (labelled, unlabelled)):
+        raise MfjaxError("A dataset has no frames. Give it some, or leave it out.")
+    if not 0 <= weight < math.inf or (weight == 0 and labelled is None):
+        raise MfjaxError(f"The self-consistency weight is {weight}. Give a positive number.")
+    if seed < 0:
+        raise MfjaxError(f"The seed is {seed}. Give 0 or more.")
+
+
+def _fingerprints(
+    labelled: Dataset | None, labels: Matrices | None, unlabelled: Dataset | None, start: Network | None
+) -> dict[str, str]:
+    """What a checkpoint must share with a run. The first label stands for all, which may be gigabytes."""
+    frames = [data and (data.numbers, data.positions, data.charges) for data in (labelled, unlabelled)]
+    return {
+        "labelled frames": digest((frames[0], labels and labels[0])),
+        "unlabelled frames": digest(frames[1]),
+        "starting network": digest(start),
+    }
+
+
+def _calibrate(
+    layout: Layout, known: Labelled | None, unknown: Unlabelled | None, budget: Budget
+) -> Calibration:
+    """SCF cycles are spent on offsets and scales only if the labels are few or leave an element out."""
+    examples = known.examples(budget) if known else []
+    covered = known is not None and np.isin(layout.elements, known.frames.data.numbers).all()
+    if unknown and not (covered and len(examples) >= unknown.n_examples):
+        examples += unknown.examples(budget)
+    return Calibration.fit(layout, examples)
+
+
+def _terms(
+    known: Labelled | None,
+    unknown: Unlabelled | None,
+    method: str,
+    weight: float,
+    batches: int,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> list[Term]:
+    """All terms have one size of batch, so that the network is compiled once for each shape."""
+    atoms = max(source.frames.data.n_atoms.max() for source in (known, unknown) if source)
+    size = batches * (1 if atoms > _MOST_ATOMS_IN_PAIRS or (unknown and method == "paper") else 2)
+    labels = known and LabelTerm(known, size)
+    if unknown and method == "replay":
+        return [ReplayTerm(unknown, size, batches, weight, labels, budget, rng)]
+    return [term for term in (labels, unknown and SelfConsistencyTerm(unknown, size, weight)) if term]

@@ -1,0 +1,197 @@
+"""Labelled and unlabelled frames as training draws them, and as examples for offsets and scales."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from copy import deepcopy
+from functools import cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from mfjax import dft
+from mfjax.data import Dataset, Level, Matrices
+from mfjax.hamiltonian.equivariant.calibration import Example, example
+from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.labels import padded_label
+from mfjax.hamiltonian.inputs.prepared import Frame, Frames, Matrix
+from mfjax.hamiltonian.training.budget import Budget
+from mfjax.runtime.devices import Results, from_hosts, gather, is_first_host, share, together
+
+Rows = Int[np.ndarray, " _rows"]
+_SCF_CYCLES = 5
+_EXAMPLES_SHARE = 0.2  # of the time allowed
+_HELD_OUT = 8
+_HELD_OUT_ATOMS = 100  # a large molecule has many blocks to average over, and a dear Fock build
+
+
+class Draw(NamedTuple):
+    """A batch of rows. `apply(work)` calls `work` once on each, as the device that owns it prepared it."""
+
+    rows: list[int]
+    apply: Callable[[Callable[[Any], Sequence[Any]]], Results]
+
+
+class Source(ABC):
+    """Frames in a seeded order. `used` holds the rows learned from, and `unconverged` counts failed SCFs.
+
+    The first `needed` of `rows` show every shape and every element. The `firsts` of the shapes lead, so
+    that all compilation happens at the start of a run, where it cannot overrun the time.
+    """
+
+    n_examples: int  # the frames that offsets and scales are fitted to, time allowing
+
+    def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
+        with together():  # the hosts' memory may differ
+            self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
+        self.used: set[int] = set()
+        self._drawn = self.unconverged = 0
+        # A generator of its own, so that drawing ahead for the background thread changes nothing else.
+        self._rng = rng.spawn(1)[0]
+        self._streams = ExitStack()
+        order = self._rng.permutation(len(data))
+        shapes = np.sort(np.unique(self.frames.groups[order], return_index=True)[1])
+        elements = np.unique(data.numbers[order], return_index=True)[1] // data.numbers.shape[1]
+        self.firsts: list[int] = order[shapes].tolist()
+        front = list(dict.fromkeys([*shapes, *elements]))
+        self.rows, self.needed = np.concatenate([order[front], np.delete(order, front)]), len(front)
+
+    def examples(self, budget: Budget) -> list[Example]:
+        """What offsets and scales are fitted to: the needed frames, and more while there is time."""
+
+        def on_device(place: int) -> Iterator[tuple]:
+            rows = share(self.rows[: max(self.needed, self.n_examples)].tolist(), place)
+            needed, start = max(len(share(range(self.needed), place)), 1), 0.0
+            with closing(self._matrices(rows)) as matrices:
+                for count, (frame, h) in enumerate(matrices, start=1):
+                    if np.isfinite(h).all():
+                        (numbers,), (positions,), _ = frame.molecule
+                        learned, neighbours = h - frame.baseline, frame.padding.neighbours
+                        parts = example(self.layout, numbers, positions, learned, neighbours)
+                        yield frame.row, *jax.device_get(parts)
+                    start = budget.clock if count <= needed else start
+                    late = (
+                        budget.share(budget.clock - start) > _EXAMPLES_SHARE or budget.share(budget.clock) > 1
+                    )
+                    if count >= needed and late:
+                        break
+
+        found = gather(on_device)
+        self.used.update(int(row) for row, *_ in found)
+        return [Example(*parts) for _, *parts in found]
+
+    def builds(self) -> Counter[str]:
+        """The Fock builds of all hosts, by purpose."""
+        counts = from_hosts(dict(self.frames.builds))
+        return sum((Counter({name: int(n) for name, n in own.items()}) for own in counts), Counter())
+
+    def notes(self) -> dict[str, Any]:
+        return {
+            "drawn": self._drawn,
+            "unconverged": self.unconverged,
+            "used": sorted(self.used),
+            "builds": dict(self.builds()),
+        }
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        """Go on from `notes`. Nothing may have been drawn yet."""
+        self._drawn, self.unconverged = notes["drawn"], notes["unconverged"]
+        self.used.update(notes["used"])
+        self.frames.builds.update(notes["builds"] if is_first_host() else {})
+
+    def close(self) -> None:
+        """Stop the background work."""
+        self._streams.close()
+
+    @abstractmethod
+    def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
+        """Those frames, each with a Fock matrix at or near its solution."""
+
+    def _draws(
+        self, prepare: Callable[[Iterable[int]], Generator], order: Callable[[], Iterable[int]], size: int
+    ) -> Iterator[Draw]:
+        """Batches of `size` rows from `order()`, of which each device prepares its own ahead of time."""
+        start, count = self._drawn, jax.device_count()
+
+        @cache
+        def stream(place: int) -> Generator:
+            return self._streams.enter_context(closing(prepare(islice(order(), start + place, None, count))))
+
+        def apply(work: Callable[[Any], Sequence[Any]]) -> Results:
+            return gather(lambda place: map(work, islice(stream(place), size // count)))
+
+        rows = islice(order(), start, None)
+        while batch := list(islice(rows, size)):
+            self._drawn += len(batch)
+            yield Draw(batch, apply)
+
+    def _passes(self, size: int) -> Iterator[int]:
+        """Endless passes over `rows`, the first in their own order. Each `size` in turn share a shape."""
+        rows, rng = self.rows, deepcopy(self._rng)
+        while True:
+            groups, batches = self.frames.groups[rows], []
+            for group in np.unique(groups):
+                places = np.flatnonzero(groups == group)
+                # The last batch of a shape is filled up from that shape's first rows.
+                batches += np.resize(places, (-(-len(places) // size), size)).tolist()
+            yield from rows[np.array(sorted(batches))].ravel().tolist()
+            rows = rng.permutation(rows)
+
+
+class Labelled(Source):
+    """Frames with computed Fock matrices. The first of each shape must be a solution at the level."""
+
+    n_examples = 64
+
+    def __init__(
+        self, data: Dataset, labels: Matrices, level: Level, layout: Layout, rng: np.random.Generator
+    ) -> None:
+        super().__init__(data, level, layout, rng)
+        self.labels = labels
+
+        def check(place: int) -> list:
+            for frame, system in self.frames.stream_systems(share(self.firsts, place)):
+                padded_label(self.frames, frame, labels, check=system)
+            return []
+
+        gather(check)
+
+    def draws(self, size: int) -> Iterator[Draw]:
+        """Endless batches of frames, each of one shape."""
+        return self._draws(self.frames.stream, partial(self._passes, size), size)
+
+    def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
+        for frame in self.frames.stream(rows):
+            yield frame, padded_label(self.frames, frame, self.labels)
+
+
+class Unlabelled(Source):
+    """Frames without labels. A tenth of them, up to eight or 100 atoms, leave `rows` for `held_out`.
+
+    With too few frames for that, one serves both purposes.
+    """
+
+    n_examples = 8
+
+    def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
+        super().__init__(data, level, layout, rng)
+        enough = np.clip(_HELD_OUT_ATOMS // data.n_atoms.mean(), 1, _HELD_OUT)
+        held = min(len(data) // 10, int(enough), len(data) - self.needed)
+        self.held_out: list[int] = self.rows[-max(held, 1) :].tolist()
+        self.rows = self.rows[: len(data) - held]
+
+    def draws(self, size: int, *, endless: bool) -> Iterator[Draw]:
+        """Batches of frames with their systems: in one pass, or without end and each of one shape."""
+        prepare = partial(self.frames.stream_systems, again=endless)
+        return self._draws(prepare, partial(self._passes, size) if endless else self.rows.tolist, size)
+
+    def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
+        """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""
+        for frame, system in self.frames.stream_systems(rows):
+            result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES)
+            self.frames.count("scales", int(result.builds))
+            yield frame, np.asarray(result.fock)

@@ -1,0 +1,61 @@
+"""Validation without labels: the self-consistency residual on a few frames, and the best weights by it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.training.budget import Budget
+from mfjax.hamiltonian.training.sources import Unlabelled
+from mfjax.runtime.devices import gather, share
+
+_CHECKS = 8
+_STEPS_PER_FRAME = 10  # at least, between checks
+_LARGEST_SHARE = 0.01  # of the time allowed, for one check
+_SHARE_OF_ALL = 0.05
+# A few frames cannot rank weights this close, and the later ones have seen more frames at a lower rate.
+_TIE = 1.1
+
+
+class Validation:
+    """Checks a model on the held-out frames of `source`, and remembers the best that it has seen."""
+
+    def __init__(self, source: Unlabelled, model: Model) -> None:
+        self.frames, self.rows = source.frames, source.held_out
+        self.best, self.best_step, self.least_residual = model, 0, np.inf
+        self.last_step, self._last_fraction = 0, 0.0
+
+    def notes(self) -> list:
+        return [self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction]
+
+    def restore(self, notes: list, best: Model) -> None:
+        self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction = notes
+        self.best = best
+
+    def is_due(self, budget: Budget) -> bool:
+        spaced = budget.steps - self.last_step >= _STEPS_PER_FRAME * len(self.rows)
+        interval = max(1 / _CHECKS, budget.share(budget.reserve) / _SHARE_OF_ALL)
+        return spaced and self._last_fraction + interval <= budget.fraction < 1 - interval / 2
+
+    def check(self, model: Model, budget: Budget) -> float:
+        """The mean residual in hartree. The first check drops the frames that the time cannot afford."""
+
+        def on_device(place: int) -> Iterator[tuple[int, float, float]]:
+            # The first check compiles at its first frame, whose time is therefore no guide.
+            start = budget.clock if budget.steps else None
+            for frame, system in self.frames.stream_systems(share(self.rows, place), again=True):
+                residual = self.frames.residual(frame, system, frame.predict(model), "validation")
+                start = budget.clock if start is None else start
+                yield frame.row, residual, budget.clock - start
+                if budget.steps == 0 and budget.share(budget.clock - start) > _LARGEST_SHARE:
+                    break
+
+        rows, residuals, seconds = zip(*gather(on_device), strict=True)
+        self.rows, budget.reserve = list(map(int, rows)), 1.5 * float(max(seconds))
+        budget.tick()
+        self.last_step, self._last_fraction = budget.steps, budget.fraction
+        residual = float(np.mean(residuals))
+        if residual < _TIE * self.least_residual:
+            self.best, self.best_step = model, budget.steps
+            self.least_residual = min(residual, self.least_residual)
+        return residual

@@ -1,0 +1,1 @@
+"""One frame at one level of theory, as a worker computes it."""

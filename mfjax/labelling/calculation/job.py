@@ -1,0 +1,129 @@
+"""One calculation: a frame at a level of theory."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+import numpy as np
+from pyscf import cc, gto, mp
+
+from mfjax import dft
+from mfjax.data import Dataset, Level
+from mfjax.dft.boundary.meanfield import dipoles, mean_field, molecule, with_orbitals
+from mfjax.errors import MfjaxError
+from mfjax.labelling.calculation.compiled import compile_scf
+from mfjax.labelling.calculation.convergence import ENERGY_TOLERANCE, GRADIENT_TOLERANCE, NotConvergedError
+from mfjax.labelling.calculation.excitations import excitation_energies
+from mfjax.labelling.calculation.networks import NetworkFile
+from mfjax.labelling.calculation.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
+from mfjax.labelling.calculation.stability import FLAT, softest_mode, stabilise
+
+
+@dataclass(frozen=True)
+class Job:
+    """`frame` is a dataset of one frame, and `row` its place among all. `compiled` asks for `dft.scf`."""
+
+    frame: Dataset
+    row: int
+    level: Level
+    properties: tuple[Property, ...]
+    hamiltonian: bool
+    tda: bool
+    max_cycles: int
+    compiled: bool
+    network: NetworkFile | None
+
+
+@dataclass
+class Outcome:
+    """The converged results of a job, the CPU seconds that each needed, and why any others are missing."""
+
+    row: int
+    level: Level
+    values: dict[str, Any] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    failure: str | None = None
+
+
+def run_job(job: Job) -> Outcome:
+    """Run `job`. A stage that fails keeps what the stages before it gave."""
+    outcome = Outcome(job.row, job.level)
+    start = time.process_time()
+
+    def keep(name: str, value: Any) -> None:
+        if not np.isfinite(value).all():
+            raise NotConvergedError(f"{name} is not finite")
+        outcome.values[name], outcome.seconds[name] = value, time.process_time() - start
+
+    try:
+        if job.network and job.level.network:
+            job.network.prepare(job.frame, job.compiled)
+            start = time.process_time()
+            keep(ENERGY.name, job.network.energy(job.frame, job.compiled))
+            return outcome
+        mol = molecule(job.frame, 0, job.level.basis)
+        solver = None
+        if job.compiled:
+            with suppress(MfjaxError):  # short of memory, where PySCF can use the disk
+                compile_scf(mol, job.level)
+                start = time.process_time()
+                solver = _converge_compiled(mol, job)
+        solver = solver or _converge(mol, job)
+        keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
+        if DIPOLE in job.properties:
+            keep(DIPOLE.name, float(np.linalg.norm(dipoles(mol, solver.make_rdm1())[1])))
+        if job.hamiltonian:
+            keep(HAMILTONIAN, np.asarray(solver.get_fock()))
+        if excited := [wanted for wanted in job.properties if wanted.state]:
+            energies = excitation_energies(solver, max(wanted.state for wanted in excited), job.tda)
+            for wanted in excited:
+                keep(wanted.name, energies[wanted.state - 1])
+    except Exception as error:  # one bad geometry must not end a campaign
+        outcome.failure = str(error) if isinstance(error, NotConvergedError) else repr(error)
+    return outcome
+
+
+def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
+    """What a job reads of a stable PySCF object, or None if PySCF should try instead."""
+    with jax.enable_x64(True):
+        solution = jax.device_get(
+            dft.scf(
+                dft.System.from_molecule(mol, job.level),
+                energy_tolerance=ENERGY_TOLERANCE,
+                gradient_tolerance=GRADIENT_TOLERANCE,
+                max_cycles=job.max_cycles,
+            )
+        )
+    if not solution.converged:
+        return None
+    solver = with_orbitals(mol, job.level, solution.fock).set(max_cycle=job.max_cycles)
+    if softest_mode(solver)[0] < -FLAT:
+        return None
+    return SimpleNamespace(
+        e_tot=float(solution.energy), make_rdm1=lambda: solution.density, get_fock=lambda: solution.fock
+    )
+
+
+def _converge(mol: gto.Mole, job: Job) -> Any:
+    solver = mean_field(mol, job.level)
+    solver.run(conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
+    if not solver.converged:
+        raise NotConvergedError(f"the SCF did not converge in {job.max_cycles} cycles")
+    stabilise(solver)
+    return solver
+
+
+def _correlation_energy(solver: Any, job: Job) -> float:
+    if job.level.method == "mp2":
+        perturbation: Any = mp.MP2(solver)
+        return float(perturbation.run(with_t2=False).e_corr)
+    if job.level.method not in ("ccsd", "ccsd(t)"):
+        return 0.0
+    cluster: Any = cc.CCSD(solver)
+    cluster.run(conv_tol=1e-9, max_cycle=job.max_cycles)
+    if not cluster.converged:
+        raise NotConvergedError(f"CCSD did not converge in {job.max_cycles} cycles")
+    return float(cluster.e_corr + (cluster.ccsd_t() if job.level.method == "ccsd(t)" else 0.0))

@@ -1,0 +1,63 @@
+"""A trained network as a level of theory: the energy of its predicted density, for two Fock builds."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from mfjax.data import Dataset, Level
+from mfjax.dft.boundary.meanfield import molecule
+
+METHOD = "network"
+
+
+@dataclass(frozen=True)
+class NetworkFile:
+    """What a worker needs to find a network. `digest` stands for its weights."""
+
+    path: Path
+    digest: str
+
+    @classmethod
+    def open(cls, path: str | Path) -> "NetworkFile":
+        from mfjax import hamiltonian
+        from mfjax.hamiltonian.training.checkpoints import digest
+
+        return cls(Path(path).resolve(), digest(hamiltonian.load(path))[:12])
+
+    @property
+    def net(self) -> Any:
+        return _load(self)
+
+    @property
+    def level(self) -> Level:
+        return replace(self.net.level, method=METHOD, network=self.digest)
+
+    def energy(self, frame: Dataset, compiled: bool) -> float:
+        """E[D(H)] in hartree, by our Fock builds if they repay their compilation, and else by PySCF's."""
+        from mfjax import hamiltonian
+
+        with jax.enable_x64(True):
+            if not compiled:
+                return hamiltonian.observables(self.net, molecule(frame, 0, self.net.level.basis)).energy
+            predicted = hamiltonian.predict(self.net, frame, residuals=True)
+        return float(predicted.labels["predicted:energy"].values[0, 0])
+
+    def prepare(self, frame: Dataset, compiled: bool) -> None:
+        """Load and compile ahead of a job, so that its recorded cost is its own."""
+        key = self, compiled, tuple(sorted(frame.frame(0)[0].tolist()))
+        if key not in _prepared:
+            self.energy(frame, compiled)
+            _prepared.add(key)
+
+
+_prepared: set[tuple] = set()
+
+
+@lru_cache(maxsize=1)
+def _load(file: NetworkFile) -> Any:
+    from mfjax import hamiltonian
+
+    return hamiltonian.load(file.path)

@@ -1,0 +1,43 @@
+"""The properties that a job can compute, and what each one means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mfjax.errors import MfjaxError
+from mfjax.names import name_key
+
+HAMILTONIAN = "hamiltonian"
+
+
+@dataclass(frozen=True)
+class Property:
+    """`state` numbers an excited state from 1, and is 0 for a property of the ground state."""
+
+    name: str
+    unit: str
+    definition: str
+    state: int = 0
+
+
+ENERGY = Property("energy", "hartree", "total ground-state energy")
+DIPOLE = Property("electronic_dipole", "debye", "length of the electrons' dipole about the centre of mass")
+
+
+def parse_properties(names: Sequence[str], tda: bool) -> list[Property]:
+    """The energy, which every job yields, and the properties that `names` ask for."""
+    wanted = [ENERGY]
+    for name in names:
+        key = name_key(name)
+        if excited := re.fullmatch(r"excitation([1-9]\d*)", key):
+            state = int(excited[1])
+            definition = f"vertical excitation energy of singlet {state} by {'TDA' if tda else 'full TDDFT'}"
+            wanted.append(Property(f"excitation_{state}", "hartree", definition, state))
+        elif key == name_key(DIPOLE.name):
+            wanted.append(DIPOLE)
+        elif key != ENERGY.name:
+            raise MfjaxError(
+                f"Cannot compute {name!r}. "
+                "Choose from energy, electronic_dipole, excitation_1, excitation_2, ..."
+            )
+    return list(dict.fromkeys(wanted))

@@ -1,0 +1,1 @@
+"""Refusals of labels, forces and queries that would give a wrong model."""

@@ -1,0 +1,144 @@
+"""The frames that a model learned from, and the queries that lie too far from them."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+
+import equinox as eqx
+import numpy as np
+from ase.data import chemical_symbols, covalent_radii
+from jaxtyping import Bool, Float, Int
+from scipy.sparse.csgraph import connected_components
+
+from mfjax.data import Dataset
+from mfjax.data.composition import element_counts, fingerprints, formulas_of, states_of
+from mfjax.data.geometry import closest_pairs
+from mfjax.errors import MfjaxError
+
+# A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
+_FEWEST_FORMULAS = 8
+# Fewer frames of one formula do not show how far that molecule moves.
+_FEWEST_FRAMES = 16
+EXTRAPOLATE = "pass --extrapolate (in Python, extrapolate=True)"
+_REMEDY = f"Train on such frames too, remove this one, or {EXTRAPOLATE}."
+
+
+@contextmanager
+def advising(remedy: str) -> Generator[None, None, None]:
+    """Where extrapolation is not on offer, let a refusal in the block name `remedy` in its place."""
+    try:
+        yield
+    except MfjaxError as error:
+        raise type(error)(str(error).replace(EXTRAPOLATE, remedy)) from error
+
+
+class Domain(eqx.Module):
+    """Training frames, and what queries are compared with.
+
+    `elements` are those of the whole training file, whichever levels its frames have. `kinds` pairs each
+    formula with its states. `clouds` holds, by formula, the mean fingerprint and the farthest from it.
+    """
+
+    frames: Dataset
+    elements: Int[np.ndarray, " elements"]
+    formulas: tuple[str, ...] = eqx.field(static=True)
+    kinds: frozenset[tuple[str, str]] = eqx.field(static=True)
+    shortest: tuple[float, float]
+    clouds: dict[str, tuple[Float[np.ndarray, " _pairs"], float]]
+
+    @classmethod
+    def of(cls, frames: Dataset, elements: Int[np.ndarray, " elements"]) -> "Domain":
+        formulas, shortest, clouds = formulas_of(frames), closest_pairs(frames)[0], {}
+        for formula in np.unique(formulas).tolist():
+            if len(rows := np.flatnonzero(formulas == formula)) >= _FEWEST_FRAMES:
+                cloud = fingerprints(
+                    frames[rows[: 2**25 // frames.numbers.shape[1] ** 2]], int(frames.n_atoms[rows[0]])
+                )
+                centre = cloud.mean(axis=0)
+                clouds[formula] = centre, float(np.linalg.norm(cloud - centre[None], axis=1).max())
+        kinds = frozenset(zip(formulas.tolist(), states_of(frames).tolist(), strict=True))
+        span = (np.fmin.reduce(shortest), np.fmax.reduce(shortest))
+        return cls(frames, elements, tuple(formulas.tolist()), kinds, span, clouds)
+
+    def check_composition(self, queries: Dataset, *, elements_only: bool = False) -> None:
+        """Refuse unseen elements, molecules, sizes, charges and spins."""
+        formulas, states = formulas_of(queries), states_of(queries)
+
+        def refuse(faulty: Bool[np.ndarray, " frames"], fault: str) -> None:
+            if faulty.any():
+                row = faulty.argmax()
+                raise MfjaxError(
+                    f"Frame {queries.ids[row]} ({formulas[row]}, {states[row]}) {fault}. {_REMEDY}"
+                )
+
+        symbols = ", ".join(chemical_symbols[element] for element in self.elements)
+        foreign = element_counts(queries, self.elements).sum(axis=1) < queries.n_atoms
+        refuse(foreign, f"has an element that the model has not seen; it knows {symbols}")
+        if elements_only:
+            return
+        known = sorted({formula for formula, _ in self.kinds})
+        seen = np.isin(formulas, known)
+        refuse(
+            ~seen & (len(known) < _FEWEST_FORMULAS), f"is not among the model's molecules, {', '.join(known)}"
+        )
+        atoms, protons = self.frames.n_atoms.max(), self.frames.numbers.sum(axis=1).max()
+        refuse(
+            (queries.n_atoms > 1.5 * atoms) | (queries.numbers.sum(axis=1) > 1.5 * protons),
+            f"is far larger than the training frames, which have up to {atoms} atoms and {protons} protons",
+        )
+        # A new formula may have a state that many training formulas have.
+        names, counts = np.unique([state for _, state in self.kinds], return_counts=True)
+        familiar = np.where(
+            seen,
+            [pair in self.kinds for pair in zip(formulas, states, strict=True)],
+            np.isin(states, names[counts >= _FEWEST_FORMULAS]),
+        )
+        refuse(~familiar, "has another charge or spin than the training frames")
+
+    def check_geometry(self, queries: Dataset, atom_order: bool) -> None:
+        """Refuse other units of length, other atom orders where they matter, and remote geometries."""
+        shortest, (low, high) = closest_pairs(queries)[0], self.shortest
+        odd = (shortest < 0.6 * low) | (shortest > 1.5 * high)
+        if odd.any():
+            raise MfjaxError(
+                f"The closest atoms of frame {queries.ids[odd.argmax()]} are {shortest[odd.argmax()]:.2f} "
+                f"apart, against {low:.2f} to {high:.2f} Å in training. Positions are in Å, not bohr. "
+                f"If they are right: {_REMEDY}"
+            )
+        formulas = formulas_of(queries)
+        for formula in np.unique(formulas).tolist():
+            alike = queries[formulas == formula]
+            if atom_order and len(self.kinds) < _FEWEST_FORMULAS and formula in self.formulas:
+                _check_atom_order(alike, self.frames[np.array(self.formulas) == formula][:256])
+            if formula in self.clouds:
+                centre, radius = self.clouds[formula]
+                distances = np.linalg.norm(fingerprints(alike, int(alike.n_atoms[0])) - centre[None], axis=1)
+                if distances.max() > 4 * radius:
+                    raise MfjaxError(
+                        f"Frame {alike.ids[distances.argmax()]} lies {distances.max() / radius:.0f} times "
+                        f"as far from the mean {formula} as any training frame: perhaps another isomer. "
+                        + _REMEDY
+                    )
+
+
+def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
+    """Where `peers` are one molecule in one atom order, refuse `queries` of that formula in any other."""
+    numbers = peers.frame(0)[0]
+    size, radii = len(numbers), covalent_radii[numbers]
+    bond_lengths = (radii[:, None] + radii[None, :])[None]
+    if (peers.numbers[:, :size] != numbers[None]).any():
+        return
+    bonds = _distances(peers.positions[:, :size]).max(axis=0, keepdims=True) < 1.35 * bond_lengths
+    # Bonds that do not join all the atoms are what several isomers happen to share.
+    bonds &= connected_components(bonds[0])[0] == 1
+    broken = bonds & (_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)
+    wrong = (queries.numbers[:, :size] != numbers[None]).any(axis=1) | broken.any(axis=(1, 2))
+    if wrong.any():
+        order = " ".join(chemical_symbols[number] for number in numbers)
+        raise MfjaxError(
+            f"Frame {queries.ids[wrong.argmax()]} does not have its atoms in the order of training frame "
+            f"{peers.ids[0]} ({order}) with the same bonds. Reorder them, or fit with the default descriptor."
+        )
+
+
+def _distances(positions: Float[np.ndarray, "frames atoms 3"]) -> Float[np.ndarray, "frames atoms atoms"]:
+    return np.linalg.norm(positions[:, :, None] - positions[:, None, :], axis=-1)

@@ -1,0 +1,1 @@
+"""The pure core, in JAX. It knows no dataset."""

@@ -1,0 +1,1 @@
+"""From a dataset to the model that users hold."""

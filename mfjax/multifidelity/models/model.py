@@ -1,0 +1,305 @@
+"""A fitted model: it predicts from frames, describes itself, and lives in one file."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from mfjax.data import Dataset
+from mfjax.data.composition import design_of
+from mfjax.data.offsets import Offset
+from mfjax.data.readers.reading import Source, as_dataset
+from mfjax.errors import MfjaxError, about
+from mfjax.multifidelity.checks.labels import check_atoms
+from mfjax.multifidelity.checks.queries import EXTRAPOLATE, Domain, advising
+from mfjax.multifidelity.core.tiles import query_chunks
+from mfjax.multifidelity.descriptors import name_of
+from mfjax.multifidelity.models.potential import Potential, values_and_forces
+from mfjax.multifidelity.models.record import Record
+from mfjax.multifidelity.models.rows import Rows, checked_features
+from mfjax.multifidelity.models.selection import labels_at
+from mfjax.multifidelity.models.storage import Contents, read_model, write_model
+from mfjax.multifidelity.models.summary import summary
+from mfjax.multifidelity.regression.surrogate import Surrogate
+from mfjax.runtime.devices import gather
+from mfjax.runtime.precision import refuse_rounding, require_precision
+
+_FRAMES_PER_GRADIENT = 32
+
+
+class Model(eqx.Module):
+    """Σ offsets + Σᵢ wᵢ k(query, xᵢ), to which a Δ method adds the query's baseline value.
+
+    `baseline_offset` is what a Δ model expects of that value.
+    """
+
+    record: Record = eqx.field(static=True)
+    domain: Domain
+    rows: Rows
+    surrogate: Surrogate
+    baseline_offset: Offset | None
+
+    @overload
+    def predict(
+        self,
+        data: Source,
+        *,
+        return_std: Literal[False] = False,
+        features: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> np.ndarray: ...
+
+    @overload
+    def predict(
+        self,
+        data: Source,
+        *,
+        return_std: Literal[True],
+        features: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def predict(
+        self,
+        data: Source,
+        *,
+        return_std: bool = False,
+        features: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The target level's value for each frame, in the labels' unit, computed a tile at a time.
+
+        With `return_std` it comes with a deviation, and 90% of errors lie within 1.645 of those. A model of
+        your own features needs the frames' `features`. A frame unlike the training frames is refused,
+        unless `extrapolate` is set.
+        """
+        require_precision("A kernel model")
+        refuse_rounding(self.record.float32)
+        if (features is None) == (self.rows.descriptor is None):
+            needs = "needs each frame's features" if features is None else "makes its own features: pass none"
+            raise MfjaxError(f"This model {needs}.")
+        data = as_dataset(data)
+        own = None if features is None else checked_features(features, len(data), self.rows.features.shape[1])
+        results = np.zeros((1 + return_std, len(data)))
+        if len(data):
+            results[0], chunks = self._baseline_values(data, extrapolate), query_chunks(len(data))
+            for chunk in chunks:
+                self._check(data[chunk].bare(), extrapolate)
+            rows = self.rows.covering(self.domain.frames, data)
+            mean = self.surrogate.mean(rows.features)
+            std = self.surrogate.std(rows.features) if return_std else None
+
+            def prepare(chunk: slice, place: int) -> Iterator[list[np.ndarray]]:
+                """One device's part of a chunk: its features, its design and any deviations."""
+                start, stop, _ = chunk.indices(len(data))
+                size = -(-(stop - start) // jax.device_count())
+                span = slice(start + place * size, min(start + (place + 1) * size, stop))
+                if len(part := data[span]):
+                    inputs = [rows.describe(part, None if own is None else own[span]), self._design(part)]
+                    yield [*inputs, std(*inputs)] if std else inputs
+
+            for chunk in chunks:
+                parts = map(np.concatenate, zip(*gather(partial(prepare, chunk)), strict=True))
+                described, design, *deviations = parts
+                results[:, chunk] += [mean(described, design), *deviations]
+        return (results[0], results[1]) if return_std else results[0]
+
+    def covering(self, frames: Dataset) -> "Model":
+        """The same model with room for `frames`. Making room costs all its descriptors again."""
+        return replace(self, rows=self.rows.covering(self.domain.frames, frames))
+
+    def potential(self, frame: Source, *, extrapolate: bool = False) -> Potential:
+        """The prediction for one frame or `ase.Atoms`, as a pure function of its positions."""
+        frame = as_dataset(frame)
+        if len(frame) != 1:
+            raise MfjaxError(f"A potential is that of one frame, and there are {len(frame)}. Pass data[row].")
+        return self._potential(frame, extrapolate, 0)
+
+    def forces(self, data: Source, *, extrapolate: bool = False) -> Float[np.ndarray, "frames atoms 3"]:
+        """Minus the gradient of each frame's prediction, in the labels' unit per Å. Padded atoms get zero."""
+        data = as_dataset(data)
+        forces = np.zeros_like(data.positions)
+        if len(data):
+            whole = self._potential(data, extrapolate, slice(None))
+            for start in range(0, len(data), _FRAMES_PER_GRADIENT):
+                rows = np.arange(start, start + _FRAMES_PER_GRADIENT).clip(max=len(data) - 1)
+                part = replace(
+                    whole, numbers=whole.numbers[rows], order=whole.order[rows], offset=whole.offset[rows]
+                )
+                forces[rows] = values_and_forces(part, data.positions[rows])[1]
+        return forces
+
+    def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
+        require_precision("A kernel model")
+        refuse_rounding(self.record.float32)
+        frames = data.bare()
+        self._check(frames, extrapolate)
+        rows = self.rows.covering(self.domain.frames, frames)
+        if rows.descriptor is None or self.baseline:
+            raise MfjaxError(
+                "Forces need a model of geometries alone. Fit with a descriptor, and no Δ method."
+            )
+        offsets = np.sum([offset(self._design(frames)) for offset in self.surrogate.offsets], axis=0)
+        arrays = rows.descriptor.arranged(frames)[0], rows.descriptor.order(frames), offsets
+        numbers, order, offset = (np.asarray(array[index]) for array in arrays)
+        terms = self.surrogate.terms(rows.features)
+        return Potential(rows.descriptor, terms, numbers, order, offset, int(frames.n_atoms.max()))
+
+    def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
+        return design_of(frames, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
+
+    def _check(self, frames: Dataset, extrapolate: bool) -> None:
+        """Refuse frames whose atoms, charge, spin or geometry the training labels do not cover."""
+        check_atoms(frames)
+        if extrapolate:
+            return
+        try:
+            self._check_domain(frames)
+        except MfjaxError:
+            if self.rows.descriptor is None or self.rows.descriptor.suits(frames):
+                raise
+            with advising(f"fit with the descriptor local and then {EXTRAPOLATE}"):
+                raise
+
+    def _check_domain(self, frames: Dataset) -> None:
+        descriptor, offsets, design = self.rows.descriptor, self.surrogate.offsets, self._design(frames)
+        if descriptor is not None or any(offset.shares[1:].any() for offset in offsets):
+            self.domain.check_composition(frames, elements_only=descriptor is None)
+        for level, offset in zip(self.record.levels[-len(offsets) :], offsets, strict=True):
+            doubtful = offset.doubt(design) > np.nan_to_num(
+                np.fmax(3 * self.error, self.surrogate.offsets_error)
+            )
+            if doubtful.any():
+                raise MfjaxError(
+                    f"The labels at {level} do not determine the offset for the composition of frame "
+                    f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level, "
+                    f"or {EXTRAPOLATE}."
+                )
+        if descriptor is not None:
+            self.domain.check_geometry(frames, descriptor.reads_atom_order)
+
+    def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:
+        offset, level = self.baseline_offset, self.record.levels[0]
+        if offset is None:
+            return np.zeros(len(data))
+        with about(f"{self.method} adds each frame's value at {level}"):
+            labels = labels_at(
+                data, self.property_name, [level], self.unit, self.record.definition, self.domain.frames
+            )
+            values, design = labels.values[:, 0], design_of(data, self.domain.elements)
+            expected = offset(design)
+            allowed = 20 * offset.spread + 100 * offset.doubt(design) + 1e-9 * np.abs(values)
+            odd = np.abs(values - expected) > allowed
+            odd &= np.isin(data.numbers, [0, *self.domain.elements]).all(axis=1)
+            if odd.any() and not extrapolate:
+                raise MfjaxError(
+                    f"Frame {data.ids[odd.argmax()]} has {values[odd.argmax()]:.6g}, where about "
+                    f"{expected[odd.argmax()]:.6g} is expected. Check that job and the unit. "
+                    f"If both are right, {EXTRAPOLATE}."
+                )
+        return values
+
+    def save(self, path: str | Path) -> None:
+        """Write one self-contained HDF5 file."""
+        write_model(path, self._contents)
+
+    @property
+    def _contents(self) -> Contents:
+        return Contents(self.record, self.domain, self.rows, self.surrogate, self.baseline_offset)
+
+    def plot(self, test: Dataset | None = None, **options: Any) -> Any:
+        """A Matplotlib figure of the labels by level, or of the errors and error bars on `test`.
+
+        The `options` go to `predict`.
+        """
+        from mfjax.multifidelity.models.figures import error_figure, label_figure
+
+        if test is None:
+            return label_figure({"used": self.counts})
+        return error_figure(self, test, **options)
+
+    @property
+    def method(self) -> str:
+        """One of `METHODS`."""
+        return self.record.method
+
+    @property
+    def property_name(self) -> str:
+        """The property that was learned."""
+        return self.record.property_name
+
+    @property
+    def unit(self) -> str | None:
+        """That of the labels, and so of the predictions."""
+        return self.record.unit
+
+    @property
+    def target(self) -> str:
+        """The level that is predicted."""
+        return self.record.levels[-1]
+
+    @property
+    def baseline(self) -> str | None:
+        """The level at which every query needs a label, or None if its geometry is enough."""
+        return None if self.baseline_offset is None else self.record.levels[0]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The labels used at each level, validation labels included."""
+        return dict(zip(self.record.levels, self.record.counts, strict=True))
+
+    @property
+    def cost(self) -> float | None:
+        """The CPU seconds of those labels, or None unless all are known."""
+        return self.record.cost
+
+    @property
+    def descriptor(self) -> str | None:
+        """One of `DESCRIPTORS`, or None for features of your own."""
+        return self.rows.descriptor and name_of(self.rows.descriptor)
+
+    @property
+    def kernel(self) -> str:
+        """One of `KERNELS`."""
+        return self.surrogate.expansions[0].setting.kernel
+
+    @property
+    def length_scale(self) -> float:
+        """That of the cheapest level, as is `ridge`. Co-kriging may give dearer levels their own."""
+        return self.surrogate.expansions[0].setting.length_scale
+
+    @property
+    def ridge(self) -> float:
+        """λ, which was added to the kernel's diagonal."""
+        return self.surrogate.expansions[0].setting.ridge
+
+    @property
+    def error(self) -> float:
+        """The cross-validated MAE at the target level. NaN when the offsets use up a level's labels."""
+        return self.surrogate.error
+
+    @property
+    def force_error(self) -> float:
+        """The cross-validated MAE of a force's component, in `unit` per Å. NaN if the target has none."""
+        return self.surrogate.force_error
+
+    @property
+    def approximation_error(self) -> float:
+        """The MAE that inducing points leave on the other training rows. Zero for an exact fit."""
+        return self.surrogate.approximation_error
+
+    def __repr__(self) -> str:
+        return summary(self._contents)
+
+
+def load(path: str | Path) -> Model:
+    """Open a model that `Model.save` wrote."""
+    require_precision("A kernel model")
+    return Model(*read_model(path))

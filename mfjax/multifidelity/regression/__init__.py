@@ -1,0 +1,1 @@
+"""Tuned fits with error bars, on host arrays. They know no dataset."""

@@ -1,0 +1,1 @@
+"""What a computation runs on: devices, precision, memory and compiled programs."""
