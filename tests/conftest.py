@@ -28,6 +28,12 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def stored():
+    """The folder of files that a release wrote. Never edit or regenerate them."""
+    return Path(__file__).parent / "formats" / "stored"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_compilation_cache(tmp_path_factory):
     """The command line would otherwise fill the user's."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import permutations
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +21,9 @@ FEATURES, LABELS = RANDOM.normal(size=(12, 2)), RANDOM.normal(size=(12, 2))
 
 class Subjects:
     """What the functions are called on. Hydrogen fluoride has degenerate orbitals."""
+
+    def __init__(self, stored):
+        self.stored = stored
 
     @cached_property
     def system(self):
@@ -64,7 +66,7 @@ class Subjects:
 
     @cached_property
     def net(self):
-        return hamiltonian.load(Path(__file__).parent / "hamiltonian" / "network_format_1.h5")
+        return hamiltonian.load(self.stored / "network_format_1.h5")
 
     def prediction(self, t):
         batch = mfjax.Dataset.from_frames([9, 9], [[[0, 0, 0], [0.5, 0.7, 1.1]]]).batch(0)
@@ -104,8 +106,8 @@ FUNCTIONS = {
 
 
 @pytest.fixture(scope="module")
-def subjects():
-    return Subjects()
+def subjects(stored):
+    return Subjects(stored)
 
 
 def test_the_table_has_every_public_function_that_is_not_part_of_a_shell():

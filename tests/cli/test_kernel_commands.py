@@ -174,7 +174,7 @@ def test_a_check_is_overridden_by_name_for_one_command(run, files):
 
 @pytest.fixture
 def cases(run):
-    for path in (Path(__file__).parents[1] / "data" / "cases").iterdir():
+    for path in (Path(__file__).parents[1] / "data" / "readers" / "cases").iterdir():
         Path(path.name).symlink_to(path)
 
 

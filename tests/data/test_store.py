@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import h5py
 import jax
 import numpy as np
@@ -75,8 +73,8 @@ def test_matrices_stay_on_disk_and_outlive_the_replacement_of_their_file(tmp_pat
     np.testing.assert_array_equal(matrices[0], np.eye(7))
 
 
-def test_format_1_opens_whole():
-    data = mfjax.read(Path(__file__).parent / "stored" / "dataset_v1.h5")
+def test_format_1_opens_whole(stored):
+    data = mfjax.read(stored / "dataset_v1.h5")
     assert data.ids == ("water", "007")
     assert data.numbers.tolist() == [[8, 1, 1], [8, 1, 0]]
     assert (data.charges.tolist(), data.spins.tolist()) == ([0, -1], [0, 0])

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,15 +12,14 @@ import mfjax
 from mfjax import hamiltonian
 from mfjax import multifidelity as mf
 
-STORED = Path(__file__).with_name("stored")
 WATER = Atoms("OHH", [[0, 0, 0.1], [0, 0.8, -0.5], [0, -0.75, -0.45]])
 
 
 @pytest.mark.parametrize("name", ["forces", "inducing"])
-def test_a_kernel_model_of_format_1_gives_its_energy_error_bar_and_forces(name, tmp_path):
-    answers = json.loads((STORED / "kernel_model_1_answers.json").read_text())[name]
-    mf.load(STORED / f"kernel_model_1_{name}.h5").save(tmp_path / "again.h5")
-    for path in (STORED / f"kernel_model_1_{name}.h5", tmp_path / "again.h5"):
+def test_a_kernel_model_of_format_1_gives_its_energy_error_bar_and_forces(name, stored, tmp_path):
+    answers = json.loads((stored / "kernel_model_1_answers.json").read_text())[name]
+    mf.load(stored / f"kernel_model_1_{name}.h5").save(tmp_path / "again.h5")
+    for path in (stored / f"kernel_model_1_{name}.h5", tmp_path / "again.h5"):
         model = mf.load(path)
         assert {"forces": "22 with forces", "inducing": "24 points"}[name] in repr(model)
         (prediction,), (std,) = model.predict(WATER, return_std=True)
@@ -32,10 +30,10 @@ def test_a_kernel_model_of_format_1_gives_its_energy_error_bar_and_forces(name, 
 
 
 @pytest.mark.parametrize("method", ["replay", "paper"])
-def test_a_run_goes_on_from_a_checkpoint_of_format_1(method, tmp_path):
+def test_a_run_goes_on_from_a_checkpoint_of_format_1(method, stored, tmp_path):
     """It was saved after 21 of 40 steps. The answer is that of the network with which the run ended."""
-    shutil.copytree(STORED / f"checkpoint_1_{method}", tmp_path / "run")
-    frames, statuses = mfjax.read(STORED / "checkpoint_1_frames.h5"), []
+    shutil.copytree(stored / f"checkpoint_1_{method}", tmp_path / "run")
+    frames, statuses = mfjax.read(stored / "checkpoint_1_frames.h5"), []
     net, history = hamiltonian.train(
         frames[:3],
         frames[3:],
@@ -48,4 +46,4 @@ def test_a_run_goes_on_from_a_checkpoint_of_format_1(method, tmp_path):
     assert history.steps == 40
     mol = gto.M(atom=list(zip(WATER.symbols, WATER.positions, strict=True)), basis="sto-3g")
     # Another CPU rounds those 19 steps differently.
-    assert np.abs(net.predict(mol) - np.load(STORED / "checkpoint_1_answers.npz")[method]).mean() < 5e-5
+    assert np.abs(net.predict(mol) - np.load(stored / "checkpoint_1_answers.npz")[method]).mean() < 5e-5

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import h5py
 import jax
 import numpy as np
@@ -12,7 +10,6 @@ from mfjax.dft.boundary.meanfield import mean_field, molecule
 from mfjax.dft.eigenproblem.spectrum import safe_start
 
 WATER = "O 0 0 0; H 0.95 0.1 0; H -0.2 0.9 0.1"
-FORMAT_1 = Path(__file__).with_name("network_format_1.h5")
 
 
 @pytest.fixture
@@ -124,7 +121,8 @@ def test_a_damaged_file_is_refused(net, tmp_path):
         hamiltonian.load(path)
 
 
-def test_a_format_1_file_gives_its_recorded_answer():
+def test_a_format_1_file_gives_its_recorded_answer(stored):
     """A tiny network with random weights, at hf/6-31g*. Its first prediction is stored beside it."""
-    h = hamiltonian.load(FORMAT_1).predict(gto.M(atom="F 0 0 0; F 0.5 0.7 1.1", basis="6-31g*", verbose=0))
-    np.testing.assert_allclose(h, np.load(FORMAT_1.with_suffix(".npy")), atol=1e-5)
+    path = stored / "network_format_1.h5"
+    h = hamiltonian.load(path).predict(gto.M(atom="F 0 0 0; F 0.5 0.7 1.1", basis="6-31g*", verbose=0))
+    np.testing.assert_allclose(h, np.load(path.with_suffix(".npy")), atol=1e-5)

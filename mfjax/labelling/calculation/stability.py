@@ -12,7 +12,7 @@ from mfjax.labelling.calculation.convergence import RESIDUAL_TOLERANCE, NotConve
 from mfjax.labelling.calculation.frontier import frontier_modes, orbital_gaps, starting_vectors
 
 # A solution whose frontier orbitals are stiffer than this, in hartree, is spared the full check.
-# benchmarks/labelling_states.py measures the margin.
+# benchmarks/robustness/labelling_states.py measures the margin.
 SURELY_STABLE = 0.1
 # A solution that breaks a continuous symmetry has a mode that is zero but for noise.
 FLAT = 1e-5

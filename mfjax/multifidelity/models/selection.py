@@ -10,8 +10,14 @@ from mfjax.data import Dataset, Labels
 from mfjax.data.composition import design_of, geometry_keys
 from mfjax.data.offsets import Offset
 from mfjax.errors import MfjaxError, about
-from mfjax.multifidelity.checks import labels as screening
 from mfjax.multifidelity.checks.forces import check_forces
+from mfjax.multifidelity.checks.labels import (
+    check_baseline,
+    check_frames,
+    check_like,
+    check_order,
+    check_values,
+)
 from mfjax.multifidelity.checks.shifts import check_shifts
 from mfjax.multifidelity.core.methods import Method
 from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order, sizes_of
@@ -78,13 +84,13 @@ def select(
     With the user's own `features`, those decide which frames are the same.
     """
     used = method.used_levels(len(labels.levels))
-    screening.check_order(frames, labels)
+    check_order(frames, labels)
     if sizes is not None and (len(sizes) != len(labels.levels) or np.mod(sizes, 1).any()):
         raise MfjaxError(f"There are {len(labels.levels)} levels. Give whole sizes, one for each.")
     folds = folds_of(design_of(frames), labels.values)
     labels = labels.at([labels.levels[level] for level in used])
     if features is None:
-        screening.check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
+        check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
         check_shifts(frames, labels)
     table = Table(frames, labels, np.arange(len(frames)), folds).take(np.flatnonzero(labels.mask.any(axis=1)))
     keys = (
@@ -92,8 +98,8 @@ def select(
     )
     table = _merge_duplicates(table, keys)
     if method.delta:
-        screening.check_baseline(table.frames, table.labels)
-    screening.check_values(table.frames, table.labels)
+        check_baseline(table.frames, table.labels)
+    check_values(table.frames, table.labels)
     check_forces(table.frames, table.labels)
     available = sizes_of(table.labels.mask)
     counts = available if sizes is None else np.array(sizes, int)[used]
@@ -120,8 +126,8 @@ def validation_labels(data: Dataset, name: str, training: Table, method: Method)
     with about("The validation set"):
         unit, definition = training.labels.unit, training.labels.definition
         labels = replace(labels_at(data, name, levels, unit, definition, training.frames), levels=levels)
-        screening.check_values(data, labels)
-        screening.check_like(training.frames, training.labels.at(levels), data, labels)
+        check_values(data, labels)
+        check_like(training.frames, training.labels.at(levels), data, labels)
         seen = set(geometry_keys(training.frames))
         for frame, key in zip(data.ids, geometry_keys(data.bare()), strict=True):
             if key in seen:

@@ -9,7 +9,7 @@ from jaxtyping import Int
 from mfjax.data import Dataset, Labels
 from mfjax.data.composition import design_of, elements_of, geometry_keys
 from mfjax.errors import MfjaxError, about
-from mfjax.multifidelity.checks import labels as screening
+from mfjax.multifidelity.checks.labels import check_frames, check_like, check_order, check_values
 from mfjax.multifidelity.checks.shifts import check_shifts
 from mfjax.multifidelity.models.selection import chosen_labels, labels_at
 from mfjax.multifidelity.regression.ordering import STRETCHES, folds_of
@@ -51,14 +51,14 @@ def split(
 ) -> Split:
     """The screened labels of the properties in `units`. Without `test`, some of `data` is held out."""
     names = chosen_labels(data, next(iter(units)), levels).levels
-    screening.check_frames(data)
+    check_frames(data)
     pool = data.bare()
     for name, unit in units.items():
         with about(f"{name}, one of the properties that are studied together" if len(units) > 1 else None):
             labels = replace(data.labels[name].at(names), forces=None)
-            screening.check_order(data, labels)
+            check_order(data, labels)
             check_shifts(data, labels)
-            screening.check_values(data, labels)
+            check_values(data, labels)
         pool = pool.with_labels(name, with_costs(labels.to(unit), costs))
     test = test and _like(pool, test, "The test set", costs)
     validation = validation and _like(pool, validation, "The validation set", costs)
@@ -108,7 +108,7 @@ def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | Non
     """`data` with the pool's levels and units. Its frames need the target, and lack what else they lack."""
     result = data.bare()
     with about(title):
-        screening.check_frames(data)
+        check_frames(data)
         for name, like in pool.labels.items():
             values, seconds = np.full((2, len(data), len(like.levels)), np.nan)
             for column, level in enumerate(like.levels):
@@ -117,11 +117,11 @@ def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | Non
                 ):
                     continue
                 found = labels_at(data, name, [level], like.unit, like.definition, pool)
-                screening.check_values(data, found)
+                check_values(data, found)
                 values[:, column], seconds[:, column] = found.values[:, 0], found.costs[:, 0]
             labels = with_costs(Labels.from_array(values, like.levels, unit=like.unit, costs=seconds), costs)
             usual = np.where(np.isnan(labels.costs), like.costs.mean(axis=0, keepdims=True), labels.costs)
-            screening.check_like(pool, like, data, labels)
+            check_like(pool, like, data, labels)
             result = result.with_labels(name, replace(labels, costs=usual))
     return result
 

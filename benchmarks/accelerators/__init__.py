@@ -1,0 +1,1 @@
+"""GPUs, TPUs and float32."""

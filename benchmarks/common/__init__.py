@@ -1,0 +1,1 @@
+"""Data sets, clocks and cached runs that several benchmarks share."""

@@ -1,0 +1,1 @@
+"""The Kohn-Sham core beside PySCF and other differentiable programs."""

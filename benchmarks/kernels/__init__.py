@@ -1,0 +1,1 @@
+"""The multifidelity kernels' accuracy, speed and memory."""

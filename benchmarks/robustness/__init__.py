@@ -1,0 +1,1 @@
+"""Kills, limits, labelling and the checks on it."""
