@@ -12,7 +12,7 @@ from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset, Level, dft, hamiltonian
 from mfjax.dft.boundary.meanfield import molecule
-from mfjax.hamiltonian.equivariant.correction import Model, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Molecules, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.prepared import padded_frame, stack
@@ -21,7 +21,7 @@ from mfjax.hamiltonian.training.optimiser import State, initial_state, update
 
 
 def step(
-    paper: bool, model: Model, state: State, molecules: Molecules, system: dft.System, h: jax.Array
+    paper: bool, model: Correction, state: State, molecules: Molecules, system: dft.System, h: jax.Array
 ) -> jax.Array:
     """One update, reduced to the gradient and the sum of the new weights. Any matrix serves as a label."""
 
@@ -46,7 +46,7 @@ def cases() -> dict[str, tuple[Callable, tuple, float]]:
         system = dft.System.from_molecule(mol, Level.parse(f"{method}/def2-svp"))
         found[f"Fock build, {method}"] = dft.fock, (system, system.guess), 1e-10
     system = dft.System.from_molecule(mol, Level.parse("pbe/def2-svp", grid_level=1), mixed_precision=True)
-    model = Model.untrained(Layout.for_basis("def2-svp", [data]), "def2-svp", Sizes(), seed=0)
+    model = Correction.untrained(Layout.for_basis("def2-svp", [data]), "def2-svp", Sizes(), seed=0)
     random = np.random.default_rng(0)
     weights = jax.tree.map(lambda w: w + np.float32(random.normal(0, 0.01, w.shape)), model.trainable)
     h = dft.fock(system, system.guess)

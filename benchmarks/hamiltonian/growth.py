@@ -12,7 +12,7 @@ import scipy.linalg
 from benchmarks.common.measure import median_seconds, print_table, timed
 from mfjax import Dataset
 from mfjax.dft.boundary.meanfield import molecule
-from mfjax.hamiltonian.equivariant.correction import Model, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.checks import count_neighbours
@@ -35,7 +35,7 @@ def row(carbons: int) -> list[object]:
     data = alkane(carbons)
     mol, layout = molecule(data, 0, BASIS), Layout.for_basis(BASIS, [data])
     padding = Padding(int(mol.nao), int(count_neighbours(data, layout.cutoff)[0]))
-    model = Model.untrained(layout, BASIS, Sizes(), seed=0)
+    model = Correction.untrained(layout, BASIS, Sizes(), seed=0)
     call = partial(correction, model, padded_frame(data, 0, mol.natm), padding)
     first, seconds = timed(call)[0], median_seconds(call, 3)
     matrices = mol.intor("int1e_kin"), mol.intor("int1e_ovlp")

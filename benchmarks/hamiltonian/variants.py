@@ -17,12 +17,12 @@ from benchmarks.common.hamiltonian_runs import Experiment, parser
 from benchmarks.common.measure import print_table
 from mfjax import dft, hamiltonian
 from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
-from mfjax.hamiltonian.equivariant.correction import Model, pull_back
+from mfjax.hamiltonian.equivariant.correction import Correction, pull_back
 from mfjax.hamiltonian.inputs.prepared import Frame
 from mfjax.hamiltonian.losses import distance
 from mfjax.hamiltonian.training import run as training
+from mfjax.hamiltonian.training.feeds import Draw
 from mfjax.hamiltonian.training.replay import ReplayTerm
-from mfjax.hamiltonian.training.sources import Draw
 from mfjax.hamiltonian.training.terms import Gradient, Target, linearised, self_consistency_gradient
 
 MINUTES = 1
@@ -39,12 +39,12 @@ class Mixed(ReplayTerm):
 
     extra = None
 
-    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         draw = Draw([frame.row], lambda work: [work((frame, system))])
         self.extra = self_consistency_gradient(model, self.source.frames, draw, 0.2)[0]
         return super()._solve(model, frame, system)
 
-    def _fit(self, model: Model, batch: list[Target]) -> Gradient:
+    def _fit(self, model: Correction, batch: list[Target]) -> Gradient:
         (gradient, errors), extra, self.extra = super()._fit(model, batch), self.extra, None
         return gradient if extra is None else _add(gradient, extra), errors
 
@@ -52,7 +52,7 @@ class Mixed(ReplayTerm):
 class Largest(ReplayTerm):
     """Of every two frames, the one with the larger residual is solved."""
 
-    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         def residual(pair: tuple[Frame, dft.System]) -> float:
             return self.source.frames.residual(*pair, pair[0].predict(model), "training")
 
@@ -63,7 +63,7 @@ class Largest(ReplayTerm):
 class Preconditioned(ReplayTerm):
     """Newton's method in place of DIIS, with the Coulomb part of the response, which needs no grid."""
 
-    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         h = safe_start(
             frame.predict(model), frame.baseline, np.asarray(system.overlap), int(system.n_occupied)
         )
@@ -91,13 +91,13 @@ class Frontier(ReplayTerm):
         super().__init__(*arguments)
         self.orbitals = {}
 
-    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         if (target := super()._solve(model, frame, system)) is not None:
             spectrum = _spectrum(frame.baseline + target[1], system)
             self.orbitals[frame.row] = spectrum.orbitals[:, : spectrum.n_occupied + 2].astype(np.float32)
         return target
 
-    def _fit(self, model: Model, batch: list[Target]) -> Gradient:
+    def _fit(self, model: Correction, batch: list[Target]) -> Gradient:
         rows, targets = zip(*batch, strict=True)
         learned, linearisation = linearised(model, self.source.frames, rows)
         orbitals = np.array([self.orbitals[row] for row in rows])

@@ -12,7 +12,7 @@ from mfjax.errors import MfjaxError, about
 def curves(
     data: Annotated[Path, typer.Argument(help="Labelled frames, or a folder of QeMFi's files.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
-    labels: options.Table = None,
+    labels: options.LabelTables = None,
     levels: options.Levels = None,
     properties: Annotated[
         list[str] | None,
@@ -25,8 +25,8 @@ def curves(
         Path | None, typer.Option(help="Frames to test on.  [default: a quarter of DATA]")
     ] = None,
     test_labels: Annotated[list[Path] | None, typer.Option(help="As --labels, for those frames.")] = None,
-    validation: options.Validation = None,
-    validation_labels: options.ValidationTable = None,
+    validation: options.ValidationFile = None,
+    validation_labels: options.ValidationTables = None,
     methods: Annotated[
         list[str] | None,
         typer.Option(
@@ -56,8 +56,8 @@ def curves(
     error: Annotated[
         float | None, typer.Option(help="The MAE that you need.  [default: one that half the curves reach]")
     ] = None,
-    descriptor: options.Descriptor = None,
-    kernel: options.Kernel = None,
+    descriptor: options.DescriptorName = None,
+    kernel: options.KernelName = None,
     length_scale: options.Tuned = None,
     ridge: options.Tuned = None,
     preset: options.Preset = None,

@@ -9,11 +9,11 @@ from mfjax.errors import about
 
 
 def fit(
-    data: options.Frames,
+    data: options.FramesFile,
     output: options.Output,
-    labels: options.Table = None,
+    labels: options.LabelTables = None,
     levels: options.Levels = None,
-    property_name: options.Property = None,
+    property_name: options.PropertyName = None,
     unit: options.Unit = None,
     forces: Annotated[
         bool,
@@ -27,17 +27,17 @@ def fit(
             help="cokriging, krr, delta, mfml, o-mfml, mf-delta or o-mf-delta.  [default: cokriging]"
         ),
     ] = None,
-    descriptor: options.Descriptor = None,
-    features: options.Features = None,
-    kernel: options.Kernel = None,
+    descriptor: options.DescriptorName = None,
+    features: options.FeaturesFile = None,
+    kernel: options.KernelName = None,
     length_scale: options.Tuned = None,
     ridge: options.Tuned = None,
     inducing: Annotated[
         int | None,
         typer.Option(min=2, help="Learn levels with more labels than this on so many inducing points."),
     ] = None,
-    validation: options.Validation = None,
-    validation_labels: options.ValidationTable = None,
+    validation: options.ValidationFile = None,
+    validation_labels: options.ValidationTables = None,
     preset: options.Preset = None,
     seed: options.Seed = 0,
     float32: options.Float32 = False,

@@ -14,7 +14,7 @@ from mfjax.cli.options import (
     Command,
     Distributed,
     Float32,
-    Frames,
+    FramesFile,
     GridLevel,
     Output,
     Seed,
@@ -24,7 +24,7 @@ from mfjax.errors import MfjaxError, about
 app = typer.Typer(
     help="Learn Kohn-Sham Hamiltonians, with labels or without.", no_args_is_help=True, rich_markup_mode=None
 )
-Network = Annotated[Path, typer.Argument(help="A network from `mfjax hamiltonian train`.")]
+NetworkArgument = Annotated[Path, typer.Argument(help="A network from `mfjax hamiltonian train`.")]
 
 # Starting Python, saving the network and shutting JAX down.
 _MINUTES_OUTSIDE_TRAINING = 2 / 60
@@ -131,7 +131,7 @@ def _keep(save: Callable[[Path], None], output: Path, checkpoint: Path) -> None:
 
 
 def evaluate(
-    network: Network,
+    network: NetworkArgument,
     data: Annotated[Path, typer.Argument(help="Fock matrices from `mfjax label --hamiltonian`.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     scf_frames: Annotated[
@@ -152,12 +152,12 @@ def evaluate(
     if as_json:
         print(json.dumps(result, indent=2))
     else:
-        print_table(metrics_table({"Network": result}))
+        print_table(metrics_table({"NetworkArgument": result}))
 
 
 def predict(
-    network: Network,
-    frames: Frames,
+    network: NetworkArgument,
+    frames: FramesFile,
     output: Output,
     residuals: Annotated[
         bool, typer.Option("--residuals", help="Store each frame's self-consistency residual and energy too.")

@@ -10,10 +10,10 @@ from mfjax.errors import MfjaxError, about
 
 
 def inspect(
-    data: options.Frames,
-    labels: options.Table = None,
+    data: options.FramesFile,
+    labels: options.LabelTables = None,
     levels: options.Levels = None,
-    property_name: options.Property = None,
+    property_name: options.PropertyName = None,
     unit: options.Unit = None,
     forces: Annotated[
         bool,

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Allow, Auxbasis, Frames, GridLevel, Network, Output, Seed
+from mfjax.cli.options import Allow, Auxbasis, FramesFile, GridLevel, LevelNetwork, Output, Seed
 from mfjax.errors import about
 
 
 def label(
-    frames: Frames,
+    frames: FramesFile,
     output: Output,
     level: Annotated[
         list[str] | None,
@@ -19,7 +19,7 @@ def label(
     plan: Annotated[
         Path | None, typer.Option(help="Or the jobs that `mfjax plan` or `inspect` listed.")
     ] = None,
-    network: Network = None,
+    network: LevelNetwork = None,
     properties: Annotated[
         list[str] | None,
         typer.Option(

@@ -65,11 +65,11 @@ Allow = Annotated[
     typer.Option(callback=_allow, help=f"Override a check: {', '.join(CHECKS)}. Repeatable."),
 ]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-Frames = Annotated[
+FramesFile = Annotated[
     Path,
     typer.Argument(help="Frames in Å: xyz, extxyz, npz, db, traj, a folder, an archive or a stored dataset."),
 ]
-Table = Annotated[
+LabelTables = Annotated[
     list[Path] | None,
     typer.Option(
         "--labels", help="A CSV or xlsx table of labels, joined by its id column or row by row. Repeatable."
@@ -82,7 +82,9 @@ Levels = Annotated[
         help="CHEAP,...,TARGET: keys, columns or stored levels.  [default: all that are stored]",
     ),
 ]
-Property = Annotated[str | None, typer.Option("--property", help="What the labels are.  [default: energy]")]
+PropertyName = Annotated[
+    str | None, typer.Option("--property", help="What the labels are.  [default: energy]")
+]
 Unit = Annotated[
     str | None, typer.Option(help="The unit of labels in a text file. Stored labels are converted to it.")
 ]
@@ -102,29 +104,31 @@ Costs = Annotated[
         callback=listed, help="Seconds per job at each level, with commas.  [default: those recorded]"
     ),
 ]
-Descriptor = Annotated[
+DescriptorName = Annotated[
     str | None,
     typer.Option(
         help="local, inverse-distances, slatm, bag-of-bonds, coulomb or sorted-coulomb.  "
         "[default: inverse-distances for one molecule, and else local]"
     ),
 ]
-Features = Annotated[
+FeaturesFile = Annotated[
     Path | None, typer.Option(help="An .npy array with a row of your own features for each frame.")
 ]
-Kernel = Annotated[
+KernelName = Annotated[
     str | None, typer.Option(help="gaussian, matern or laplacian.  [default: chosen from the data]")
 ]
 Tuned = Annotated[float | None, typer.Option(help="[default: chosen from the data]")]
-Validation = Annotated[
+ValidationFile = Annotated[
     Path | None,
     typer.Option(
         help="Labelled frames that weigh the sub-models of the o- methods.  [default: leave-one-out]"
     ),
 ]
-ValidationTable = Annotated[list[Path] | None, typer.Option(help="As --labels, for the validation frames.")]
+ValidationTables = Annotated[list[Path] | None, typer.Option(help="As --labels, for the validation frames.")]
 Preset = Annotated[str | None, typer.Option(help="'paper' for the recipe of Vinod and Zaspel.")]
-Network = Annotated[Path | None, typer.Option(help="The Hamiltonian network behind the level 'network'.")]
+LevelNetwork = Annotated[
+    Path | None, typer.Option(help="The Hamiltonian network behind the level 'network'.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="Decides every random choice.")]
 GridLevel = Annotated[int | None, typer.Option(help="PySCF's integration grid, 0 to 9.  [default: 3]")]
 Auxbasis = Annotated[

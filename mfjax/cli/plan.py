@@ -20,9 +20,9 @@ def plan(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV table of the jobs, for `mfjax label --plan`.")
     ] = None,
-    labels: options.Table = None,
+    labels: options.LabelTables = None,
     levels: options.Levels = None,
-    property_name: options.Property = None,
+    property_name: options.PropertyName = None,
     unit: options.Unit = None,
     costs: options.Costs = None,
     seed: options.Seed = 0,

@@ -8,12 +8,12 @@ import typer
 from mfjax.cli.options import (
     Allow,
     Distributed,
-    Features,
+    FeaturesFile,
     Float32,
-    Frames,
-    Network,
+    FramesFile,
+    LabelTables,
+    LevelNetwork,
     Output,
-    Table,
 )
 from mfjax.errors import about
 
@@ -22,11 +22,11 @@ _COLUMNS = ("id", "prediction", "std")
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A model from `mfjax fit`.")],
-    frames: Frames,
+    frames: FramesFile,
     output: Output,
-    labels: Table = None,
-    features: Features = None,
-    network: Network = None,
+    labels: LabelTables = None,
+    features: FeaturesFile = None,
+    network: LevelNetwork = None,
     extrapolate: Annotated[
         bool, typer.Option("--extrapolate", help="Predict even frames that are unlike the training frames.")
     ] = False,

@@ -18,7 +18,7 @@ from mfjax.data.limits import check_size
 from mfjax.errors import MfjaxError, MissingLevelError
 from mfjax.names import choose, find_name
 
-Rows = int | np.integer | slice | Sequence[int] | np.ndarray | Array
+RowIndex = int | np.integer | slice | Sequence[int] | np.ndarray | Array
 TABLE_COLUMNS = ("id", "property", "level", "value", "unit")
 
 
@@ -147,7 +147,7 @@ class Dataset(eqx.Module):
         _, firsts, kind_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         return firsts, kind_of.ravel()
 
-    def batch(self, rows: Rows, *, n_atoms: int | None = None, n_orbitals: int | None = None) -> Batch:
+    def batch(self, rows: RowIndex, *, n_atoms: int | None = None, n_orbitals: int | None = None) -> Batch:
         """The chosen frames, padded to the dataset's largest molecule unless other sizes are given."""
         part = self[rows]
         width = self.numbers.shape[1] if n_atoms is None else n_atoms
@@ -189,7 +189,7 @@ class Dataset(eqx.Module):
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Rows) -> "Dataset":
+    def __getitem__(self, rows: RowIndex) -> "Dataset":
         """The frames that an index, a slice, a list of indices or a boolean mask selects."""
         selection = (
             rows

@@ -11,7 +11,7 @@ SPACE = 10
 LINEAR_STEPS = 200
 
 
-class History(NamedTuple):
+class Iterates(NamedTuple):
     """The last few iterates and their errors, in a ring."""
 
     values: Array
@@ -19,14 +19,14 @@ class History(NamedTuple):
     filled: Array
 
     @classmethod
-    def empty(cls, like: Array) -> "History":
+    def empty(cls, like: Array) -> "Iterates":
         return cls(jnp.zeros((SPACE, like.size)), jnp.zeros((SPACE, like.size)), jnp.array(0))
 
 
-def extrapolate(history: History, value: Array, error: Array) -> tuple[History, Array]:
+def extrapolate(history: Iterates, value: Array, error: Array) -> tuple[Iterates, Array]:
     """Record an iterate, and return the affine combination of the recorded ones with the least error."""
     slot, latest, error = history.filled % SPACE, value.ravel(), error.ravel()
-    history = History(
+    history = Iterates(
         history.values.at[slot].set(latest), history.errors.at[slot].set(error), history.filled + 1
     )
     steps = jnp.where((jnp.arange(SPACE) < history.filled)[:, None], history.errors - error[None, :], 0)
@@ -43,7 +43,7 @@ def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolera
     """x with operator(x) = right, or NaN if none is found: a derivative has no status to report."""
     target = tolerance * jnp.linalg.norm(right)
 
-    def step(state: tuple[History, Array, Array]) -> tuple[History, Array, Array]:
+    def step(state: tuple[Iterates, Array, Array]) -> tuple[Iterates, Array, Array]:
         history, x, _ = state
         residual = right - operator(x)
         return *extrapolate(history, x + residual, residual), jnp.linalg.norm(residual)
@@ -51,6 +51,6 @@ def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolera
     _, x, remaining = lax.while_loop(
         lambda state: (state[2] > target) & (state[0].filled < LINEAR_STEPS),
         step,
-        (History.empty(right), right, jnp.linalg.norm(right)),
+        (Iterates.empty(right), right, jnp.linalg.norm(right)),
     )
     return jnp.where(remaining <= target, x, jnp.nan)

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mfjax.dft.boundary.threads import serial_blas
-from mfjax.dft.diis import History, extrapolate, solve_near_identity
+from mfjax.dft.diis import Iterates, extrapolate, solve_near_identity
 from mfjax.dft.eigenproblem.derivatives import differentiable_if
 from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy, diagonalise, orthogonaliser
 from mfjax.dft.eigenproblem.eigenbasis import Eigenbasis
@@ -48,7 +48,7 @@ class Solution(eqx.Module):
 
 
 class _Cycle(NamedTuple):
-    history: History
+    history: Iterates
     trial: Array
     energy: Array
     fock: Array
@@ -75,7 +75,7 @@ def _iterate(system: System, start: Array, start_energy: Array, limits: tuple[Ar
         hopeful = (last.history.filled < max_cycles) & jnp.isfinite(last.trial).all()
         return (last.history.filled == 0) | (~last.converged & hopeful)
 
-    first = _Cycle(History.empty(start), start, start_energy, start, jnp.zeros_like(start), jnp.array(False))
+    first = _Cycle(Iterates.empty(start), start, start_energy, start, jnp.zeros_like(start), jnp.array(False))
     return lax.while_loop(unfinished, cycle, first)
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from mfjax.dft.blocks import accumulate, computed_once, keep, recomputed
 from mfjax.dft.functionals.functional import FAMILIES, Functional
 from mfjax.dft.quadrature.orbitals import Basis, total
-from mfjax.dft.quadrature.screening import select, tiers
+from mfjax.dft.quadrature.screening import leading, tiers
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 
@@ -40,7 +40,7 @@ def exchange_correlation(
 
     def add_selected(capacities: tuple[int, ...], sums: Sums, chunk: tuple) -> Sums:
         points, weights, ranking = chunk
-        local = select(basis, ranking.orders, capacities)
+        local = leading(basis, ranking.orders, capacities)
         rows = local.rows()
         block, factor = state_on(rows)
         energy, half = _integrate(system.functional, local, points, weights, block, factor)

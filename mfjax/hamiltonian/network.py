@@ -20,11 +20,11 @@ from mfjax.dft.boundary.meanfield import mean_field, molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
 from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.equivariant.correction import Model, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Molecules, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.checks import check_basis, check_domain, count_neighbours, frame_of
-from mfjax.hamiltonian.inputs.prepared import Frames, Matrix, padded_frame
+from mfjax.hamiltonian.inputs.prepared import Matrix, PreparedFrames, padded_frame
 from mfjax.runtime.pytrees import Function
 
 FORMAT_VERSION = 1
@@ -36,7 +36,7 @@ class Network(Function):
     It is a pytree. `charges` lists the total charges of the frames that it was trained on.
     """
 
-    model: Model
+    model: Correction
     level: Level = eqx.field(static=True)
     charges: tuple[int, ...] = eqx.field(static=True)
     provenance_json: str = eqx.field(static=True, repr=False)
@@ -81,11 +81,11 @@ class Network(Function):
         learned = jnp.where(seen[:, None, None], correction(self.model, molecules, padding), jnp.nan)
         return learned.reshape(*frames, *baseline.shape[-2:]) + baseline
 
-    def frames(self, data: Dataset) -> Frames:
+    def frames(self, data: Dataset) -> PreparedFrames:
         """`data` ready for this network, or a refusal."""
         check_domain(data, self.elements, self.charges)
         check_geometry(data)
-        return Frames(data, self.level, self.model.layout.cutoff)
+        return PreparedFrames(data, self.level, self.model.layout.cutoff)
 
     def baseline(self, data: Dataset) -> Float[np.ndarray, "frames size size"]:
         """The Fock matrices of the frames' MINAO densities, padded with zeros to the largest."""
@@ -160,7 +160,7 @@ def load(path: str | Path) -> Network:
         )
         exponents = tuple(tuple(map(tuple, atom)) for atom in layout["exponents"])
         layout = Layout(tuple(layout["elements"]), exponents, layout["cutoff"])
-        blank = Model.untrained(layout, level["basis"], Sizes(**sizes), seed=0)
+        blank = Correction.untrained(layout, level["basis"], Sizes(**sizes), seed=0)
         blank = blank.with_adapter(seed=0) if "adapter" in file else blank
         stored = {name: file[name][()] for name in _arrays(blank)}
         provenance = file["provenance"].asstr()[()]
@@ -171,7 +171,7 @@ def load(path: str | Path) -> Network:
     return Network(model, Level(**level), tuple(charges), provenance)
 
 
-def _arrays(model: Model) -> dict[str, Array]:
+def _arrays(model: Correction) -> dict[str, Array]:
     """A model's arrays by their names in a file, in the order of its leaves."""
     return {
         "/".join(jax.tree_util.keystr((key,), simple=True) for key in path[:2]): leaf

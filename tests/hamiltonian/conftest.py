@@ -9,7 +9,7 @@ from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset, Level, Matrices, hamiltonian
 from mfjax.dft.boundary.meanfield import mean_field, molecule
-from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 
@@ -62,7 +62,7 @@ def random_network():
 
     def make(level, data, sizes=Sizes(depth=2, channels=4, width=8)):  # noqa: B008
         layout, rng = Layout.for_basis(level.basis, [data]), np.random.default_rng(0)
-        model = Model.untrained(layout, level.basis, sizes, seed=0).with_adapter(seed=1)
+        model = Correction.untrained(layout, level.basis, sizes, seed=0).with_adapter(seed=1)
 
         def disturbed(leaf):
             return jax.device_put(np.float32(np.asarray(leaf) + 0.2 * rng.standard_normal(leaf.shape)))

@@ -12,7 +12,7 @@ from pyscf import gto
 import mfjax
 from mfjax import Level, dft
 from mfjax import multifidelity as mf
-from mfjax.hamiltonian.equivariant.correction import Model, Padding, linearise, pull_back
+from mfjax.hamiltonian.equivariant.correction import Correction, Padding, linearise, pull_back
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.prepared import padded_frame
@@ -65,7 +65,7 @@ def test_the_fock_build(lower):
 
 def test_a_training_step(lower):
     system = system_at("pbe")
-    model = Model.untrained(Layout.for_basis("sto-3g", [WATER]), "sto-3g", Sizes(1, 4, 8), 0)
+    model = Correction.untrained(Layout.for_basis("sto-3g", [WATER]), "sto-3g", Sizes(1, 4, 8), 0)
 
     def step(model, molecules, system):
         learned, linearisation = linearise(model, molecules, Padding(7, 2))

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from ase.units import Bohr
 
-from mfjax.data.dataset import Dataset, Rows
+from mfjax.data.dataset import Dataset, RowIndex
 from mfjax.data.levels import Level
 from mfjax.data.published.sqlite import (
     BASIS,
     Indices,
-    Split,
-    Table,
+    Parts,
+    SqliteTable,
     connect,
     converted,
     count_orbitals,
@@ -53,7 +53,7 @@ _DYNAMIC_SETS = {"100k": (99_900, "b3lyp"), "300k": (299_800, "b3lyp5")}
 def read_qh9(
     path: str | Path,
     *,
-    rows: Rows | None = None,
+    rows: RowIndex | None = None,
     auxbasis: str | None = None,
     store: str | Path | None = None,
     method: str | None = None,
@@ -88,7 +88,7 @@ def read_qh9(
     return replace(data, hamiltonians={level.name: matrices}, theory=(level,))
 
 
-def qh9_split(path: str | Path, name: str) -> Split:
+def qh9_split(path: str | Path, name: str) -> Parts:
     """The rows of an official split under "train", "validation" and "test", in QH9's own order.
 
     QH9Stable has "id" (at random) and "ood" (by size). QH9Dynamic has "geo" (the steps of each trajectory
@@ -110,7 +110,7 @@ def qh9_split(path: str | Path, name: str) -> Split:
     return _split_steps(count) if name == "geo" else _split_trajectories(count)
 
 
-def _split_steps(count: int) -> Split:
+def _split_steps(count: int) -> Parts:
     """Each trajectory is shuffled with the number of its last row as the seed."""
     splits = {start: shuffled_split(_STEPS, 80, 10, start + _STEPS - 1) for start in range(0, count, _STEPS)}
     return {
@@ -118,7 +118,7 @@ def _split_steps(count: int) -> Split:
     }
 
 
-def _split_trajectories(count: int) -> Split:
+def _split_trajectories(count: int) -> Parts:
     order = list(range(count // _STEPS))
     random.Random(43).shuffle(order)
     parts = np.split(np.array(order), np.cumsum([int(0.8 * len(order)), int(0.1 * len(order))]))
@@ -126,9 +126,9 @@ def _split_trajectories(count: int) -> Split:
 
 
 @contextmanager
-def _opened(path: str | Path) -> Generator[tuple[Table, _Layout], None, None]:
+def _opened(path: str | Path) -> Generator[tuple[SqliteTable, _Layout], None, None]:
     with connect(path) as connection:
-        table = Table(connection, "data") if "data" in table_names(connection) else None
+        table = SqliteTable(connection, "data") if "data" in table_names(connection) else None
         layout = None if table is None else _LAYOUTS.get(len(table.columns))
         if table is None or layout is None or not _holds_atoms(table, layout):
             raise MfjaxError(
@@ -137,7 +137,7 @@ def _opened(path: str | Path) -> Generator[tuple[Table, _Layout], None, None]:
         yield table, layout
 
 
-def _holds_atoms(table: Table, layout: _Layout) -> bool:
+def _holds_atoms(table: SqliteTable, layout: _Layout) -> bool:
     (cells,) = table.cells([0], [layout.n_atoms + 1, layout.n_atoms + 2])
     return all(isinstance(cell, bytes) for cell in cells)
 
@@ -160,7 +160,7 @@ def _integer(cell: object, what: str) -> int:
     return cell if isinstance(cell, int) else int(unpack(cell, "<i8", (), what))
 
 
-def _frames(table: Table, layout: _Layout, rows: Indices) -> Dataset:
+def _frames(table: SqliteTable, layout: _Layout, rows: Indices) -> Dataset:
     ids, numbers, positions = [], [], []
     for row, (*names, size, z, r) in zip(rows, table.cells(rows, range(layout.n_atoms + 3)), strict=True):
         ids.append(":".join(str(_integer(name, f"The id in row {row}")) for name in names))
@@ -176,7 +176,7 @@ def _frames(table: Table, layout: _Layout, rows: Indices) -> Dataset:
 
 
 def _convert(
-    table: Table,
+    table: SqliteTable,
     layout: _Layout,
     rows: Indices,
     level: Level,

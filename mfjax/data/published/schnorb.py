@@ -10,14 +10,14 @@ import numpy as np
 from ase.db.core import bytes_to_object
 from ase.io.jsonio import decode
 
-from mfjax.data.dataset import Dataset, Rows
+from mfjax.data.dataset import Dataset, RowIndex
 from mfjax.data.levels import Level
 from mfjax.data.published.orca import Matrix, fits_geometry, to_pyscf
 from mfjax.data.published.sqlite import (
     BASIS,
     Indices,
-    Split,
-    Table,
+    Parts,
+    SqliteTable,
     connect,
     converted,
     count_orbitals,
@@ -39,7 +39,7 @@ _N_TRAIN: dict[tuple[int, ...], int] = {
 _N_VALIDATION = 500
 
 
-def read_schnorb(path: str | Path, *, rows: Rows | None = None) -> Dataset:
+def read_schnorb(path: str | Path, *, rows: RowIndex | None = None) -> Dataset:
     """Frames and PBE/def2-SVP Fock matrices, in PySCF's order, from a `schnorb_hamiltonian_*.db`.
 
     `rows` chooses and orders the frames, which are named by their row. ORCA's grid is none of PySCF's, so
@@ -64,7 +64,7 @@ def read_schnorb(path: str | Path, *, rows: Rows | None = None) -> Dataset:
         return converted(frames, Level.parse(f"pbe/{BASIS}"), sizes, triangles())[places]
 
 
-def schnorb_split(path: str | Path) -> Split:
+def schnorb_split(path: str | Path) -> Parts:
     """QHNet's rows under "train" (500 for water, else 25,000), "validation" (500) and "test" (the rest)."""
     with _opened(path) as table:
         numbers = _frames(table, np.arange(1)).numbers
@@ -82,10 +82,10 @@ def schnorb_split(path: str | Path) -> Split:
 
 
 @contextmanager
-def _opened(path: str | Path) -> Generator[Table, None, None]:
+def _opened(path: str | Path) -> Generator[SqliteTable, None, None]:
     # ASE's own `connect` would open the file for writing.
     with connect(path) as connection:
-        table = Table(connection, "systems") if "systems" in table_names(connection) else None
+        table = SqliteTable(connection, "systems") if "systems" in table_names(connection) else None
         if table is None or not set(_COLUMNS) <= set(table.columns):
             raise MfjaxError(
                 "This SQLite file is not an ASE database. Build a Dataset from its arrays instead."
@@ -93,7 +93,7 @@ def _opened(path: str | Path) -> Generator[Table, None, None]:
         yield table
 
 
-def _frames(table: Table, rows: Indices) -> Dataset:
+def _frames(table: SqliteTable, rows: Indices) -> Dataset:
     numbers, positions = [], []
     cells = table.cells(rows, [table.columns.index(name) for name in _COLUMNS[:2]])
     for row, (z, r) in zip(rows, cells, strict=True):

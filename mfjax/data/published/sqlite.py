@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from mfjax.data.dataset import Dataset, Rows
+from mfjax.data.dataset import Dataset, RowIndex
 from mfjax.data.labels import Matrices
 from mfjax.data.levels import Level
 from mfjax.data.store import read_store, write_streamed
@@ -21,7 +21,7 @@ from mfjax.disk.overwriting import is_sqlite
 from mfjax.errors import MfjaxError, about
 
 Indices = Int[np.ndarray, " _rows"]
-Split = dict[str, Indices]
+Parts = dict[str, Indices]
 BASIS = "def2-svp"
 # The angular momenta of def2-SVP's shells. ORCA and PySCF list them in this same order.
 SHELLS = {1: (0, 0, 1)} | dict.fromkeys([6, 7, 8, 9], (0, 0, 0, 1, 1, 2))
@@ -29,7 +29,7 @@ _ASYMMETRY = 1e-4  # Eh: admits matrices that were printed to six decimals and k
 _DAMAGED = "The database is damaged or in another layout: fetch it again."
 
 
-class Table:
+class SqliteTable:
     """One table of a database. Rows count from 0 in stored order, and columns are found by position."""
 
     def __init__(self, connection: sqlite3.Connection, name: str) -> None:
@@ -42,7 +42,7 @@ class Table:
     def __len__(self) -> int:
         return len(self._keys)
 
-    def choose(self, rows: Rows | None) -> Indices:
+    def choose(self, rows: RowIndex | None) -> Indices:
         """The rows that an index, a slice, a list or a mask selects; all of them for None."""
         try:
             selection = slice(None) if rows is None else rows if isinstance(rows, slice) else np.asarray(rows)
@@ -144,11 +144,11 @@ def converted(
     return read_store(store)
 
 
-def shuffled_split(count: int, n_train: int, n_validation: int, seed: int) -> Split:
+def shuffled_split(count: int, n_train: int, n_validation: int, seed: int) -> Parts:
     """NumPy's legacy permutation, which no release may change, cut in three."""
     parts = np.split(np.random.RandomState(seed).permutation(count), [n_train, n_train + n_validation])
     return named_parts(parts)
 
 
-def named_parts(parts: Iterable[Indices]) -> Split:
+def named_parts(parts: Iterable[Indices]) -> Parts:
     return dict(zip(("train", "validation", "test"), parts, strict=True))

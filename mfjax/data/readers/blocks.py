@@ -42,7 +42,7 @@ class Block:
     units: dict[str, str] = field(default_factory=dict)
 
 
-class Frames:
+class ParsedFrames:
     """The `data` of `blocks`, in Å, with the keys `id`, `charge` and `multiplicity` honoured."""
 
     def __init__(self, blocks: Iterable[Block]) -> None:
@@ -205,7 +205,7 @@ class Frames:
 
 
 def with_forces(
-    frames: Frames, labels: Labels, property: str, unit: str | None, wanted: bool | None, stated: Stated
+    frames: ParsedFrames, labels: Labels, property: str, unit: str | None, wanted: bool | None, stated: Stated
 ) -> tuple[Labels, list[str]]:
     """The labels in `unit` with the forces if they are `wanted`, and notes on those that stay unread.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mfjax.data.dataset import Dataset
 from mfjax.data.published.qemfi import qemfi_files
-from mfjax.data.readers.reading import read, select
+from mfjax.data.readers.reading import narrowed, read
 from mfjax.errors import MfjaxError, MissingLevelError, about
 from mfjax.names import split_names
 
@@ -34,7 +34,7 @@ def read_properties(
     chosen = data.without_labels()
     with about(path):
         for name in map(data.property_name, names or data.labels):
-            chosen = chosen.with_labels(name, select(data, split_names(levels), name, unit).labels[name])
+            chosen = chosen.with_labels(name, narrowed(data, split_names(levels), name, unit).labels[name])
     return chosen
 
 

@@ -20,7 +20,7 @@ _FORCE = re.compile(r"(gradients?|(?<![a-z])grads?(?![a-z]))|forces?|(?<![^_])f(
 _ENERGY = re.compile(r"energy|energies|(?<![^_])e(?![^_])")
 
 
-class Column(NamedTuple):
+class ForceColumn(NamedTuple):
     """What the name of a per-atom column says. `stem` is that of its level, and empty for plain `forces`."""
 
     stem: str
@@ -28,10 +28,10 @@ class Column(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def force_column(name: str) -> Column | None:
+def force_column(name: str) -> ForceColumn | None:
     """What `name` says if it is one for forces, as `hf_forces`, `F_hf` and `gradient` are."""
     found = _FORCE.search(name.lower())
-    return found and Column(stem_of(_FORCE.sub("", name.lower(), count=1)), bool(found[1]))
+    return found and ForceColumn(stem_of(_FORCE.sub("", name.lower(), count=1)), bool(found[1]))
 
 
 def stem_of(level: str) -> str:

@@ -25,7 +25,7 @@ from mfjax.data.published.qh9 import qh9_split, read_qh9
 from mfjax.data.published.schnorb import read_schnorb, schnorb_split
 from mfjax.data.published.sqlite import connect, table_names
 from mfjax.data.readers.archives import is_collection, read_collection
-from mfjax.data.readers.blocks import Block, Frames, with_forces
+from mfjax.data.readers.blocks import Block, ParsedFrames, with_forces
 from mfjax.data.readers.forces import Stated, restated
 from mfjax.data.readers.npz import read_npz
 from mfjax.data.readers.objects import read_ase_database, read_objects, read_trajectory
@@ -112,7 +112,7 @@ def read_with_notes(
         return data.with_labels(name, _joined(tables, names, name, data.ids, frame_names, unit).to(unit)), []
 
     with _undamaged(path), about(path):
-        frames = Frames(_blocks(path) if path else read_objects(source))
+        frames = ParsedFrames(_blocks(path) if path else read_objects(source))
     if not names:
         return frames.data, []
     joined = _joined(tables, names, name, frames.data.ids, frames.names, unit) if tables else None
@@ -151,12 +151,12 @@ def _joined(
 def _stored(
     data: Dataset, levels: list[str], property: str | None, unit: str | None, forces: bool, stated: Stated
 ) -> Dataset:
-    data = select(data, levels, property, None if stated else unit)
+    data = narrowed(data, levels, property, None if stated else unit)
     if forces and not any(found.force_mask.any() for found in data.labels.values()):
         raise MfjaxError("These labels were stored without forces. Ask for none.")
     if not stated:
         return data
-    data = select(data, [], data.property_name(property), None) if unit else data
+    data = narrowed(data, [], data.property_name(property), None) if unit else data
     return replace(data, labels={name: restated(found, stated, unit) for name, found in data.labels.items()})
 
 
@@ -253,7 +253,7 @@ def read_database(
     return read_qh9(path, rows=rows, auxbasis=auxbasis, method=method)
 
 
-def select(data: Dataset, levels: list[str], property: str | None, unit: str | None) -> Dataset:
+def narrowed(data: Dataset, levels: list[str], property: str | None, unit: str | None) -> Dataset:
     """What `read` keeps of a stored dataset."""
     if not (levels or property or unit):
         return data

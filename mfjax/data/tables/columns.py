@@ -11,7 +11,7 @@ from mfjax.data.dataset import TABLE_COLUMNS
 from mfjax.data.tables.headings import split_unit, split_units, standard_unit
 from mfjax.data.tables.joining import is_counter, is_identifier, join
 from mfjax.data.tables.parsing import parse_numbers
-from mfjax.data.tables.sheets import Sheet
+from mfjax.data.tables.sheets import Cells
 from mfjax.data.units import unit_factor, unit_name
 from mfjax.errors import MfjaxError, MissingLevelError
 from mfjax.names import find_name, name_key
@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
 
 def read_columns(
-    sheet: Sheet,
+    sheet: Cells,
     levels: Sequence[str],
     property: str,
     ids: Sequence[str],
@@ -73,7 +73,7 @@ def missing(levels: Sequence[str], offer: str, *, is_long: bool) -> MissingLevel
 _Found = tuple[dict[str, Column], list[tuple[str, list[str]]], list[str]]
 
 
-def _wide(sheet: Sheet, rows: Any, levels: Sequence[str], property: str, unit: str | None) -> _Found:
+def _wide(sheet: Cells, rows: Any, levels: Sequence[str], property: str, unit: str | None) -> _Found:
     """The levels' columns, the other columns, and the names on offer."""
     places = {level: place for level in levels if (place := sheet.find(level)) is not None}
     if not places and (level := sheet.own_level(levels)) is not None:
@@ -87,7 +87,7 @@ def _wide(sheet: Sheet, rows: Any, levels: Sequence[str], property: str, unit: s
     return found, others, sheet.header
 
 
-def _long(sheet: Sheet, rows: Any, levels: Sequence[str], property: str, unit: str | None) -> _Found:
+def _long(sheet: Cells, rows: Any, levels: Sequence[str], property: str, unit: str | None) -> _Found:
     """The same as `_wide`, from a row for each frame and level."""
     header, (first, *rest) = sheet.header, sheet.level_columns
     # A method and a basis in two columns make METHOD/BASIS.
@@ -110,7 +110,7 @@ def _long(sheet: Sheet, rows: Any, levels: Sequence[str], property: str, unit: s
     return found, [(header[key], list(frames))], offered
 
 
-def _value_column(sheet: Sheet, rows: Any, property: str) -> int:
+def _value_column(sheet: Cells, rows: Any, property: str) -> int:
     """The column named after the property or `value`, or else the only one of decimal numbers."""
     for name in (property, "value"):
         if (place := sheet.find(name)) is not None:
@@ -132,7 +132,7 @@ def _value_column(sheet: Sheet, rows: Any, property: str) -> int:
 
 
 def _numbers(
-    sheet: Sheet, rows: Any, column: int, property: str, wanted: str | None
+    sheet: Cells, rows: Any, column: int, property: str, wanted: str | None
 ) -> tuple[Float[np.ndarray, " rows"], str | None]:
     """A column's numbers in one unit, which its heading, a row of units or a column of them may state."""
     heading = sheet.header[column]

@@ -30,7 +30,7 @@ _LINES_SEARCHED = 100
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Cells:
     """A table as text. `body` is indexed by line number, and `units` holds a row of units by column.
 
     `level_columns` is empty unless the table is long. `name` is the file's, without its extension.
@@ -58,7 +58,7 @@ class Sheet:
         return _own_level(self.name, levels)
 
 
-def read_sheet(source: Path | pd.DataFrame, levels: Sequence[str], property: str) -> Sheet:
+def read_sheet(source: Path | pd.DataFrame, levels: Sequence[str], property: str) -> Cells:
     """The part of `source` that holds some of `levels`."""
     name = source.stem if isinstance(source, Path) else ""
     texts = {sheet: text.split("\n") for sheet, text in _texts(source).items()}
@@ -88,7 +88,7 @@ def read_sheet(source: Path | pd.DataFrame, levels: Sequence[str], property: str
     naming = [i for i, cell in enumerate(header) if find_name(cell, _LEVEL_COLUMNS) is not None]
     is_wide = any(_find(level, header) is not None for level in levels)
     title = " ".join(lines[:start])
-    return Sheet(name, title, header, units, body, [] if is_wide else naming, ";" in lines[start])
+    return Cells(name, title, header, units, body, [] if is_wide else naming, ";" in lines[start])
 
 
 def _texts(source: Path | pd.DataFrame) -> dict[Any, str]:

@@ -67,7 +67,7 @@ def rank(basis: Basis, points: tuple[Array, ...], weights: Array, n_atoms: int) 
     return lax.map(rank_chunk, (points, weights))
 
 
-def select(basis: Basis, orders: tuple[Array, ...], capacities: tuple[int, ...]) -> Basis:
+def leading(basis: Basis, orders: tuple[Array, ...], capacities: tuple[int, ...]) -> Basis:
     """The leading primitives and shells of one chunk's ranking."""
     primitives, *shells = (order[:capacity] for order, capacity in zip(orders, capacities, strict=True))
     place = jnp.full(len(basis.exponents), -1).at[primitives].set(jnp.arange(len(primitives)))

@@ -95,7 +95,7 @@ def _harmonic_expansion(layout: Layout) -> Float[np.ndarray, "harmonics irreps s
 
 @partial(jax.jit, static_argnames=("layout", "neighbours"))
 @jax.default_matmul_precision("highest")
-def example(
+def taken_apart(
     layout: Layout,
     numbers: Int[Array, " atoms"],
     positions: Float[Array, "atoms 3"],

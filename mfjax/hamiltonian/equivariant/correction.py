@@ -34,7 +34,7 @@ class Padding(NamedTuple):
     neighbours: int
 
 
-class Model(eqx.Module):
+class Correction(eqx.Module):
     """The weights of the backbone and of its adapter, if any, and the fixed tables that give hartree.
 
     While it is `frozen`, the backbone is not among the `trainable` weights.
@@ -50,13 +50,13 @@ class Model(eqx.Module):
     frozen: bool = eqx.field(static=True, default=False)
 
     @classmethod
-    def untrained(cls, layout: Layout, basis: str, sizes: Sizes, seed: int) -> "Model":
+    def untrained(cls, layout: Layout, basis: str, sizes: Sizes, seed: int) -> "Correction":
         """A model whose correction is zero."""
         structure, weights = nnx.split(Backbone(layout, sizes, seed))
         tables = Calibration.fit(layout, []), Overlaps.tabulate(layout, basis)
         return cls(weights, None, *tables, structure, layout, sizes)
 
-    def with_adapter(self, seed: int) -> "Model":
+    def with_adapter(self, seed: int) -> "Correction":
         """The same predictions from a model that has an adapter: one more layer, and heads of its own."""
         if self.adapter is not None:
             return self
@@ -66,13 +66,13 @@ class Model(eqx.Module):
     def trainable(self) -> PyTree:
         return None if self.frozen else self.weights, self.adapter
 
-    def with_trainable(self, trainable: PyTree) -> "Model":
+    def with_trainable(self, trainable: PyTree) -> "Correction":
         weights, adapter = trainable
         return replace(self, weights=self.weights if self.frozen else weights, adapter=adapter)
 
 
 @partial(jax.jit, static_argnames="padding")
-def correction(model: Model, molecules: Molecules, padding: Padding) -> Float[Array, "frames size size"]:
+def correction(model: Correction, molecules: Molecules, padding: Padding) -> Float[Array, "frames size size"]:
     """In hartree and float32. It is NaN for a frame that the model or the padding cannot hold."""
     calibration, overlaps = jax.lax.stop_gradient((model.calibration, model.overlaps))
 
@@ -95,7 +95,7 @@ def correction(model: Model, molecules: Molecules, padding: Padding) -> Float[Ar
 
 @partial(jax.jit, static_argnames="padding")
 def linearise(
-    model: Model, molecules: Molecules, padding: Padding
+    model: Correction, molecules: Molecules, padding: Padding
 ) -> tuple[Float[Array, "frames size size"], Any]:
     """The correction, and what `pull_back` needs to carry a gradient from it to the weights.
 

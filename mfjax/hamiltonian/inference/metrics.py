@@ -13,7 +13,7 @@ from mfjax.dft.boundary.meanfield import mean_field, molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.levels import labels_at
+from mfjax.hamiltonian.inputs.levels import matrices_at
 from mfjax.hamiltonian.network import Network
 
 METRICS = {
@@ -45,7 +45,7 @@ def evaluate(
     if scf_frames is not None and scf_frames < 0:
         raise MfjaxError(f"scf_frames is {scf_frames}. Give 0 or more.")
     data = as_dataset(data)
-    data, labels = labels_at(data, net.level)
+    data, labels = matrices_at(data, net.level)
     frames, solved = net.frames(data), len(data.ids[:scf_frames])
     errors, runs = [], []
     for frame, system in frames.stream_systems(range(len(data))):

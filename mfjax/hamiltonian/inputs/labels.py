@@ -5,7 +5,7 @@ import numpy as np
 from mfjax import dft
 from mfjax.data import Level, Matrices
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.inputs.prepared import Frame, Frames, Matrix
+from mfjax.hamiltonian.inputs.prepared import Frame, Matrix, PreparedFrames
 
 # Another grid or auxiliary basis stays below both; another orbital order, unit or functional does not.
 # The mean over all entries falls as a molecule grows, until a similar functional would pass. The median on
@@ -15,7 +15,7 @@ _LARGEST_DIAGONAL = 5e-4  # Eh
 
 
 def padded_label(
-    frames: Frames, frame: Frame, labels: Matrices, *, check: dft.System | None = None
+    frames: PreparedFrames, frame: Frame, labels: Matrices, *, check: dft.System | None = None
 ) -> Matrix:
     """The label of `frame`, padded as it is.
 

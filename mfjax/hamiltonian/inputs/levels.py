@@ -45,7 +45,7 @@ def choose_level(
     return fixed or wanted
 
 
-def labels_at(data: Dataset, level: Level) -> tuple[Dataset, Matrices]:
+def matrices_at(data: Dataset, level: Level) -> tuple[Dataset, Matrices]:
     """The frames of `data` that have a computed Fock matrix at `level`, and those matrices."""
     levels = _stored_levels(data)
     stored = next((found for found in levels if found.matches(level)), None)

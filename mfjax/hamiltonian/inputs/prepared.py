@@ -14,7 +14,7 @@ from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum
-from mfjax.hamiltonian.equivariant.correction import Model, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Molecules, Padding, correction
 from mfjax.hamiltonian.inputs.checks import count_neighbours
 from mfjax.runtime.devices import free_device_memory
 from mfjax.runtime.memory import require_memory
@@ -34,7 +34,7 @@ class Frame(NamedTuple):
     n_orbitals: int
     baseline: Matrix
 
-    def predict(self, model: Model) -> Matrix:
+    def predict(self, model: Correction) -> Matrix:
         return self.baseline + np.asarray(correction(model, self.molecule, self.padding))[0]
 
 
@@ -43,7 +43,7 @@ def stack(batches: Sequence[Molecules]) -> Molecules:
     return Molecules(*map(np.concatenate, zip(*batches, strict=True)))
 
 
-class Frames:
+class PreparedFrames:
     """Prepares the frames of a dataset when they are first wanted, and counts the Fock builds spent on them.
 
     For `training`, the grid runs in mixed precision and what fits in memory is kept for the next pass.

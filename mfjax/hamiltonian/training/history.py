@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-Record = dict[str, float]
+Entry = dict[str, float]
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +28,7 @@ class History:
     skipped: int
     unconverged: int
     fock_builds: dict[str, int]
-    records: list[Record]
+    records: list[Entry]
 
     def plot(self) -> Any:
         """A Matplotlib figure of the recorded errors against wall time."""

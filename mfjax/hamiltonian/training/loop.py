@@ -11,12 +11,12 @@ import jax
 import numpy as np
 
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.equivariant.correction import Model, pull_back
+from mfjax.hamiltonian.equivariant.correction import Correction, pull_back
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Checkpoints, Snapshot
-from mfjax.hamiltonian.training.history import Record
+from mfjax.hamiltonian.training.feeds import Feed, Unlabelled
+from mfjax.hamiltonian.training.history import Entry
 from mfjax.hamiltonian.training.optimiser import initial_state, update
-from mfjax.hamiltonian.training.sources import Source, Unlabelled
 from mfjax.hamiltonian.training.terms import Term, linearised
 from mfjax.hamiltonian.training.validation import Validation
 from mfjax.runtime import devices
@@ -29,15 +29,15 @@ _STALLED_STEPS = 50
 _LAST_CHECKPOINT = 0.98  # of the run: writing a later one could overrun the time
 
 
-class Outcome(NamedTuple):
-    model: Model
+class Result(NamedTuple):
+    model: Correction
     best_step: int
     skipped: int
-    records: list[Record]
+    records: list[Entry]
 
 
 @contextmanager
-def compiling(model: Model, terms: Sequence[Term]) -> Generator[None, None, None]:
+def compiling(model: Correction, terms: Sequence[Term]) -> Generator[None, None, None]:
     """Compile the network's part of a step on another thread, while the block compiles the physics."""
 
     @devices.inheriting
@@ -62,23 +62,23 @@ class Descent:
 
     def __init__(
         self,
-        model: Model,
+        model: Correction,
         terms: Sequence[Term],
-        sources: Sequence[Source],
+        sources: Sequence[Feed],
         budget: Budget,
         progress: Progress,
-        observe: Callable[[Model, Record], None],
+        observe: Callable[[Correction, Entry], None],
     ) -> None:
         self.model, self.terms, self.sources, self.budget = model, terms, sources, budget
         self.progress, self.observe = progress, observe
         self.state = initial_state(model.trainable)
         self.validation = next((Validation(s, model) for s in sources if isinstance(s, Unlabelled)), None)
-        self.records: list[Record] = []
+        self.records: list[Entry] = []
         self._errors: defaultdict[str, list[float]] = defaultdict(list)
         self._latest: dict[str, float] = {}
         self._recorded_fraction = -1.0
 
-    def run(self, rate: float, checkpoints: Checkpoints | None) -> Outcome:
+    def run(self, rate: float, checkpoints: Checkpoints | None) -> Result:
         """Train at a learning rate that falls from `rate` to zero at the end of the budget."""
         budget, validation = self.budget, self.validation
         last_to_compile = budget.steps + max(len(source.firsts) for source in self.sources)
@@ -106,7 +106,7 @@ class Descent:
         elif self._errors:
             self._record()
         best, step = (validation.best, validation.best_step) if validation else (self.model, budget.steps)
-        return Outcome(best, step, int(self.state.skipped), self.records)
+        return Result(best, step, int(self.state.skipped), self.records)
 
     def snapshot(self) -> Snapshot:
         owns = [term.snapshot() for term in self.terms]  # first, since a term may have to finish its work

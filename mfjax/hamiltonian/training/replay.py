@@ -10,11 +10,11 @@ import numpy as np
 from mfjax import dft
 from mfjax.dft.eigenproblem.spectrum import safe_start
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.inputs.prepared import Frame
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Snapshot
-from mfjax.hamiltonian.training.sources import Unlabelled
+from mfjax.hamiltonian.training.feeds import Unlabelled
 from mfjax.hamiltonian.training.terms import Gradient, LabelTerm, Target, Term, supervised_gradient
 from mfjax.runtime.devices import Results, inheriting
 from mfjax.runtime.precision import is_float32
@@ -67,7 +67,7 @@ class ReplayTerm(Term):
         spare = jax.device_count() == 1 < joblib.cpu_count()
         self._thread = ThreadPoolExecutor(1, "mfjax-replay") if spare else None
 
-    def gradient(self, model: Model) -> Gradient:
+    def gradient(self, model: Correction) -> Gradient:
         new = self._take_up()
         if not self._pending and self._is_due():
             self._begin(model)
@@ -118,7 +118,7 @@ class ReplayTerm(Term):
         if self._thread:
             self._thread.shutdown()
 
-    def _fit(self, model: Model, batch: list[Target]) -> Gradient:
+    def _fit(self, model: Correction, batch: list[Target]) -> Gradient:
         gradient, error = supervised_gradient(model, self.source.frames, batch, self.weight)
         return gradient, {"replay_error": error}
 
@@ -140,7 +140,7 @@ class ReplayTerm(Term):
             )
         )
 
-    def _begin(self, model: Model) -> None:
+    def _begin(self, model: Correction) -> None:
         """Start the SCFs of the next frames. The first of each shape, which compiles, is wanted at once."""
         budget, draw = self.budget, next(self.draws, None)
         start, compiles = budget.seconds, self.attempts < len(self.pools)
@@ -186,7 +186,7 @@ class ReplayTerm(Term):
             )
         return new
 
-    def _solve(self, model: Model, frame: Frame, system: dft.System) -> Target | None:
+    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         guess = safe_start(
             frame.predict(model), frame.baseline, np.asarray(system.overlap), int(system.n_occupied)
         )

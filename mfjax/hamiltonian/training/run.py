@@ -18,18 +18,18 @@ from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.disk.files import sole_writer
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.calibration import Calibration
-from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.checks import check_domain
-from mfjax.hamiltonian.inputs.levels import choose_level, labels_at
+from mfjax.hamiltonian.inputs.levels import choose_level, matrices_at
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Checkpoints, digest
-from mfjax.hamiltonian.training.history import History, Record
+from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
+from mfjax.hamiltonian.training.history import Entry, History
 from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
 from mfjax.hamiltonian.training.replay import ReplayTerm
-from mfjax.hamiltonian.training.sources import Labelled, Unlabelled
 from mfjax.hamiltonian.training.terms import LabelTerm, SelfConsistencyTerm, Term
 from mfjax.names import choose
 from mfjax.runtime.devices import is_first_host, together
@@ -61,7 +61,7 @@ def train(
     seed: int = 0,
     checkpoint: str | Path | None = None,
     progress: Progress | None = None,
-    on_record: Callable[[Network, Record], None] | None = None,
+    on_record: Callable[[Network, Entry], None] | None = None,
 ) -> tuple[Network, History]:
     """Minimise `label loss + self_consistency_weight · self-consistency loss`. Either term works alone.
 
@@ -99,7 +99,7 @@ def train(
         raise MfjaxError("An adapter is trained beside a frozen network. Give one to start from.")
     unlabelled = unlabelled if self_consistency_weight > 0 else None
     level = choose_level(labelled, start.level if start else None, level, grid_level, auxbasis)
-    labelled, labels = (None, None) if labelled is None else labels_at(labelled, level)
+    labelled, labels = (None, None) if labelled is None else matrices_at(labelled, level)
     datasets = [data for data in (labelled, unlabelled) if data is not None]
     layout = start.model.layout if start else Layout.for_basis(level.basis, datasets)
     for data in datasets:
@@ -117,16 +117,16 @@ def train(
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
     sources = [source for source in (known, unknown) if source]
     terms = _terms(known, unknown, method, float(self_consistency_weight), batches, budget, rng)
-    model = start.model if start else Model.untrained(layout, level.basis, Sizes(), seed)
+    model = start.model if start else Correction.untrained(layout, level.basis, Sizes(), seed)
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
     known_charges = set(start.charges if start else ())
     charges = known_charges.union(*(data.charges.tolist() for data in datasets))
 
-    def network(model: Model, charges: set[int], runs: list[dict[str, Any]]) -> Network:
+    def network(model: Correction, charges: set[int], runs: list[dict[str, Any]]) -> Network:
         provenance = json.dumps([*(start.provenance if start else []), *runs])
         return Network(replace(model, frozen=False), level, tuple(sorted(charges)), provenance)
 
-    def observe(model: Model, record: Record) -> None:
+    def observe(model: Correction, record: Entry) -> None:
         if on_record:
             on_record(network(model, charges, []), record)
 

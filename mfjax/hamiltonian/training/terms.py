@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from mfjax import dft
-from mfjax.hamiltonian.equivariant.correction import Model, linearise, pull_back
+from mfjax.hamiltonian.equivariant.correction import Correction, linearise, pull_back
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.prepared import Frame, Frames, Matrix, stack
+from mfjax.hamiltonian.inputs.prepared import Frame, Matrix, PreparedFrames, stack
 from mfjax.hamiltonian.losses import distance, self_consistency_residual
 from mfjax.hamiltonian.training.checkpoints import Snapshot
-from mfjax.hamiltonian.training.sources import Draw, Labelled, Unlabelled
+from mfjax.hamiltonian.training.feeds import Draw, Labelled, Unlabelled
 
 Corrections = Float[Array, "frames size size"]
 Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
@@ -30,7 +30,7 @@ class Term(ABC):
     size: int
 
     @abstractmethod
-    def gradient(self, model: Model) -> Gradient:
+    def gradient(self, model: Correction) -> Gradient:
         """The gradient on the next frames."""
 
     def snapshot(self) -> Snapshot:
@@ -52,7 +52,7 @@ class LabelTerm(Term):
         self.source, self.size, self.draws = source, size, source.draws(size)
         self.labels = source.labels
 
-    def gradient(self, model: Model) -> Gradient:
+    def gradient(self, model: Correction) -> Gradient:
         source, (rows, apply) = self.source, next(self.draws)
         found = apply(
             lambda frame: [np.float32(padded_label(source.frames, frame, self.labels) - frame.baseline)]
@@ -70,19 +70,19 @@ class SelfConsistencyTerm(Term):
         self.source, self.size, self.weight = source, size, weight
         self.draws = source.draws(size, endless=True)
 
-    def gradient(self, model: Model) -> Gradient:
+    def gradient(self, model: Correction) -> Gradient:
         draw = next(self.draws)
         self.source.used.update(draw.rows)
         return self_consistency_gradient(model, self.source.frames, draw, self.weight)
 
 
-def linearised(model: Model, frames: Frames, rows: Sequence[int]) -> tuple[Corrections, Any]:
+def linearised(model: Correction, frames: PreparedFrames, rows: Sequence[int]) -> tuple[Corrections, Any]:
     molecules, paddings = zip(*map(frames.inputs, rows), strict=True)
     return linearise(model, stack(molecules), paddings[0])
 
 
 def supervised_gradient(
-    model: Model, frames: Frames, batch: Sequence[Target], weight: float
+    model: Correction, frames: PreparedFrames, batch: Sequence[Target], weight: float
 ) -> tuple[PyTree, float]:
     rows, targets = zip(*batch, strict=True)
     learned, linearisation = linearised(model, frames, rows)
@@ -90,7 +90,9 @@ def supervised_gradient(
     return pull_back(linearisation, gradient), float(error)
 
 
-def self_consistency_gradient(model: Model, frames: Frames, draw: Draw, weight: float) -> Gradient:
+def self_consistency_gradient(
+    model: Correction, frames: PreparedFrames, draw: Draw, weight: float
+) -> Gradient:
     learned, linearisation = linearised(model, frames, draw.rows)
     corrections = dict(zip(draw.rows, np.asarray(learned)[:, None], strict=True))
 

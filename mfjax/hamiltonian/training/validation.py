@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mfjax.hamiltonian.equivariant.correction import Model
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.training.budget import Budget
-from mfjax.hamiltonian.training.sources import Unlabelled
+from mfjax.hamiltonian.training.feeds import Unlabelled
 from mfjax.runtime.devices import gather, share
 
 _CHECKS = 8
@@ -20,7 +20,7 @@ _TIE = 1.1
 class Validation:
     """Checks a model on the held-out frames of `source`, and remembers the best that it has seen."""
 
-    def __init__(self, source: Unlabelled, model: Model) -> None:
+    def __init__(self, source: Unlabelled, model: Correction) -> None:
         self.frames, self.rows = source.frames, source.held_out
         self.best, self.best_step, self.least_residual = model, 0, np.inf
         self.last_step, self._last_fraction = 0, 0.0
@@ -28,7 +28,7 @@ class Validation:
     def notes(self) -> list:
         return [self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction]
 
-    def restore(self, notes: list, best: Model) -> None:
+    def restore(self, notes: list, best: Correction) -> None:
         self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction = notes
         self.best = best
 
@@ -37,7 +37,7 @@ class Validation:
         interval = max(1 / _CHECKS, budget.share(budget.reserve) / _SHARE_OF_ALL)
         return spaced and self._last_fraction + interval <= budget.fraction < 1 - interval / 2
 
-    def check(self, model: Model, budget: Budget) -> float:
+    def check(self, model: Correction, budget: Budget) -> float:
         """The mean residual in hartree. The first check drops the frames that the time cannot afford."""
 
         def on_device(place: int) -> Iterator[tuple[int, float, float]]:

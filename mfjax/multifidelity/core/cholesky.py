@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.tiles import join, split, tiling
+from mfjax.multifidelity.core.tiles import split, tiling, unsplit
 from mfjax.runtime.devices import require_device_memory
 
 MOST_ROWS = 131_072
@@ -96,7 +96,7 @@ class TiledCholesky(eqx.Module):
             return x.at[i].set(triangular_solve(self.tiles[_at(i, i)], rest, left_side=True, lower=True))
 
         blocks = split(right)
-        return join(fori_loop(0, len(blocks), substitute, blocks), len(right))
+        return unsplit(fori_loop(0, len(blocks), substitute, blocks), len(right))
 
     def backward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """L⁻ᵀ right. A column that ends in zeros meets only the leading block above them."""
@@ -108,7 +108,7 @@ class TiledCholesky(eqx.Module):
             rest = fori_loop(i + 1, count, lambda j, rest: rest - x[j].T @ self.tiles[_at(j, i)], x[i].T)
             return x.at[i].set(triangular_solve(self.tiles[_at(i, i)], rest, lower=True).T)
 
-        return join(fori_loop(0, count, substitute, blocks), len(right))
+        return unsplit(fori_loop(0, count, substitute, blocks), len(right))
 
 
 def _at(i: Array, j: Array) -> Array:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Shaped
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.runtime import devices
 
-Padding = Literal["constant", "edge"]
+Filling = Literal["constant", "edge"]
 
 # Tile sizes are multiples of this, so that problems of similar size share one compilation.
 _GRAIN = 128
@@ -34,20 +34,20 @@ def padded_length(n_rows: int) -> int:
 
 
 def pad_rows(
-    rows: Shaped[np.ndarray, "rows width"], mode: Padding = "constant"
+    rows: Shaped[np.ndarray, "rows width"], mode: Filling = "constant"
 ) -> Shaped[Array, "padded width"]:
     """Lengthen a host array to whole tiles before it enters `jit`, where its length picks the compilation."""
     return jax.device_put(np.pad(rows, [(0, padded_length(len(rows)) - len(rows)), (0, 0)], mode))
 
 
-def split(rows: Shaped[Array, "rows width"], mode: Padding = "constant") -> Shaped[Array, "tiles tile width"]:
+def split(rows: Shaped[Array, "rows width"], mode: Filling = "constant") -> Shaped[Array, "tiles tile width"]:
     """Cut `rows` into tiles, filling the last as `jnp.pad` does in that `mode`."""
     count, size = tiling(len(rows))
     padded = jnp.pad(rows, [(0, count * size - len(rows)), (0, 0)], mode)
     return padded.reshape(count, size, rows.shape[1])
 
 
-def join(tiles: Shaped[Array, "tiles tile width"], n_rows: int) -> Shaped[Array, "rows width"]:
+def unsplit(tiles: Shaped[Array, "tiles tile width"], n_rows: int) -> Shaped[Array, "rows width"]:
     """Undo `split`."""
     return tiles.reshape(tiles.shape[0] * tiles.shape[1], tiles.shape[2])[:n_rows]
 
@@ -73,7 +73,7 @@ def kernel_product(
     # A few queries stay unpadded: under `vmap`, padding would multiply the work of each.
     if len(queries) <= largest_tile():
         return block_product(queries)
-    return join(jax.lax.map(block_product, split(queries, "edge")), len(queries))
+    return unsplit(jax.lax.map(block_product, split(queries, "edge")), len(queries))
 
 
 def query_chunks(n_queries: int) -> list[slice]:

@@ -13,7 +13,7 @@ from mfjax.data import Dataset
 from mfjax.data.composition import pair_distances
 
 LONGEST_BOND = 1.25  # in sums of covalent radii
-Graph = tuple[tuple[int, ...], tuple[int, ...]]  # atomic numbers, and which of their pairs are bonds
+BondGraph = tuple[tuple[int, ...], tuple[int, ...]]  # atomic numbers, and which of their pairs are bonds
 
 
 def reduced_lengths(data: Dataset, size: int) -> Float[np.ndarray, "frames pairs"]:
@@ -23,7 +23,7 @@ def reduced_lengths(data: Dataset, size: int) -> Float[np.ndarray, "frames pairs
 
 
 @lru_cache(maxsize=4096)
-def matches(reference: Graph, graph: Graph, most: int) -> list[list[int]]:
+def matches(reference: BondGraph, graph: BondGraph, most: int) -> list[list[int]]:
     """Orders of the atoms of `graph` that turn it into `reference`."""
     import networkx
 
@@ -35,7 +35,7 @@ def molecules_of(data: Dataset) -> list[dict[int, list[int]]]:
     """For each bond graph in `data`, its frames' rows, each with the order that numbers their atoms alike."""
     import networkx
 
-    references: dict[str, Graph] = {}
+    references: dict[str, BondGraph] = {}
     molecules = defaultdict(dict)
     for row, size in enumerate(data.n_atoms.tolist()):
         bonds = np.flatnonzero(reduced_lengths(data[row], size) < LONGEST_BOND)
@@ -48,7 +48,7 @@ def molecules_of(data: Dataset) -> list[dict[int, list[int]]]:
     return list(molecules.values())
 
 
-def _network(graph: Graph) -> Any:
+def _network(graph: BondGraph) -> Any:
     import networkx
 
     (numbers, bonds), network = graph, networkx.Graph()

@@ -12,7 +12,7 @@ from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, Radial
 from mfjax.multifidelity.descriptors.base import Descriptor, room_for
-from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, Graph, matches, reduced_lengths
+from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, BondGraph, matches, reduced_lengths
 
 # Each symmetry costs one more kernel matrix, and the features grow with the square of the atoms.
 MOST_SYMMETRIES, MOST_ATOMS = 48, 64
@@ -100,5 +100,5 @@ class Symmetrised(Kernel):
         return jax.lax.scan(add, start, self.permutations)[0] / len(self.permutations)
 
 
-def _symmetries(graph: Graph) -> list[list[int]]:
+def _symmetries(graph: BondGraph) -> list[list[int]]:
     return matches(graph, graph, MOST_SYMMETRIES + 1)

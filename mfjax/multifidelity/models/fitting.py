@@ -22,7 +22,7 @@ from mfjax.multifidelity.models import presets
 from mfjax.multifidelity.models.model import Model
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features
-from mfjax.multifidelity.models.selection import Table, chosen_labels, select, validation_labels
+from mfjax.multifidelity.models.selection import Selection, chosen_labels, select, validation_labels
 from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.ordering import depths_of, sizes_of
 from mfjax.multifidelity.regression.problem import Problem
@@ -145,7 +145,7 @@ def fit(
     return model
 
 
-def _rows(table: Table, descriptor: Descriptor, inducing: int | None) -> tuple[Rows, np.ndarray]:
+def _rows(table: Selection, descriptor: Descriptor, inducing: int | None) -> tuple[Rows, np.ndarray]:
     """A row for each frame and each component of its forces, each level's first, and their labels."""
     owners, values, displacements = np.arange(len(table.rows)), table.labels.values, None
     if table.labels.force_mask.any():

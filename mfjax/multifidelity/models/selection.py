@@ -25,7 +25,7 @@ from mfjax.names import split_names
 
 
 @dataclass(frozen=True)
-class Table:
+class Selection:
     """Frames with one property's labels, their rows in the user's dataset, and their folds."""
 
     frames: Dataset
@@ -33,8 +33,8 @@ class Table:
     rows: Int[np.ndarray, " frames"]
     folds: Int[np.ndarray, " frames"]
 
-    def take(self, rows: Int[np.ndarray, " rows"]) -> "Table":
-        return Table(self.frames[rows], self.labels.take(rows), self.rows[rows], self.folds[rows])
+    def take(self, rows: Int[np.ndarray, " rows"]) -> "Selection":
+        return Selection(self.frames[rows], self.labels.take(rows), self.rows[rows], self.folds[rows])
 
 
 def chosen_labels(data: Dataset, name: str, levels: Sequence[str] | str | None) -> Labels:
@@ -78,7 +78,7 @@ def select(
     sizes: Sequence[int] | Int[np.ndarray, " levels"] | None,
     seed: int,
     features: np.ndarray | None = None,
-) -> Table:
+) -> Selection:
     """The screened labels that `method` reads, one row per distinct frame, each level's rows first.
 
     With the user's own `features`, those decide which frames are the same.
@@ -92,7 +92,9 @@ def select(
     if features is None:
         check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
         check_shifts(frames, labels)
-    table = Table(frames, labels, np.arange(len(frames)), folds).take(np.flatnonzero(labels.mask.any(axis=1)))
+    table = Selection(frames, labels, np.arange(len(frames)), folds).take(
+        np.flatnonzero(labels.mask.any(axis=1))
+    )
     keys = (
         geometry_keys(table.frames) if features is None else [row.tobytes() for row in features[table.rows]]
     )
@@ -118,7 +120,7 @@ def select(
     return table
 
 
-def validation_labels(data: Dataset, name: str, training: Table, method: Method) -> Labels:
+def validation_labels(data: Dataset, name: str, training: Selection, method: Method) -> Labels:
     """The target and any baseline labels of enough frames, none of which is a training frame."""
     known = training.labels.levels
     levels = (known[0], known[-1]) if method.delta else (known[-1],)
@@ -135,7 +137,7 @@ def validation_labels(data: Dataset, name: str, training: Table, method: Method)
     return labels
 
 
-def _merge_duplicates(table: Table, keys: Sequence[Hashable]) -> Table:
+def _merge_duplicates(table: Selection, keys: Sequence[Hashable]) -> Selection:
     """One row per distinct frame, with the mean of its labels and the sum of their costs."""
     first: dict[Hashable, int] = {}
     owners = np.array([first.setdefault(key, row) for row, key in enumerate(keys)])

@@ -61,7 +61,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Basis:
+class SolvedColumns:
     """For `columns` on the first `counts` rows: Yᵀ (K + λI)⁻¹ Y, and the errors at leading rows left out."""
 
     columns: Columns

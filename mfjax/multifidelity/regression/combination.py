@@ -1,4 +1,4 @@
-"""How each method combines the regressions of a `Basis`."""
+"""How each method combines the regressions of a `SolvedColumns`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from jaxtyping import Float
 from mfjax.data.offsets import Offset
 from mfjax.multifidelity.core.coefficients import fit_coefficients, innovations, shrink_coefficients
 from mfjax.multifidelity.core.methods import Method
-from mfjax.multifidelity.regression.columns import Basis, Part, Span
+from mfjax.multifidelity.regression.columns import Part, SolvedColumns, Span
 
 
 class HeldOut(NamedTuple):
@@ -24,7 +24,11 @@ class HeldOut(NamedTuple):
 
 
 def combine(
-    basis: Basis, method: Method, levels: Sequence[int], sizes: Sequence[int], validation: HeldOut | None
+    basis: SolvedColumns,
+    method: Method,
+    levels: Sequence[int],
+    sizes: Sequence[int],
+    validation: HeldOut | None,
 ) -> list[Part]:
     """The parts of a model of `levels`, with `sizes` labels each. A Δ method's first is its baseline."""
     spans = list(pairwise(levels if method.delta else [-1, *levels]))
@@ -58,7 +62,7 @@ def combine(
     ]
 
 
-def _cokriging(basis: Basis, spans: Sequence[Span], sizes: Sequence[int]) -> list[Part]:
+def _cokriging(basis: SolvedColumns, spans: Sequence[Span], sizes: Sequence[int]) -> list[Part]:
     """Each part learns what the cheaper steps leave unexplained of its own step, all on its own rows.
 
     Its offset is the same mixture of the steps' offsets. An element that the dear levels have not seen

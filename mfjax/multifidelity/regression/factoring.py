@@ -87,7 +87,7 @@ def with_larger_ridge(family: Family, setting: Setting) -> Setting:
     return setting._replace(ridge=100 * setting.ridge)
 
 
-def evaluate(
+def kernel_sum(
     kernel: Kernel,
     queries: Float[np.ndarray, "queries d"],
     features: Float[np.ndarray, "rows d"],

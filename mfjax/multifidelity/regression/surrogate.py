@@ -15,9 +15,9 @@ from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import Method
 from mfjax.multifidelity.core.tiles import pad_rows, sharded_product
 from mfjax.multifidelity.regression import inducing
-from mfjax.multifidelity.regression.columns import Basis, Columns, Part
+from mfjax.multifidelity.regression.columns import Columns, Part, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
-from mfjax.multifidelity.regression.factoring import BLOCK, Regression, evaluate, regress
+from mfjax.multifidelity.regression.factoring import BLOCK, Regression, kernel_sum, regress
 from mfjax.multifidelity.regression.gaps import fill_gaps
 from mfjax.multifidelity.regression.problem import Family, Problem, Setting
 from mfjax.multifidelity.regression.tuning import retune, tune
@@ -121,9 +121,9 @@ def learn(
     )
     weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
-    basis, held = Basis(columns, counts, grams, errors), None
+    basis, held = SolvedColumns(columns, counts, grams, errors), None
     if validation is not None:
-        predicted = evaluate(family.kernel(solved.setting), validation[0], features, solved.weights)
+        predicted = kernel_sum(family.kernel(solved.setting), validation[0], features, solved.weights)
         held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
     parts = combine(basis, method, range(len(sizes)), sizes, held)
 
@@ -178,7 +178,7 @@ def _cross_validated(
                     x[own], y[own], w, problem.folds[own]
                 )
                 others = slice(len(w), min(part.size, len(w) + 2 * BLOCK))
-                misfits.append(np.abs(evaluate(kernel, x[others], x, w) - y[others]).mean())
+                misfits.append(np.abs(kernel_sum(kernel, x[others], x, w) - y[others]).mean())
         all_residuals[:, members] = found
         shape = variances(kernel, setting.ridge, problem.features, sizes)
         shapes[:, members] = shape(problem.features[rows], (problem.folds[rows], problem.folds))

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.submodels import solve_columns
 from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
-from mfjax.multifidelity.regression.columns import Basis, Columns
+from mfjax.multifidelity.regression.columns import Columns, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
 from mfjax.multifidelity.regression.factoring import BLOCK, with_larger_ridge
 from mfjax.multifidelity.regression.problem import Family, Setting
@@ -82,14 +82,14 @@ def draw_errors(
                 ]
                 weights, left_out, predicted = (part[index][:, :, wanted] for part in results)
                 basis, held = (
-                    Basis(own, counts, own.table.T @ weights.swapaxes(0, 1), left_out),
+                    SolvedColumns(own, counts, own.table.T @ weights.swapaxes(0, 1), left_out),
                     HeldOut(predicted, queries.design, values),
                 )
                 errors.append(_errors(basis, held, n_validation, points))
             yield np.array(errors), setting
 
 
-def _errors(basis: Basis, queries: HeldOut, n_validation: int, points: Sequence[Point]) -> np.ndarray:
+def _errors(basis: SolvedColumns, queries: HeldOut, n_validation: int, points: Sequence[Point]) -> np.ndarray:
     validation = HeldOut(*(part[:n_validation] for part in queries)) if n_validation else None
     predicted, design, values = (part[n_validation:] for part in queries)
     vectors, shares = np.zeros((len(points), *predicted.shape[1:])), np.zeros((len(points), design.shape[1]))

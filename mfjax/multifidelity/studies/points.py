@@ -14,7 +14,7 @@ VARIANTS = ("hml", "predicted-delta")
 STUDIED = (*METHODS, *VARIANTS)
 # Unless sizes are given, no model has more rows than this.
 DEFAULT_ROWS = 8192
-Sizes = Sequence[float | Sequence[float]] | np.ndarray
+Counts = Sequence[float | Sequence[float]] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Point:
 
 def list_points(
     available: Sequence[int],
-    sizes: Sizes | None,
+    sizes: Counts | None,
     growths: Sequence[float],
     methods: Sequence[str] | None,
 ) -> list[Point]:
@@ -69,7 +69,7 @@ def list_points(
 
 
 def _ladders(
-    sizes: Sizes, growths: Sequence[float], n_levels: int
+    sizes: Counts, growths: Sequence[float], n_levels: int
 ) -> Iterator[tuple[float, tuple[int, ...]]]:
     """A growth factor, 0 for explicit sizes, and the labels at each level."""
     for entry in sizes:

@@ -20,8 +20,8 @@ from mfjax.multifidelity.regression.ordering import nested_order
 from mfjax.multifidelity.regression.problem import Family, Setting
 from mfjax.multifidelity.regression.tuning import tune
 from mfjax.multifidelity.studies.draws import Sample, draw_errors, training_seconds
-from mfjax.multifidelity.studies.points import Point, Sizes, list_points
-from mfjax.multifidelity.studies.splits import Split, split
+from mfjax.multifidelity.studies.points import Counts, Point, list_points
+from mfjax.multifidelity.studies.splits import Split, hold_out
 from mfjax.multifidelity.studies.study import Study
 from mfjax.names import split_names
 from mfjax.runtime.precision import require_precision
@@ -37,7 +37,7 @@ def curves(
     properties: Sequence[str] | str | None = None,
     levels: Sequence[str] | str | None = None,
     methods: Sequence[str] | str | None = None,
-    sizes: Sizes | None = None,
+    sizes: Counts | None = None,
     growth: Sequence[float] | float = 2,
     draws: int | None = None,
     costs: Sequence[float] | None = None,
@@ -75,7 +75,7 @@ def curves(
     names = list(dict.fromkeys(map(data.property_name, asked)))
     units = {name: "kcal/mol" if paper and is_energy(data.labels[name].unit) else None for name in names}
     progress(0.0, "preparing")
-    sets = split(data, test, validation, units, levels, costs, paper)
+    sets = hold_out(data, test, validation, units, levels, costs, paper)
     points = _points(
         sets, presets.TARGET_SIZES if paper and sizes is None else sizes, growth, split_names(methods) or None
     )
@@ -158,7 +158,7 @@ def curves(
 
 def _points(
     sets: Split,
-    sizes: Sizes | None,
+    sizes: Counts | None,
     growth: Sequence[float] | float,
     methods: Sequence[str] | None,
 ) -> list[Point]:

@@ -40,7 +40,7 @@ def paper_split(count: int) -> list[Int[np.ndarray, " _rows"]]:
     return np.split(order, np.round(_PAPERS_SHARES * count).astype(int))
 
 
-def split(
+def hold_out(
     data: Dataset,
     test: Dataset | None,
     validation: Dataset | None,

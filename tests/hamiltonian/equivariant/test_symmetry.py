@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from mfjax import Dataset, Level
 from mfjax.dft.boundary.meanfield import mean_field, molecule
-from mfjax.hamiltonian.equivariant.calibration import example
+from mfjax.hamiltonian.equivariant.calibration import taken_apart
 
 LEVEL = Level.parse("pbe/def2-svp", grid_level=2, auxbasis="def2-universal-jfit")
 NUMBERS = np.array([6, 1, 7, 8, 9, 1, 16])
@@ -73,7 +73,7 @@ def test_every_output_is_equivariant_relative_to_its_own_size(net):
     back = u.T @ learned(net, NUMBERS, POSITIONS @ turn.T) @ u
     layout = net.model.layout
     parts, twins = (
-        np.asarray(example(layout, NUMBERS, POSITIONS, h, 6).pairs)[:5]
+        np.asarray(taken_apart(layout, NUMBERS, POSITIONS, h, 6).pairs)[:5]
         for h in (learned(net, NUMBERS, POSITIONS), back)
     )
     sizes = np.sqrt((parts**2).sum(axis=(0, 3)))
@@ -102,7 +102,7 @@ def test_a_hybrid_needs_the_pseudoscalars_and_the_irreps_lose_nothing(net):
     positions[:4] = [[0, 0, 0.73], [0, 0, -0.73], [0.95, 0, 0.9], [0.4, 0.86, -0.9]]
     level = Level.parse("b3lyp/def2-svp", grid_level=1)
     fock = mean_field(mol_of(numbers, positions), level).run(conv_tol=1e-7).get_fock()
-    parts = example(net.model.layout, numbers, positions, np.pad(fock, (0, SIZE - len(fock))), 6)
+    parts = taken_apart(net.model.layout, numbers, positions, np.pad(fock, (0, SIZE - len(fock))), 6)
     assert np.abs(parts.pairs[:, 0, 1]).max() > 1e-4
     np.testing.assert_allclose((parts.pairs**2).sum() + (parts.onsite**2).sum(), (fock**2).sum(), rtol=1e-5)
 

@@ -11,18 +11,16 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Int
 
 from mfjax import dft
 from mfjax.data import Dataset, Level, Matrices
-from mfjax.hamiltonian.equivariant.calibration import Example, example
+from mfjax.hamiltonian.equivariant.calibration import Example, taken_apart
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.prepared import Frame, Frames, Matrix
+from mfjax.hamiltonian.inputs.prepared import Frame, Matrix, PreparedFrames
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.runtime.devices import Results, from_hosts, gather, is_first_host, share, together
 
-Rows = Int[np.ndarray, " _rows"]
 _SCF_CYCLES = 5
 _EXAMPLES_SHARE = 0.2  # of the time allowed
 _HELD_OUT = 8
@@ -36,7 +34,7 @@ class Draw(NamedTuple):
     apply: Callable[[Callable[[Any], Sequence[Any]]], Results]
 
 
-class Source(ABC):
+class Feed(ABC):
     """Frames in a seeded order. `used` holds the rows learned from, and `unconverged` counts failed SCFs.
 
     The first `needed` of `rows` show every shape and every element. The `firsts` of the shapes lead, so
@@ -47,7 +45,7 @@ class Source(ABC):
 
     def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
         with together():  # the hosts' memory may differ
-            self.frames, self.layout = Frames(data, level, layout.cutoff, training=True), layout
+            self.frames, self.layout = PreparedFrames(data, level, layout.cutoff, training=True), layout
         self.used: set[int] = set()
         self._drawn = self.unconverged = 0
         # A generator of its own, so that drawing ahead for the background thread changes nothing else.
@@ -71,7 +69,7 @@ class Source(ABC):
                     if np.isfinite(h).all():
                         (numbers,), (positions,), _ = frame.molecule
                         learned, neighbours = h - frame.baseline, frame.padding.neighbours
-                        parts = example(self.layout, numbers, positions, learned, neighbours)
+                        parts = taken_apart(self.layout, numbers, positions, learned, neighbours)
                         yield frame.row, *jax.device_get(parts)
                     start = budget.clock if count <= needed else start
                     late = (
@@ -142,7 +140,7 @@ class Source(ABC):
             rows = rng.permutation(rows)
 
 
-class Labelled(Source):
+class Labelled(Feed):
     """Frames with computed Fock matrices. The first of each shape must be a solution at the level."""
 
     n_examples = 64
@@ -169,7 +167,7 @@ class Labelled(Source):
             yield frame, padded_label(self.frames, frame, self.labels)
 
 
-class Unlabelled(Source):
+class Unlabelled(Feed):
     """Frames without labels. A tenth of them, up to eight or 100 atoms, leave `rows` for `held_out`.
 
     With too few frames for that, one serves both purposes.
