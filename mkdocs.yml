@@ -21,6 +21,7 @@ plugins:
             show_source: false
             separate_signature: true
             merge_init_into_class: true
+            inherited_members: [summary, cost_to_reach, break_even, recommendation, has_costs]
             show_overloads: false
             filters: ["!^_", "^__call__$"]
 validation:

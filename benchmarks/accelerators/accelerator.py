@@ -1,7 +1,7 @@
 """The largest kernel fit, Fock builds and training steps on JAX's first device, checked against a CPU.
 
 python -m benchmarks.accelerators.accelerator # prepares, then runs
-python -m benchmarks.accelerators.accelerator --prepare cases.npz --platform cuda  # needs PySCF, and no accelerator
+python -m benchmarks.accelerators.accelerator --prepare cases.npz --platform cuda  # needs no accelerator
 python -m benchmarks.accelerators.accelerator --cases cases.npz  # needs no PySCF
 
 `--points` sets the size of the fit. Its dense peer needs 24 n² bytes, which is 24 GiB for the default.

@@ -15,7 +15,7 @@ from benchmarks.common import kernel_data
 from benchmarks.common.kernel_data import Sets, errors
 from benchmarks.common.measure import CACHE, kept, print_table
 from mfjax import multifidelity as mf
-from mfjax.data.composition import design_of
+from mfjax.data.offsets import design_of
 from mfjax.multifidelity.regression.ordering import depths_of, nested_order
 
 # The sets, the recipe's target labels, and the pilot's frames.
@@ -30,7 +30,9 @@ DRAWS = 5
 def planned(sets: Sets, name: str, pilot_size: int, budget: float, seed: int) -> list[float]:
     """The test MAE, the expected one, the cost of all labels, and their counts."""
     pool, labels = sets.pool, sets.pool.labels[name]
-    places = np.argsort(nested_order(design_of(pool), depths_of(labels.mask), np.random.default_rng(seed)))
+    places = np.argsort(
+        nested_order(design_of(pool.numbers), depths_of(labels.mask), np.random.default_rng(seed))
+    )
     pilot = labels.where(np.broadcast_to(places[:, None] < pilot_size, labels.mask.shape))
     plan = mf.plan(
         pool.with_labels(name, pilot), property=name, budget=budget - np.nansum(pilot.costs), seed=seed

@@ -39,7 +39,7 @@ def inspect(
     from mfjax.data.tables.jobs import JOB_COLUMNS, write_jobs
     from mfjax.disk.overwriting import check_output
     from mfjax.report.axes import save_figure
-    from mfjax.workflows.inspection_tables import level_figure, level_table, missing_jobs
+    from mfjax.workflows.inspection_tables import level_table, missing_jobs
 
     if figure and figure.suffix not in (".png", ".pdf", ".svg"):
         raise MfjaxError(f"{figure} must end in .png, .pdf or .svg.")
@@ -56,7 +56,7 @@ def inspect(
     if (figure or plan) and not inspections:
         raise MfjaxError(f"{data} holds no labels to show. Name their keys or columns with --levels.")
     if figure:
-        save_figure(level_figure(inspections), figure)
+        save_figure(frames.plot(), figure)
     if plan:
         write_jobs(plan, *(found.jobs for found in inspections))
     with about(data):

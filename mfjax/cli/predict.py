@@ -1,7 +1,7 @@
 """`mfjax predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -51,7 +51,7 @@ def predict(
         predictions, std = fitted.predict(data, return_std=True, features=own, extrapolate=extrapolate)
     if not is_first_host():
         return
-    table = dict(zip(_COLUMNS, (data.ids, predictions, std), strict=True))
+    table: dict[str, Any] = dict(zip(_COLUMNS, (data.ids, predictions, std), strict=True))
     save_somewhere(lambda path: write_table(path, table), output)
     unit = fitted.unit or "the unit of the labels"
     print(f"Wrote {len(data)} predictions at {fitted.target}, in {unit}, to {output}")

@@ -4,27 +4,9 @@ import numpy as np
 from ase.symbols import Symbols
 from jaxtyping import Float, Int
 
-from mfjax.data import Dataset
+from mfjax.data.dataset import Dataset
 
 _FRAMES_PER_PASS = 1024
-
-
-def elements_of(data: Dataset) -> Int[np.ndarray, " elements"]:
-    return np.flatnonzero(np.bincount(data.numbers.ravel())[1:]) + 1
-
-
-def element_counts(
-    data: Dataset, elements: Int[np.ndarray, " elements"]
-) -> Int[np.ndarray, "frames elements"]:
-    return np.stack([(data.numbers == element).sum(axis=1) for element in elements], axis=1)
-
-
-def design_of(
-    data: Dataset, elements: Int[np.ndarray, " elements"] | None = None
-) -> Float[np.ndarray, "frames _terms"]:
-    """What an offset is linear in: a constant, and the atoms of each of `elements`, by default the data's."""
-    counts = element_counts(data, elements_of(data) if elements is None else elements)
-    return np.column_stack([np.ones(len(data)), counts])
 
 
 def formulas_of(data: Dataset) -> np.ndarray:

@@ -182,9 +182,11 @@ class Dataset(eqx.Module):
 
     def plot(self) -> Any:
         """A Matplotlib figure of each cheaper level against the target, or else of the atoms' distances."""
-        from mfjax.workflows.inspection_tables import dataset_figure
+        from mfjax.data.figures import distance_figure, level_figure
 
-        return dataset_figure(self)
+        if self.labels:
+            return level_figure(self.numbers, self.labels)
+        return distance_figure(self.numbers, self.positions)
 
     def __len__(self) -> int:
         return len(self.ids)

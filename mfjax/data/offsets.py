@@ -2,10 +2,28 @@
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 # Fewer formulas than this say nothing about how large an unseen element's share might be.
 _FEWEST_FORMULAS = 4
+
+
+def elements_of(numbers: Int[np.ndarray, "frames atoms"]) -> Int[np.ndarray, " elements"]:
+    return np.flatnonzero(np.bincount(numbers.ravel())[1:]) + 1
+
+
+def element_counts(
+    numbers: Int[np.ndarray, "frames atoms"], elements: Int[np.ndarray, " elements"]
+) -> Int[np.ndarray, "frames elements"]:
+    return np.stack([(numbers == element).sum(axis=1) for element in elements], axis=1)
+
+
+def design_of(
+    numbers: Int[np.ndarray, "frames atoms"], elements: Int[np.ndarray, " elements"] | None = None
+) -> Float[np.ndarray, "frames _terms"]:
+    """What an offset is linear in: a constant, and the atoms of each of `elements`, by default of all."""
+    counts = element_counts(numbers, elements_of(numbers) if elements is None else elements)
+    return np.column_stack([np.ones(len(numbers)), counts])
 
 
 class Offset(eqx.Module):
@@ -53,3 +71,13 @@ class Offset(eqx.Module):
         """How far each row's offset could be wrong, for lack of such compositions in the fit."""
         reach = np.linalg.norm(design @ self.unknown, axis=1)
         return np.where(reach > 1e-6, self.scale, 0) * reach
+
+
+def less_offsets(
+    design: Float[np.ndarray, "rows terms"], values: Float[np.ndarray, "rows levels"]
+) -> Float[np.ndarray, "rows levels"]:
+    """Each level's labels less what the frames' composition explains of them."""
+    residuals = values.copy()
+    for level in np.flatnonzero(~np.isnan(values).all(axis=0)):
+        residuals[:, level] -= Offset.fit(design, values[:, level])(design)
+    return residuals

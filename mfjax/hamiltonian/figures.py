@@ -1,12 +1,13 @@
 """The figures of a training run and of a predicted Hamiltonian."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from mfjax.hamiltonian import History
 from mfjax.report.axes import COLOURS, Sheet
 
 _RECORDED = {
@@ -17,9 +18,9 @@ _RECORDED = {
 }
 
 
-def draw_history(axes: Axes, history: History) -> None:
+def draw_history(axes: Axes, records: Sequence[Mapping[str, float]]) -> None:
     for (key, label), colour in zip(_RECORDED.items(), COLOURS[1:], strict=False):
-        if points := [(record["seconds"], record[key]) for record in history.records if key in record]:
+        if points := [(record["seconds"], record[key]) for record in records if key in record]:
             axes.semilogy(*np.transpose(points), "o-" if key == "validation" else "-", c=colour, label=label)
     axes.set(xlabel="Wall time (s)", ylabel="Mean absolute value (µEh)")
     axes.grid(alpha=0.3)
@@ -36,8 +37,8 @@ def draw_matrices(panels: list[Axes], matrices: dict[str, Float[np.ndarray, "n n
     panels[0].figure.colorbar(panels[0].images[0], ax=panels, label=f"{label} (µEh)", shrink=0.8)
 
 
-def history_figure(history: History) -> Figure:
-    draw_history((figure := Sheet(6, 3.5)).subplots(), history)
+def history_figure(records: Sequence[Mapping[str, float]]) -> Figure:
+    draw_history((figure := Sheet(6, 3.5)).subplots(), records)
     return figure
 
 

@@ -8,8 +8,9 @@ from mfjax.multifidelity.models.calculator import Calculator
 from mfjax.multifidelity.models.fitting import fit
 from mfjax.multifidelity.models.model import Model, load
 from mfjax.multifidelity.models.potential import Potential
-from mfjax.multifidelity.studies import Study, curves
 from mfjax.multifidelity.studies.planning import Plan, plan
+from mfjax.multifidelity.studies.running import curves
+from mfjax.multifidelity.studies.study import Study
 
 __all__ = [
     "DESCRIPTORS",

@@ -1,1 +1,1 @@
-"""Tables, figures and HTML pages."""
+"""Tools for tables, figures and HTML pages. They know no mfjax type."""

@@ -47,6 +47,6 @@ def write_demo_report(study: Study, water: WaterRun, path: str | Path) -> None:
 
 def _training(water: WaterRun) -> Figure:
     curve, *maps = (figure := Sheet(9, 3)).subplots(1, 3, width_ratios=(1.2, 1, 1))
-    draw_history(curve, water.history)
+    draw_history(curve, water.history.records)
     draw_matrices(maps, water.errors, "Error")
     return figure

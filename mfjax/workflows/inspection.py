@@ -6,11 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.data import Labels
-from mfjax.data.composition import design_of
-from mfjax.data.offsets import Offset
+from mfjax.data.offsets import design_of, less_offsets
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity import METHODS
+from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.models.selection import select
 from mfjax.multifidelity.studies.planning import nesting_jobs
 
@@ -43,18 +42,14 @@ class Inspection:
 def inspect(data: Source) -> list[Inspection]:
     """Each property's counts, nesting and correlations, and the checks of `fit` on it."""
     data = as_dataset(data)
-    design, found = design_of(data), []
+    design, found = design_of(data.numbers), []
     for name, labels in data.labels.items():
-        residuals, correlations = labels.values.copy(), np.full(len(labels.levels), np.nan)
-        for level in np.flatnonzero(labels.mask.any(axis=0)):
-            residuals[:, level] -= Offset.fit(design, labels.values[:, level])(design)
+        residuals, correlations = less_offsets(design, labels.values), np.full(len(labels.levels), np.nan)
         for level, column in enumerate(residuals.T):
             both = labels.mask[:, level] & labels.mask[:, -1]
             if both.sum() > 2:
                 # Offsets fitted on other frames would leave a difference between the formulas.
-                pair = [
-                    x - Offset.fit(design[both], x)(design[both]) for x in (column[both], residuals[both, -1])
-                ]
+                pair = less_offsets(design[both], np.column_stack([column, residuals[:, -1]])[both]).T
                 correlations[level] = np.corrcoef(pair)[0, 1] if np.std(pair, axis=1).all() else np.nan
         try:
             select(data.bare(), labels, METHODS["mfml"], None, 0)

@@ -22,7 +22,8 @@ def matrix_function(f: Callable[[Array], ArrayLike], h: ArrayLike, s: ArrayLike)
     energies, vectors, reduced = Eigenbasis.of(*symmetric_pair(h, s))
     energies = jnp.where(energies < DROPPED_ENERGY, energies, energies[0])  # their vectors are zero
     values, slopes, curvatures = (
-        jax.vmap(g)(energies).astype(energies.dtype) for g in (f, jax.jacfwd(f), jax.jacfwd(jax.jacfwd(f)))
+        jnp.asarray(jax.vmap(g)(energies), energies.dtype)
+        for g in (f, jax.jacfwd(f), jax.jacfwd(jax.jacfwd(f)))
     )
     # The divided differences f[a, b] and f[a, a, b], by Hermite's interpolation where a and b are close.
     inverse = inverse_gaps(energies, degeneracy(energies.dtype) ** 0.5 / 4)

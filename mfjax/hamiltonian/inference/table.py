@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mfjax.hamiltonian import METRICS
+from mfjax.hamiltonian.inference.metrics import METRICS
 from mfjax.report.table import Table, figures
 
 

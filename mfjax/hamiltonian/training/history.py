@@ -34,7 +34,7 @@ class History:
         """A Matplotlib figure of the recorded errors against wall time."""
         from mfjax.hamiltonian.figures import history_figure
 
-        return history_figure(self)
+        return history_figure(self.records)
 
     def __repr__(self) -> str:
         builds = ", ".join(f"{count} {purpose}" for purpose, count in self.fock_builds.items())

@@ -9,8 +9,8 @@ from scipy.linalg import null_space
 from scipy.special import stdtrit
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.composition import design_of, formulas_of
-from mfjax.data.offsets import Offset
+from mfjax.data.composition import formulas_of
+from mfjax.data.offsets import Offset, design_of
 from mfjax.data.units import is_energy, unit_factor
 from mfjax.errors import suspect
 from mfjax.multifidelity.checks.force_causes import explain_factor
@@ -93,7 +93,7 @@ def _imbalances(frames: Dataset, values: np.ndarray, forces: np.ndarray, unit: s
     if unit and is_energy(unit):
         least = _LEAST_FORCE * unit_factor("eV", unit)
     else:
-        spread = Offset.fit(design_of(frames), values).spread
+        spread = Offset.fit(design_of(frames.numbers), values).spread
         least = np.fmax(_LEAST_FORCE * unit_factor("eV", "hartree"), spread / 2)
     imbalances = []
     for row, size in enumerate(frames.n_atoms.tolist()):

@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.composition import design_of, elements_of, formulas_of, states_of
+from mfjax.data.composition import formulas_of, states_of
 from mfjax.data.geometry import check_geometry
 from mfjax.data.levels import CORRELATED_METHODS, is_dearer
-from mfjax.data.offsets import Offset
+from mfjax.data.offsets import Offset, design_of, elements_of
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError, suspect
 
@@ -96,7 +96,7 @@ def check_frames(frames: Dataset) -> None:
 
 def check_values(frames: Dataset, labels: Labels) -> None:
     """Refuse a failed job recorded as zero or as a wild number, and levels in different units."""
-    design, misses = design_of(frames), []
+    design, misses = design_of(frames.numbers), []
     for level, values in zip(labels.levels, labels.values.T, strict=True):
         zero = values == 0
         if zero.any() and (np.abs(values) > 0).any():
@@ -154,7 +154,7 @@ def _check_outliers(
     frames: Dataset, values: Float[np.ndarray, " frames"], level: str
 ) -> Float[np.ndarray, " frames"]:
     """Refuse a label that no distortion of a molecule explains. Gives each one's deviations, or NaN."""
-    design = design_of(frames)
+    design = design_of(frames.numbers)
     misses = np.abs(values - Offset.fit(design, values)(design))
     # The worst twentieth is set aside, since wild labels widen the spread that they are measured by.
     offset = Offset.fit(design, np.where(misses > np.nanquantile(misses, 0.95), np.nan, values))
@@ -187,9 +187,9 @@ def _check_precision(
 
 def check_like(known: Dataset, like: Labels, frames: Dataset, labels: Labels) -> None:
     """Refuse further labels whose scale is not that of `like`, as in another unit."""
-    elements = elements_of(known)
+    elements = elements_of(known.numbers)
     for level, ours, theirs in zip(like.levels, like.values.T, labels.values.T, strict=True):
-        offset, design = Offset.fit(design_of(known), ours), design_of(frames, elements)
+        offset, design = Offset.fit(design_of(known.numbers), ours), design_of(frames.numbers, elements)
         misses = np.abs(theirs - offset(design))[~np.isnan(theirs) & (offset.doubt(design) == 0)]
         if len(misses) and np.median(misses) > 10 * offset.spread + 1e-9 * np.nanmax(np.abs(ours)):
             suspect("spreads", f"Its labels at {level} are far from the training labels. Check their unit.")

@@ -10,8 +10,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 
 from mfjax.data import Dataset
-from mfjax.data.composition import element_counts, fingerprints, formulas_of, states_of
+from mfjax.data.composition import fingerprints, formulas_of, states_of
 from mfjax.data.geometry import closest_pairs
+from mfjax.data.offsets import element_counts
 from mfjax.errors import MfjaxError
 
 # A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
@@ -71,7 +72,7 @@ class Domain(eqx.Module):
                 )
 
         symbols = ", ".join(chemical_symbols[element] for element in self.elements)
-        foreign = element_counts(queries, self.elements).sum(axis=1) < queries.n_atoms
+        foreign = element_counts(queries.numbers, self.elements).sum(axis=1) < queries.n_atoms
         refuse(foreign, f"has an element that the model has not seen; it knows {symbols}")
         if elements_only:
             return

@@ -7,8 +7,8 @@ from jaxtyping import Float, Int
 from scipy.spatial.distance import pdist, squareform
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.composition import design_of, pair_distances
-from mfjax.data.offsets import Offset
+from mfjax.data.composition import pair_distances
+from mfjax.data.offsets import Offset, design_of
 from mfjax.errors import suspect
 
 _FEWEST_ROWS, _MOST_ROWS = 12, 256
@@ -20,7 +20,7 @@ _UNEXPLAINED = 0.6
 
 def check_shifts(frames: Dataset, labels: Labels) -> None:
     """Refuse a level that is next to unlearnable as it stands, and fits far better when moved by one row."""
-    design = design_of(frames)
+    design = design_of(frames.numbers)
     # A row that was dropped halfway shifts only those after it, so the last third is tried alone too.
     for (index, level), part in product(enumerate(labels.levels), (0, 2 / 3)):
         values, rows = labels.values[:, index], np.flatnonzero(labels.mask[1:-1, index]) + 1

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.data import Dataset
-from mfjax.data.composition import element_counts, elements_of
+from mfjax.data.offsets import element_counts, elements_of
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, Radial
 from mfjax.runtime.devices import on_cpu
@@ -96,8 +96,8 @@ class Descriptor(eqx.Module):
 
 def room_for(*frames: Dataset) -> tuple[tuple[int, ...], tuple[int, ...], int]:
     """The elements of `frames`, the most atoms of each in one frame, and the most in all."""
-    elements = np.unique(np.concatenate([elements_of(part) for part in frames]))
-    counts = np.max([element_counts(part, elements).max(axis=0) for part in frames], axis=0)
+    elements = np.unique(np.concatenate([elements_of(part.numbers) for part in frames]))
+    counts = np.max([element_counts(part.numbers, elements).max(axis=0) for part in frames], axis=0)
     return tuple(elements.tolist()), tuple(counts.tolist()), max(int(part.n_atoms.max()) for part in frames)
 
 

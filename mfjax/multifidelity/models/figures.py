@@ -1,13 +1,9 @@
 """The figures of a kernel model and of a plan."""
 
-from typing import Any
-
 import numpy as np
+from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from mfjax.data import Dataset
-from mfjax.multifidelity import Model
-from mfjax.multifidelity.models.selection import labels_at
 from mfjax.multifidelity.regression.uncertainty import HALF_WIDTH
 from mfjax.report.axes import COLOURS, Sheet, plain
 
@@ -29,21 +25,18 @@ def label_figure(counts: dict[str, dict[str, int]]) -> Figure:
     return figure
 
 
-def error_figure(model: Model, test: Dataset, **options: Any) -> Figure:
+def error_figure(
+    errors: Float[np.ndarray, " frames"], std: Float[np.ndarray, " frames"], name: str, unit: str | None
+) -> Figure:
     """Each frame's error inside the 90% interval, since total energies would hide it on a parity plot."""
-    labels = labels_at(
-        test, model.property_name, [model.target], model.unit, model.record.definition, model.domain.frames
-    )
-    predictions, std = model.predict(test, return_std=True, **options)
-    order = np.argsort(std)
-    errors, width = (predictions - labels.values[:, 0])[order], HALF_WIDTH * std[order]
-    axes, unit = (figure := Sheet(6.5, 3.5)).subplots(), f" ({model.unit})" if model.unit else ""
-    axes.fill_between(range(len(test)), -width, width, color=COLOURS[3], alpha=0.3, label="90% interval")
+    errors, width = errors[np.argsort(std)], HALF_WIDTH * np.sort(std)
+    axes = (figure := Sheet(6.5, 3.5)).subplots()
+    axes.fill_between(range(len(errors)), -width, width, color=COLOURS[3], alpha=0.3, label="90% interval")
     axes.plot(errors, ".", color=COLOURS[0], markersize=4)
     axes.set(
         title=f"MAE {np.abs(errors).mean():.3g}; {np.mean(np.abs(errors) <= width):.0%} inside the interval",
         xlabel="Frames, by rising std",
-        ylabel=plain(f"Error in {model.property_name}{unit}"),
+        ylabel=plain(f"Error in {name} ({unit})" if unit else f"Error in {name}"),
     )
     axes.locator_params("x", integer=True)
     axes.legend(frameon=False)

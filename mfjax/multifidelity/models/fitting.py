@@ -9,8 +9,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.data.composition import design_of, elements_of
-from mfjax.data.offsets import Offset
+from mfjax.data.offsets import Offset, design_of, elements_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.queries import Domain, advising
@@ -71,7 +70,7 @@ def fit(
     data, validation = as_dataset(data), None if validation is None else as_dataset(validation)
     name, paper = data.property_name(property), presets.is_paper(preset)
     chosen = METHODS[choose("method", method or (presets.METHOD if paper else "cokriging"), METHODS)]
-    labels, frames, elements = chosen_labels(data, name, levels), data.bare(), elements_of(data)
+    labels, frames, elements = chosen_labels(data, name, levels), data.bare(), elements_of(data.numbers)
     validation = validation if chosen.optimised else None
     own = None if features is None else checked_features(features, len(data))
     if own is not None and (descriptor or validation or labels.force_mask.any()):
@@ -102,7 +101,7 @@ def fit(
         rows, values = Rows(None, np.arange(len(table.rows)), None, own[table.rows]), table.labels.values
 
     def design(frames: Dataset) -> np.ndarray:
-        return design_of(frames, elements)[:, : 1 if paper else None]
+        return design_of(frames.numbers, elements)[:, : 1 if paper else None]
 
     terms = design(table.frames)[rows.owners]
     if rows.displacements is not None:
@@ -133,7 +132,9 @@ def fit(
         float32=is_float32(),
     )
     baseline = (
-        Offset.fit(design_of(table.frames, elements), table.labels.values[:, 0]) if chosen.delta else None
+        Offset.fit(design_of(table.frames.numbers, elements), table.labels.values[:, 0])
+        if chosen.delta
+        else None
     )
     # A model keeps the rows that carry its weights, and those that its error bars read.
     model = Model(

@@ -13,8 +13,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.data.composition import design_of
-from mfjax.data.offsets import Offset
+from mfjax.data.offsets import Offset, design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.labels import check_atoms
@@ -153,7 +152,7 @@ class Model(eqx.Module):
         return Potential(rows.descriptor, terms, numbers, order, offset, int(frames.n_atoms.max()))
 
     def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
-        return design_of(frames, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
+        return design_of(frames.numbers, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
 
     def _check(self, frames: Dataset, extrapolate: bool) -> None:
         """Refuse frames whose atoms, charge, spin or geometry the training labels do not cover."""
@@ -193,7 +192,7 @@ class Model(eqx.Module):
             labels = labels_at(
                 data, self.property_name, [level], self.unit, self.record.definition, self.domain.frames
             )
-            values, design = labels.values[:, 0], design_of(data, self.domain.elements)
+            values, design = labels.values[:, 0], design_of(data.numbers, self.domain.elements)
             expected = offset(design)
             allowed = 20 * offset.spread + 100 * offset.doubt(design) + 1e-9 * np.abs(values)
             odd = np.abs(values - expected) > allowed
@@ -223,7 +222,10 @@ class Model(eqx.Module):
 
         if test is None:
             return label_figure({"used": self.counts})
-        return error_figure(self, test, **options)
+        name, definition = self.property_name, self.record.definition
+        labels = labels_at(test, name, [self.target], self.unit, definition, self.domain.frames)
+        predictions, std = self.predict(test, return_std=True, **options)
+        return error_figure(predictions - labels.values[:, 0], std, name, self.unit)
 
     @property
     def method(self) -> str:

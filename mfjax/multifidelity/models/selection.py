@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.composition import design_of, geometry_keys
-from mfjax.data.offsets import Offset
+from mfjax.data.composition import geometry_keys
+from mfjax.data.offsets import Offset, design_of
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.forces import check_forces
 from mfjax.multifidelity.checks.labels import (
@@ -87,7 +87,7 @@ def select(
     check_order(frames, labels)
     if sizes is not None and (len(sizes) != len(labels.levels) or np.mod(sizes, 1).any()):
         raise MfjaxError(f"There are {len(labels.levels)} levels. Give whole sizes, one for each.")
-    folds = folds_of(design_of(frames), labels.values)
+    folds = folds_of(design_of(frames.numbers), labels.values)
     labels = labels.at([labels.levels[level] for level in used])
     if features is None:
         check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
@@ -110,7 +110,9 @@ def select(
             f"The sizes {tuple(counts.tolist())} must be positive, never grow, and stay within "
             f"{tuple(available.tolist())}."
         )
-    order = nested_order(design_of(table.frames), depths_of(table.labels.mask), np.random.default_rng(seed))
+    order = nested_order(
+        design_of(table.frames.numbers), depths_of(table.labels.mask), np.random.default_rng(seed)
+    )
     # A baseline label serves only on a frame that has a dearer one.
     table = table.take(order[: counts[int(method.delta)]])
     table = replace(table, labels=table.labels.where(np.arange(len(table.rows))[:, None] < counts[None]))
@@ -154,7 +156,7 @@ def _merge_duplicates(table: Selection, keys: Sequence[Hashable]) -> Selection:
     means = totals / np.where(counts > 0, counts, np.nan)
     for level, values in enumerate(labels.values.T):
         conflicts = np.abs(values - means[owners, level])
-        spread = np.nan_to_num(Offset.fit(design_of(frames), values).spread)
+        spread = np.nan_to_num(Offset.fit(design_of(frames.numbers), values).spread)
         # Two runs of one job may differ by their convergence thresholds.
         if np.nanmax(conflicts) > spread / 4 + 1e-7 * np.nanmax(np.abs(values)):
             twins = np.flatnonzero((owners == owners[np.nanargmax(conflicts)]) & labels.mask[:, level])

@@ -3,7 +3,7 @@
 import numpy as np
 from ase.data import chemical_symbols
 
-from mfjax.data.composition import elements_of
+from mfjax.data.offsets import elements_of
 from mfjax.multifidelity.descriptors import name_of
 from mfjax.multifidelity.models.storage import Contents
 
@@ -14,7 +14,7 @@ def summary(contents: Contents) -> str:
     descriptor, setting = contents.rows.descriptor, surrogate.expansions[0].setting
     unit = f" {record.unit}" if record.unit else ""
     formulas = sorted(set(domain.formulas))
-    symbols = ", ".join(chemical_symbols[number] for number in elements_of(domain.frames))
+    symbols = ", ".join(chemical_symbols[number] for number in elements_of(domain.frames.numbers))
     molecules = ", ".join(formulas) if len(formulas) < 6 else f"{len(formulas)} formulas with {symbols}"
     rows = {
         "frames": f"{len(domain.frames)} of {molecules}",

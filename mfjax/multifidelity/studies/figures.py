@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mfjax.multifidelity import METHODS, Study
+from mfjax.multifidelity.core.methods import METHODS
+from mfjax.multifidelity.studies.findings import Findings
 from mfjax.multifidelity.studies.points import STUDIED
 from mfjax.report.axes import COLOURS, MARKERS, Sheet, logarithmic, plain
 from mfjax.report.page import Picture
@@ -45,7 +46,7 @@ class Line(NamedTuple):
     style: dict[str, Any]
 
 
-def learning_figures(study: Study) -> Iterator[tuple[str, Picture]]:
+def learning_figures(study: Findings) -> Iterator[tuple[str, Picture]]:
     """Each figure that the study's models allow, with its file name."""
     summary = study.summary()
     band = "The band is one standard deviation over the draws."
@@ -86,7 +87,7 @@ def learning_figures(study: Study) -> Iterator[tuple[str, Picture]]:
         yield "figure-s4-training-time", Picture(_times(study, summary), caption)
 
 
-def cost_figures(study: Study, predictions: float) -> Iterator[tuple[str, Picture]]:
+def cost_figures(study: Findings, predictions: float) -> Iterator[tuple[str, Picture]]:
     """The same for error against cost. A Δ method is charged a baseline job for every prediction."""
     few, many = study.summary(predictions), study.summary(MANY_PREDICTIONS)
     count = f"for {predictions:,.0f} predictions"
@@ -115,7 +116,7 @@ def cost_figures(study: Study, predictions: float) -> Iterator[tuple[str, Pictur
             yield name, Picture(_panels(study, lines, "minutes"), caption)
 
 
-def method_figure(study: Study, predictions: float | None) -> Figure:
+def method_figure(study: Findings, predictions: float | None) -> Figure:
     """Every method's error against its cost for so many predictions, or else against its target labels."""
     lines = _by_method(study.summary(predictions or 0), METHODS)
     return _panels(study, lines, "n_target" if predictions is None else "minutes")
@@ -143,7 +144,7 @@ def _by_method(summary: Any, methods: Any, needs: Any = None) -> list[Line]:
     return lines
 
 
-def _by_baseline(study: Study, summary: Any, *methods: str, reference: str = "krr") -> list[Line]:
+def _by_baseline(study: Findings, summary: Any, *methods: str, reference: str = "krr") -> list[Line]:
     lines = []
     for method, dashes in zip(methods, ("-", "--"), strict=False):
         own = summary[summary["method"] == method]
@@ -157,7 +158,7 @@ def _by_baseline(study: Study, summary: Any, *methods: str, reference: str = "kr
     return lines
 
 
-def _by_size(study: Study, summary: Any) -> list[Line]:
+def _by_size(study: Findings, summary: Any) -> list[Line]:
     own = summary[(summary["method"] == "mfml") & (summary["baseline"] == study.levels[0])]
     curves = [(size, rows) for size, rows in own.groupby("n_target") if rows["growth"].nunique() > 1]
     return [
@@ -166,7 +167,7 @@ def _by_size(study: Study, summary: Any) -> list[Line]:
     ]
 
 
-def _panels(study: Study, lines: list[Line], x: str) -> Figure:
+def _panels(study: Findings, lines: list[Line], x: str) -> Figure:
     def draw(axes: Axes, name: str) -> None:
         for label, rows, style in lines:
             own = rows[rows["property"] == name]
@@ -181,7 +182,7 @@ def _panels(study: Study, lines: list[Line], x: str) -> Figure:
     return _grid(list(study.settings), draw)
 
 
-def _times(study: Study, summary: Any) -> Figure:
+def _times(study: Findings, summary: Any) -> Figure:
     def draw(axes: Axes, name: str) -> None:
         for label, rows, style in _by_method(
             summary[summary["property"] == name], ["krr", "mfml", "mf-delta"]
@@ -206,7 +207,7 @@ def _grid(names: list[str], draw: Callable[[Axes, str], None]) -> Figure:
     return figure
 
 
-def _composition(study: Study) -> Figure:
+def _composition(study: Findings) -> Figure:
     counts: Any = study.composition
     shares = 100 * counts.div(counts.sum()).sort_values("pool", ascending=False, kind="stable")[:_MOST_BARS]
     figure = Sheet(9, 3.2)

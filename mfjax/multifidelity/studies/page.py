@@ -5,9 +5,8 @@ from typing import Any
 
 from mfjax.data.tables.writing import write_table
 from mfjax.disk.overwriting import check_output
-from mfjax.multifidelity import Study
 from mfjax.multifidelity.studies.figures import FIGURES, cost_figures, leading_curve, learning_figures
-from mfjax.multifidelity.studies.study import duration
+from mfjax.multifidelity.studies.findings import Findings, duration
 from mfjax.report.axes import save_figure
 from mfjax.report.page import Picture, write_page
 from mfjax.report.table import Table, figures
@@ -32,7 +31,7 @@ _PUBLISHED = Table(
 )
 
 
-def error_table(study: Study) -> Table:
+def error_table(study: Findings) -> Table:
     """The paper's Table 1: each method from its cheapest baseline, at the largest size that all reach."""
     summary = study.summary()
     curves = {method: leading_curve(summary, method) for method in summary["method"].unique()}
@@ -68,7 +67,7 @@ def check_study_folder(folder: Path, *inputs: Path | None) -> None:
         check_output(folder / f"{name}.pdf", "figure", *inputs)
 
 
-def write_study(study: Study, folder: Path, predictions: float, error: float | None) -> None:
+def write_study(study: Findings, folder: Path, predictions: float, error: float | None) -> None:
     check_study_folder(folder)
     write_table(folder / TABLE, study.table)
     learning = dict(learning_figures(study))
@@ -90,7 +89,7 @@ def write_study(study: Study, folder: Path, predictions: float, error: float | N
     write_page(folder / REPORT, f"Multifidelity methods for {study.levels[-1]}", sections)
 
 
-def describe(study: Study) -> str:
+def describe(study: Findings) -> str:
     """How the models were made, and which labels the curves are not charged for."""
     settings = "; ".join(
         f"{name}: {kernel}, length scale {length_scale:.3g}, ridge {ridge:.2g}"
@@ -105,7 +104,7 @@ def describe(study: Study) -> str:
     return " ".join([text, *study.notes])
 
 
-def _cost_tables(study: Study, predictions: float, error: float | None) -> list[Table]:
+def _cost_tables(study: Findings, predictions: float, error: float | None) -> list[Table]:
     reach: Any = study.cost_to_reach(error, predictions=predictions)
     tables = [
         Table(

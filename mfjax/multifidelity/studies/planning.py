@@ -15,7 +15,7 @@ from jaxtyping import Int
 from scipy.optimize import isotonic_regression
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.composition import design_of
+from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.tables.jobs import write_jobs
 from mfjax.errors import MfjaxError
@@ -92,7 +92,7 @@ def plan(
         )
 
     order, present = (
-        nested_order(design_of(data), depths_of(labels.mask), np.random.default_rng(seed)),
+        nested_order(design_of(data.numbers), depths_of(labels.mask), np.random.default_rng(seed)),
         sizes_of(labels.mask),
     )
     spent = np.vstack([np.zeros(len(prices)), np.cumsum(~labels.mask[order], axis=0) * prices[None]])

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mfjax.data.composition import design_of, formulas_of
+from mfjax.data.composition import formulas_of
+from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
@@ -87,14 +88,16 @@ def curves(
     n_rows, random = max(point.sizes[0] for point in points), np.random.default_rng(seed)
     TiledCholesky.require_room(n_rows, 0)
     terms = slice(1 if paper else None)
-    design = design_of(sets.pool, np.array(layout.elements))[:, terms]
+    design = design_of(sets.pool.numbers, np.array(layout.elements))[:, terms]
     orders = np.array([nested_order(design, sets.depths, random)[:n_rows] for _ in range(draws)])
     means = {name: np.diff(np.nanmean(_nested(sets, name), axis=0), prepend=0) for name in names}
     drawn, orders = np.unique(orders, return_inverse=True)
     whole, sets = sets.pool, replace(sets, pool=sets.pool[drawn], depths=sets.depths[drawn])
     features, design = layout.describe(sets.pool), design[drawn]
     query_features = np.concatenate([layout.describe(part) for part in held])
-    query_design = np.concatenate([design_of(part, np.array(layout.elements))[:, terms] for part in held])
+    query_design = np.concatenate(
+        [design_of(part.numbers, np.array(layout.elements))[:, terms] for part in held]
+    )
 
     groups: dict[Setting, tuple[Family, list[str]]] = {}
     for name in names:

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.composition import design_of, elements_of, geometry_keys
+from mfjax.data.composition import geometry_keys
+from mfjax.data.offsets import design_of, elements_of
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.labels import check_frames, check_like, check_order, check_values
 from mfjax.multifidelity.checks.shifts import check_shifts
@@ -68,7 +69,7 @@ def hold_out(
         validation, test = validation or _labelled(held), _labelled(test)
     elif test is None:
         values = np.where(_known(pool), pool.labels[next(iter(units))].values, np.nan)
-        held = folds_of(design_of(pool), values) % STRETCHES == STRETCHES - 1
+        held = folds_of(design_of(pool.numbers), values) % STRETCHES == STRETCHES - 1
         pool, test = pool[~held], _labelled(pool[held])
     if not len(test):
         raise MfjaxError(f"Too few frames have {names[-1]} to hold some out. Give a test set.")
@@ -83,7 +84,9 @@ def hold_out(
         )
     pool, depths = pool[depths > 0], depths[depths > 0]
     for part in filter(None, (test, validation)):
-        if (foreign := ~np.isin(part.numbers, [0, *elements_of(pool)]).all(axis=1)).any() and len(pool):
+        if (foreign := ~np.isin(part.numbers, [0, *elements_of(pool.numbers)]).all(axis=1)).any() and len(
+            pool
+        ):
             raise MfjaxError(
                 f"Held-out frame {part.ids[foreign.argmax()]} has an element that the pool lacks. Remove it."
             )
