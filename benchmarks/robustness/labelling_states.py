@@ -155,7 +155,7 @@ def main() -> None:
     if options.what == "g2":
         g2_states()
     elif options.what == "margin":
-        margin(options.levels or ["hf/sto-3g", "hf/6-31g", "hf/aug-cc-pvdz", "pbe/6-31g", "b3lyp/6-31g"])
+        margin(options.levels or ["hf/sto-3g", "hf/6-31g", "pbe/6-31g", "b3lyp/6-31g"])
     else:
         cost(options.levels or ["hf/sto-3g", "hf/6-31g", "hf/def2-svp", "pbe/def2-svp"], options.frames)
 
