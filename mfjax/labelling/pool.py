@@ -1,15 +1,21 @@
-"""Jobs on worker processes, each of which can be killed and replaced without disturbing the others."""
+"""Jobs on worker processes, each of which can be killed and replaced without disturbing the others.
 
+Loky starts the processes: it neither forks JAX nor runs the user's script again, and it sets their thread
+limits before NumPy loads. Its pool would replace a worker that has grown by 300 MB, as compiling makes it.
+"""
+
+import math
 import os
-import sys
+import signal
 import threading
 import time
-from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor, process_executor
+from joblib.externals.loky.backend import get_context
 
 from mfjax.labelling.calculation.compiled import start_worker
 from mfjax.labelling.calculation.job import Job, Outcome, run_job
@@ -28,55 +34,82 @@ def run_jobs(jobs: Iterable[Job], workers: int, timeout: float | None) -> Genera
         return
     share = str(max(joblib.cpu_count() // workers, 1))
     threads = {name: os.environ.get(name, share) for name in _THREAD_VARIABLES}
-    waiting, idle = iter(jobs), []
-    running: dict[Future, tuple[Any, Future, Job]] = {}
-    started: dict[Future, float] = {}
+    waiting, busy = iter(jobs), list[_Worker]()
     try:
         while True:
-            while len(running) < workers and (job := next(waiting, None)):
-                process = (
-                    idle.pop()
-                    if idle
-                    else ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=threads)
-                )
-                # A job's clock starts when its worker answers, since a new one first loads its libraries.
-                ready = process.submit(os.getpid)
-                running[process.submit(run_job, job)] = process, ready, job
-            if not running:
+            while len(busy) < workers and (job := next(waiting, None)):
+                busy.append(_Worker(job, threads, timeout or math.inf))
+            if not busy:
                 return
-            wait(running, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
-            for future, (process, ready, job) in list(running.items()):
-                seconds = (
-                    time.monotonic() - started.setdefault(future, time.monotonic()) if ready.done() else 0
-                )
-                if future.done() and future.exception() is None:
-                    idle.append(process)
-                    outcome = future.result()
-                elif future.done() or seconds > (timeout or seconds):
-                    cause = (
-                        "its process died, perhaps for lack of memory"
-                        if future.done()
-                        else f"it took over {timeout:g} s"
-                    )
-                    process.shutdown(kill_workers=True)
-                    outcome = Outcome(job.row, job.level, failure=cause)
-                else:
-                    continue
-                del running[future]
-                started.pop(future, None)
-                yield outcome
+            wait([worker.pipe for worker in busy], _SECONDS_BETWEEN_LOOKS)
+            for worker in busy.copy():
+                if outcome := worker.outcome():
+                    if not worker.pipe.closed and (job := next(waiting, None)):
+                        worker.begin(job)
+                    else:
+                        worker.stop()
+                        busy.remove(worker)
+                    yield outcome
     finally:
-        for process in (*idle, *(entry[0] for entry in running.values())):
-            process.shutdown(kill_workers=True)
+        for worker in busy:
+            worker.stop()
 
 
-def _start(parent: int) -> None:
+class _Worker:
+    """A process and its present job. The first job waits, off the clock, until the libraries are loaded."""
+
+    def __init__(self, job: Job, threads: dict[str, str], timeout: float) -> None:
+        self._job, self._timeout, self._deadline = job, timeout, math.inf
+        self.pipe, theirs = Pipe()
+        loky: Any = get_context("loky")
+        self._process = loky.Process(
+            target=_serve, args=(theirs, run_job, os.getpid()), env=threads, daemon=True
+        )
+        with theirs:  # once the process alone holds this end, its death ends the pipe
+            self._process.start()
+
+    def begin(self, job: Job) -> None:
+        self._job, self._deadline = job, time.monotonic() + self._timeout
+        with suppress(OSError):  # `outcome` reports a death
+            self.pipe.send(job)
+
+    def outcome(self) -> Outcome | None:
+        """Nothing while the job runs. A worker that has died or run out of time is stopped."""
+        if self.pipe.poll():
+            try:
+                outcome = self.pipe.recv()
+            except (EOFError, OSError):
+                return self._give_up("its process died, perhaps for lack of memory")
+            if outcome is None:
+                self.begin(self._job)
+            return outcome
+        if time.monotonic() > self._deadline:
+            return self._give_up(f"it took over {self._timeout:g} s")
+        return None
+
+    def stop(self) -> None:
+        if self._process.is_alive():
+            os.kill(self._process.pid, signal.SIGKILL)
+        self._process.join()
+        self.pipe.close()
+
+    def _give_up(self, cause: str) -> Outcome:
+        self.stop()
+        return Outcome(self._job.row, self._job.level, failure=cause)
+
+
+def _serve(pipe: Connection, run: Callable[[Job], Outcome], parent: int) -> None:
+    """Send None when ready, and then an outcome for each job."""
+
     def leave_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(1)
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
-    # Loky takes 300 MB of growth for a leak, and a new process would have to compile the SCF again.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     start_worker(int(os.environ["OMP_NUM_THREADS"].partition(",")[0]))
+    with suppress(EOFError, ConnectionError):
+        pipe.send(None)
+        while True:
+            pipe.send(run(pipe.recv()))

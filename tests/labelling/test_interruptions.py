@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ from mfjax.labelling.calculation.job import Job, Outcome
 
 FRAMES = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, r]] for r in (0.6, 0.7, 0.8, 0.9, 1.0)])
 OPTIONS = {"hamiltonian": True, "properties": "electronic_dipole", "workers": 1}
+JOB = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, True, 1, False, None)
 
 
 def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
@@ -103,9 +105,39 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
 def test_a_worker_that_has_grown_keeps_its_process_and_so_its_compilations(monkeypatch):
     def grow(job):
         sys.modules["os"].held = np.ones(50_000_000)
-        time.sleep(1.1)  # loky looks once a second
+        time.sleep(1.1)  # loky's own pool looks once a second
         return Outcome(os.getpid(), job.level)
 
     monkeypatch.setattr(pool, "run_job", grow)
-    job = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, True, 1, False, None)
-    assert len({outcome.row for outcome in pool.run_jobs([job, job], 1, timeout=100)}) == 1
+    assert len({outcome.row for outcome in pool.run_jobs([JOB, JOB], 1, timeout=100)}) == 1
+
+
+UNGUARDED = """
+import itertools, os, signal, time, mfjax, threadpoolctl
+from mfjax.labelling import pool
+from mfjax.labelling.calculation.job import Job
+
+def hang(job):
+    print(os.getpid(), max(found["num_threads"] for found in threadpoolctl.threadpool_info()), flush=True)
+    time.sleep(600)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pool.run_job, pool.joblib.cpu_count = hang, lambda: 1
+job = Job(mfjax.Dataset.from_frames([2], [[[0, 0, 0]]]), 0, None, (), False, True, 1, False, None)
+list(pool.run_jobs(itertools.repeat(job), 1, timeout=600))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_the_worker_of_an_unguarded_script_has_its_thread_limit_and_ends_with_it(ending, tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    unlimited = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    parent = subprocess.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE, env=unlimited)
+    try:
+        worker, threads = map(int, parent.stdout.readline().split())
+        parent.send_signal(ending)
+        parent.communicate(timeout=60)  # the worker holds the same pipe open for as long as it lives
+    finally:
+        parent.kill()
+    assert worker != parent.pid and threads == 1 and parent.returncode == -ending

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 
 import jax
 import numpy as np
@@ -13,6 +14,7 @@ from mfjax.data import Dataset, Level
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.errors import MfjaxError
 from mfjax.labelling.calculation.properties import Property
+from mfjax.runtime.compilations import drop_broken_entries
 from mfjax.runtime.memory import free_memory
 
 # Every worker compiles once per formula. Frames × grid points × orbitals must reach this to repay it.
@@ -47,10 +49,12 @@ def worth_compiling(
     return chosen
 
 
+@cache  # a Dask worker is asked before every job
 def start_worker(threads: int) -> None:
     """Keep a worker's JAX to its own share of the cores, and off the GPU, whose memory it would claim."""
     jax.config.update("jax_platforms", "cpu")
     os.environ["PJRT_NPROC"] = str(threads)
+    drop_broken_entries()
 
 
 def compile_scf(mol: gto.Mole, level: Level) -> None:
