@@ -41,6 +41,24 @@ def test_equals_the_core_on_labels_less_their_offsets(method, train, validation,
     np.testing.assert_allclose(model.predict(queries), expected, atol=1e-8, rtol=0)
 
 
+def test_cokriging_equals_the_core_on_labels_that_have_no_offsets(train, queries, relabel):
+    # Co-kriging fits offsets on each level's frames, so each molecule's mean is made zero on all of those.
+    values = train.labels["energy"].values.copy()
+    for start, stop in [(0, 18), (18, 48), (48, 126)]:
+        block = values[start:stop].reshape(-1, 3, 3)
+        block -= block.mean(axis=0)
+    describe = mf.DESCRIPTORS["bag-of-bonds"].covering(train).describe
+    expected, plain = (
+        mf.solve(mf.Matern(50.0), describe(train), values, (126, 48, 18), 1e-9, method=name)(
+            describe(queries)
+        )
+        for name in ("cokriging", "mfml")
+    )
+    found = mf.fit(relabel(train, values), "cokriging", **FIXED).predict(queries)
+    # What remains is the degree of freedom that `fit` charges each level for its offset.
+    assert np.abs(found - expected).max() < 0.01 * np.abs(plain - expected).max()
+
+
 @pytest.mark.parametrize("method", list(mf.METHODS)[1:])
 def test_cheap_labels_help_with_total_energies_by_default(method, train, queries, mae):
     model = mf.fit(train, method)
