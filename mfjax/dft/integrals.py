@@ -38,8 +38,8 @@ def build_basis(mol: gto.Mole, shape: Shape) -> Basis:
             size = counts[shell]
             where[:, slot] = centres[:, shell]
             primitives[:, slot] = starts[shell] + np.minimum(np.arange(depth), size - 1)
-            # libcint's own coefficients, which include each primitive's norm.
-            coefficients[:size, slot] = mol._env[mol._bas[shell, gto.PTR_COEFF] + column * size :][:size]
+            norms = gto.gto_norm(ell, exponents[shell])
+            coefficients[:size, slot] = mol.bas_ctr_coeff(shell)[:, column] * norms
             first[slot] = first_orbitals[shell] + column * (2 * ell + 1)
         groups.append(Shells(*jax.device_put((tuple(where), primitives, coefficients, first))))
     rates = np.pad(np.concatenate(exponents), (0, shape.n_primitives - starts[-1]), constant_values=1)

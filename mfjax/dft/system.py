@@ -13,6 +13,7 @@ from mfjax.data import Level
 from mfjax.dft import integrals
 from mfjax.dft.boundary.guess import minao_density
 from mfjax.dft.boundary.meanfield import mean_field
+from mfjax.dft.boundary.private import stored_integrals
 from mfjax.dft.boundary.settings import Settings
 from mfjax.dft.boundary.threads import serial_blas
 from mfjax.dft.functionals.functional import Functional
@@ -104,7 +105,7 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
 
     def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
         if settings.auxiliary is None:
-            return integrals.exact(mol, solver._eri, shape, exchange=exchange, omega=omega)
+            return integrals.exact(mol, stored_integrals(solver), shape, exchange=exchange, omega=omega)
         return integrals.fitted(mol, settings.auxiliary, shape, exchange=exchange, omega=omega)
 
     with mol.with_common_origin((0, 0, 0)):

@@ -23,7 +23,8 @@ def _free_atom(number: int) -> tuple[list, np.ndarray]:
     shells, occupations = [], []
     for ell, *primitives in gto.basis.load("ano", symbol)[:4]:
         full, fraction = atom_hf.frac_occ(symbol, ell)
-        if filling := [2.0] * full + [fraction] * bool(fraction):
+        filling = [2.0] * full + ([fraction] if fraction else [])
+        if filling:
             shells.append([ell, *(row[: 1 + len(filling)] for row in primitives)])
             occupations.append(np.repeat(filling, 2 * ell + 1))
     return shells, np.concatenate(occupations)
@@ -36,12 +37,8 @@ def minao_density(mol: gto.Mole) -> np.ndarray:
     atoms = [
         (int(z), position) for z, position in zip(mol.atom_charges(), mol.atom_coords(), strict=True) if z
     ]
-    free = gto.Mole()
-    free._atm, free._bas, free._env = free.make_env(
-        [(gto.ELEMENTS[z], position) for z, position in atoms],
-        {gto.ELEMENTS[z]: _free_atom(z)[0] for z, _ in atoms},
-        [],
-    )
+    basis = {gto.ELEMENTS[z]: _free_atom(z)[0] for z, _ in atoms}
+    free = gto.M(atom=atoms, basis=basis, unit="bohr", spin=None, verbose=0)
     overlap, cross = mol.intor_symmetric("int1e_ovlp"), gto.intor_cross("int1e_ovlp", mol, free)
     orbitals = np.linalg.pinv(overlap, rtol=_SINGULAR, hermitian=True) @ cross
     return (orbitals * np.concatenate([_free_atom(z)[1] for z, _ in atoms])) @ orbitals.T

@@ -9,6 +9,7 @@ from pyscf import df, gto, scf
 from pyscf.dft import libxc, numint
 from pyscf.lib.exceptions import BasisNotFoundError
 
+from mfjax.dft.boundary import private
 from mfjax.dft.boundary.cores import core_fault
 from mfjax.dft.functionals.functional import Functional
 from mfjax.dft.quadrature.grid import private_grids
@@ -94,7 +95,7 @@ def _check_solver(solver: Any) -> None:
 
 
 def _functional(solver: Any) -> Functional:
-    integrator = solver._numint
+    integrator = private.integrator(solver)
     if (
         type(integrator) is not numint.NumInt
         or integrator.libxc is not libxc
