@@ -1,4 +1,4 @@
-"""Clocks, peak memory and tables for the benchmarks."""
+"""The data folder, clocks, peak memory and tables for the benchmarks."""
 
 import json
 import os
@@ -8,13 +8,33 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
 
 ROOT = Path(__file__).resolve().parents[2]
-PUBLIC_DATA, CACHE = ROOT.parent / "shared" / "data", ROOT / "cache"
+CACHE = ROOT / "cache"
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    """`folder / name` is a file's path or a further folder. If it is missing, the run ends with advice."""
+
+    path: Path
+
+    def __truediv__(self, name: str) -> "Path | DataFolder":
+        path = self.path / name
+        if not path.exists():
+            sys.exit(
+                f"{path} is missing. benchmarks/README.md says where to get it. "
+                "If the public data sets are in another folder, name it in MFJAX_PUBLIC_DATA."
+            )
+        return DataFolder(path) if path.is_dir() else path
+
+
+PUBLIC_DATA = DataFolder(Path(os.environ.get("MFJAX_PUBLIC_DATA") or ROOT.parent / "shared/data").resolve())
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
