@@ -17,7 +17,7 @@ def formulas_of(data: Dataset) -> np.ndarray:
 
 def states_of(data: Dataset) -> np.ndarray:
     """Each frame's charge and spin in words. The lowest spin that its electron count allows goes unsaid."""
-    kinds, which = _distinct(np.column_stack([data.charges, data.spins * (data.spins > 1)]))
+    kinds, which = _distinct(np.column_stack([data.charges, np.where(data.spins > 1, data.spins, 0)]))
     names = [f"charge {q}" + (f" and {spin} unpaired electrons" if spin else "") for q, spin in kinds]
     return np.array(names)[which]
 

@@ -43,7 +43,7 @@ def check_geometry(data: Dataset) -> None:
     shrunk = tightest * units.Bohr
     odd = telling & (tightest > _UNBONDED) & (shrunk > _BONDED[0]) & (shrunk < _BONDED[1])
     if odd.any() and (odd.sum() > 0.9 * telling.sum() or (odd & (data.n_atoms > 3)).any()):
-        row = np.argmax(odd * data.n_atoms)
+        row = np.argmax(np.where(odd, data.n_atoms, 0))
         suspect(
             "bond-lengths",
             f"Frame {data.ids[row]} has no bonds: its closest atoms are {shortest[row]:.2f} apart. "

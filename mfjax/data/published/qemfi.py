@@ -20,7 +20,9 @@ _PREFIX = "qemfi_"
 
 def qemfi_files(path: Path) -> list[Path]:
     """`path` if it is one of the set's files, or those that lie in the folder `path`."""
-    found = sorted(path.iterdir()) if path.is_dir() else [path] * path.is_file()
+    if not path.exists():
+        return []
+    found = sorted(path.iterdir()) if path.is_dir() else [path]
     return [file for file in found if file.name.lower().startswith(_PREFIX) and file.suffix == ".npz"]
 
 
