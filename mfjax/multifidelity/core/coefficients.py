@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -12,19 +11,22 @@ _POINTS_PER_COEFFICIENT = 4
 _PENALTIES = np.logspace(-7, 3, 21)
 
 
-@jax.jit
 def fit_coefficients(
-    predicted: Float[Array, "points models"],
-    wanted: Float[Array, " points"],
-    signs: Float[Array, " models"],
-    sizes: Int[Array, " models"],
-) -> Float[Array, " models"]:
+    predicted: Float[np.ndarray | Array, "points models"],
+    wanted: Float[np.ndarray | Array, " points"],
+    signs: Float[np.ndarray, " models"],
+    sizes: Int[np.ndarray | Array, " models"],
+) -> Float[np.ndarray | Array, " models"]:
     """Least squares with no intercept. Whatever the data leave open keeps its sign as the coefficient."""
+    xp = predicted.__array_namespace__()
     # Where two levels have the same rows, a sub-model appears twice, and the copy with the sign -1 stays.
     # Rounding would otherwise tell the two apart. `Method.sub_models` puts such twins half the list apart.
-    twins = (signs < 0) & (sizes == jnp.roll(sizes, len(sizes) // 2 + 1))
+    twins = (sizes == xp.roll(sizes, len(sizes) // 2 + 1)) & (signs < 0)
+    # The predictions have JAX's precision, whichever library holds them.
+    noise = 10 * max(predicted.shape) * float(jnp.finfo(jnp.result_type(float)).eps)
     # Unlike `lstsq`, `pinv` has a derivative that stays finite when columns vanish.
-    return signs + jnp.linalg.pinv(jnp.where(twins[None, :], 0, predicted)) @ (wanted - predicted @ signs)
+    inverse = xp.linalg.pinv(xp.where(twins[None, :], 0, predicted), rtol=noise)
+    return signs + inverse @ (wanted - predicted @ signs)
 
 
 def shrink_coefficients(

@@ -27,7 +27,8 @@ class Method:
 
     def used_levels(self, n_levels: int) -> list[int]:
         """The columns whose labels are read."""
-        return [0] * self.delta + list(self.learned_levels(n_levels))
+        learned = list(self.learned_levels(n_levels))
+        return [0, *learned] if self.delta else learned
 
     def sub_models(self, n_levels: int) -> tuple[Int[np.ndarray, " models"], Int[np.ndarray, " models"]]:
         """Arrays f and g: sub-model s learns level f[s] on the rows that have level g[s].

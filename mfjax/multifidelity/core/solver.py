@@ -12,9 +12,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky, least_ridge
-from mfjax.multifidelity.core.coefficients import fit_coefficients, innovations
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS, Method
+from mfjax.multifidelity.core.mixtures import Grams, Trial, coefficients_of, mixtures_of
 from mfjax.multifidelity.core.submodels import solve_columns
 from mfjax.multifidelity.core.tiles import kernel_product, padded_length
 from mfjax.names import choose
@@ -146,41 +146,38 @@ def _solve(
     validation: tuple[Float[Array, "points d"], Float[Array, "points *properties"]] | None,
 ) -> Predictor:
     n_rows, n_levels, *properties = labels.shape
-    level, subset = method.sub_models(n_levels)
-    table = labels.reshape(n_rows, n_levels, -1)
-    targets = table[:, level] - (table[:, :1] if method.delta else 0)
-    # Rows that no sub-model reads may hold anything, and NaN would survive a weight of zero.
-    features = jnp.where(jnp.arange(n_rows)[:, None] < sizes[subset[0]], features, features[:1])
-    column_sizes = jnp.repeat(sizes[subset], targets.shape[2])
-    solved = solve_columns(kernel, features, targets.reshape(n_rows, -1), column_sizes, ridge)
+    nested = (jnp.diff(sizes, prepend=n_rows, append=1) <= 0).all()
+    used = np.array(method.used_levels(n_levels))
+    sizes, count = sizes[used[method.delta :]], len(used) - method.delta
+    # Rows that no regression reads may hold anything, and NaN would survive a weight of zero.
+    known = jnp.arange(n_rows)[:, None] < sizes[None]
+    features = jnp.where(known[:, :1], features, features[:1])
+    steps = jnp.diff(labels.reshape(n_rows, n_levels, -1)[:, used], axis=1, prepend=0)[:, method.delta :]
+    steps = jnp.where(known[:, :, None], steps, 0)
 
-    signs = jnp.asarray(method.signs(n_levels))
-    if method.cokriging:
-        coefficients = jax.vmap(_cokriging, in_axes=(2, 2, None), out_axes=1)(
-            table, solved.weights.reshape(targets.shape), sizes
-        )
-    elif validation is None:
-        coefficients = jnp.broadcast_to(signs[:, None], targets.shape[1:])
-    else:
+    # Only the regressions whose mixtures can differ from zero are solved.
+    subset, step = np.tril_indices(count) if method.cokriging or method.optimised else np.diag_indices(count)
+    column_sizes = jnp.repeat(sizes[subset], steps.shape[2])
+    solved = solve_columns(kernel, features, steps[:, step].reshape(n_rows, -1), column_sizes, ridge)
+
+    def arranged(columns: Array) -> Array:
+        """As (properties, rows, levels, steps)."""
+        values = columns.reshape(len(columns), len(step), -1).transpose(2, 0, 1)
+        return jnp.zeros((*values.shape[:2], count, count)).at[:, :, subset, step].set(values)
+
+    def combine(steps: Array, weights: Array, trial: tuple[Array, Array] | None) -> tuple[Array, Array]:
+        evidence = None if trial is None else Trial(*trial)
+        if method.cokriging:
+            evidence = Grams(jnp.einsum("ra,rgb->gab", steps, weights), sizes.astype(float))
+        mixtures = jnp.asarray(mixtures_of(method, sizes, evidence))
+        return jnp.einsum("rgs,gs->r", weights, mixtures), coefficients_of(method, mixtures)
+
+    trial = None
+    if validation is not None:
         points, wanted = validation
         predicted = kernel_product(kernel, points, features, solved.weights)
-        coefficients = jax.vmap(fit_coefficients, in_axes=(2, 1, None, None), out_axes=1)(
-            predicted.reshape(-1, *targets.shape[1:]), wanted.reshape(len(points), -1), signs, sizes[subset]
-        )
-    weights = (solved.weights.reshape(targets.shape) * coefficients[None]).sum(axis=1)
-    nested = (jnp.diff(sizes, prepend=n_rows, append=1) <= 0).all()
+        trial = arranged(predicted), wanted.reshape(len(points), -1).T
+    weights, coefficients = jax.vmap(combine, (2, 0, 0), 1)(steps, arranged(solved.weights), trial)
     ok = solved.ok & nested & jnp.isfinite(weights).all()
     weights = (weights * jnp.where(ok, 1, jnp.nan)).reshape(n_rows, *properties)
     return Predictor(kernel, features, weights, coefficients.reshape(-1, *properties), ridge, ok, method)
-
-
-def _cokriging(
-    labels: Float[Array, "rows levels"], weights: Float[Array, "rows models"], sizes: Int[Array, " levels"]
-) -> Float[Array, " models"]:
-    """The sub-models' coefficients. They learn levels, and a step is the difference of two."""
-    n_rows, count = labels.shape
-    subset, level = np.tril_indices(count)
-    steps = jnp.diff(jnp.where(jnp.arange(n_rows)[:, None] < sizes[None], labels, 0), axis=1, prepend=0)
-    by_level = jnp.zeros((n_rows, count, count)).at[:, subset, level].set(weights)
-    mixtures = innovations(jnp.einsum("ra,rgb->gab", steps, jnp.diff(by_level, axis=2, prepend=0)), sizes)
-    return -jnp.diff(mixtures, axis=1, append=0)[subset, level]

@@ -1,7 +1,7 @@
 """The core on host arrays, padded so that fits of similar size share one compilation."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.submodels import solve_columns
+from mfjax.multifidelity.core.submodels import SubModels, solve_columns
 from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
 from mfjax.multifidelity.regression.inducing import Induced, induce
 from mfjax.multifidelity.regression.problem import Family, Setting
@@ -18,6 +18,7 @@ from mfjax.multifidelity.regression.problem import Family, Setting
 # Tuning and error bars read this many leading rows, so their cost does not grow with the cube of all.
 BLOCK = 512
 _COLUMN_GRAIN = 32
+_Result = TypeVar("_Result")
 
 
 class Regression(NamedTuple):
@@ -54,17 +55,20 @@ def regress(
     kernel, counts = family.kernel(setting), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
     beyond = np.unique(sizes[sizes > count]).tolist()
     judges = judges if judges and family.ridge is None else {}
-    while True:
-        solved = solve_columns(
-            kernel, x, y, counts, np.float64(setting.ridge), leave_out * min(len(y), BLOCK)
+    n_left_out = min(len(y), BLOCK) if leave_out else 0
+
+    def attempt(ridge: float) -> tuple[SubModels, dict[int, Induced]] | None:
+        solved = solve_columns(kernel, x, y, counts, np.float64(ridge), n_left_out)
+        if not solved.ok:
+            return None
+        induced = (
+            induce(kernel, ridge, solved.factor, count, features, targets, beyond, judges) if beyond else {}
         )
-        induced = {}
-        if solved.ok and beyond:
-            induced = induce(kernel, setting.ridge, solved.factor, count, features, targets, beyond, judges)
-        if solved.ok and all(np.isfinite(part.weights).all() for part in induced.values()):
-            break
-        del solved, induced
-        setting = with_larger_ridge(family, setting)
+        return (
+            (solved, induced) if all(np.isfinite(part.weights).all() for part in induced.values()) else None
+        )
+
+    (solved, induced), setting = with_enough_ridge(family, setting, attempt)
     weights, errors = (np.array(part, float)[:count, :n_columns] for part in solved[:2])
     products, rows = targets[:count].T @ weights, np.arange(len(errors))
     for size, part in induced.items():
@@ -77,14 +81,21 @@ def regress(
     return Regression(weights, errors, products, solved.factor, induced, setting)
 
 
-def with_larger_ridge(family: Family, setting: Setting) -> Setting:
-    """A ridge that was tuned on the leading block can be too small for all the rows. A given one is kept."""
-    if family.ridge is not None or setting.ridge > 1:
-        raise MfjaxError(
-            f"The kernel matrix cannot be factored with the ridge {setting.ridge:g} and the length scale "
-            f"{setting.length_scale:g}. Raise the ridge, or omit it and any preset to have it tuned."
-        )
-    return setting._replace(ridge=100 * setting.ridge)
+def with_enough_ridge(
+    family: Family, setting: Setting, attempt: Callable[[float], _Result | None]
+) -> tuple[_Result, Setting]:
+    """The result of `attempt`, which gives None where a ridge is too small, and the setting that sufficed.
+
+    A ridge that was tuned on the leading block can be too small for all the rows. A given one is kept.
+    """
+    while (result := attempt(setting.ridge)) is None:
+        if family.ridge is not None or setting.ridge > 1:
+            raise MfjaxError(
+                f"The kernel matrix cannot be factored with the ridge {setting.ridge:g} and the length scale "
+                f"{setting.length_scale:g}. Raise the ridge, or omit it and any preset to have it tuned."
+            )
+        setting = setting._replace(ridge=100 * setting.ridge)
+    return result, setting
 
 
 def kernel_sum(

@@ -121,15 +121,17 @@ def learn(
     )
     weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
-    basis, held = SolvedColumns(columns, counts, grams, errors), None
+    regressions, held = SolvedColumns(columns, counts, grams, errors), None
     if validation is not None:
         predicted = kernel_sum(family.kernel(solved.setting), validation[0], features, solved.weights)
         held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
-    parts = combine(basis, method, range(len(sizes)), sizes, held)
+    parts = combine(regressions, method, range(len(sizes)), sizes, held)
 
     groups = _own_settings(family, solved.setting, features, columns, parts) if method.cokriging else []
     shared = [index for index in range(len(parts)) if not any(index in group.members for group in groups)]
-    weights = np.column_stack([weights[:, basis.place(parts[i].size)] @ parts[i].vector for i in shared])
+    weights = np.column_stack(
+        [weights[:, regressions.place(parts[i].size)] @ parts[i].vector for i in shared]
+    )
     groups.insert(0, _Group(shared, solved._replace(weights=weights)))
     surrogate = _cross_validated(problem, family, columns, parts, groups, method)
     error, plain = surrogate.error, surrogate.offsets_error

@@ -15,7 +15,7 @@ from mfjax.multifidelity.core.submodels import solve_columns
 from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
 from mfjax.multifidelity.regression.columns import Columns, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
-from mfjax.multifidelity.regression.factoring import BLOCK, with_larger_ridge
+from mfjax.multifidelity.regression.factoring import BLOCK, with_enough_ridge
 from mfjax.multifidelity.regression.problem import Family, Setting
 from mfjax.multifidelity.studies.points import Point
 
@@ -49,12 +49,14 @@ def draw_errors(
     """
     counts = sorted({size for point in points for size in point.sizes})
     leave_out = not n_validation and any(point.method.optimised for point in points)
-    n_rows, n_levels, points_on_device = (
-        orders.shape[1],
-        pool.values.shape[2],
-        jax.device_put(queries.features),
-    )
+    n_rows, n_levels, kernel = orders.shape[1], pool.values.shape[2], family.kernel(setting)
+    n_left_out, points_on_device = min(n_rows, BLOCK) if leave_out else 0, jax.device_put(queries.features)
     batch = int(np.clip(_WORK_PER_BATCH // (n_rows**2 * (n_rows + pool.features.shape[1])), 1, len(orders)))
+
+    def attempt(arrays: tuple, ridge: float) -> list[np.ndarray] | None:
+        *results, ok = jax.device_get(_solve_draws(kernel, np.float64(ridge), *arrays, n_left_out))
+        return results if ok.all() else None
+
     for start in range(0, len(orders), batch):
         some = orders[np.arange(start, start + batch).clip(max=len(orders) - 1)]
         columns = [
@@ -66,14 +68,7 @@ def draw_errors(
         ]
         tables = [np.hstack([*(c.table[:, :n_levels] for c in draw), draw[0].design]) for draw in columns]
         arrays = pool.features[some], np.stack(tables), np.array(counts), points_on_device
-        while True:
-            kernel, ridge = family.kernel(setting), np.float64(setting.ridge)
-            *results, ok = jax.device_get(
-                _solve_draws(kernel, ridge, *arrays, leave_out * min(n_rows, BLOCK))
-            )
-            if ok.all():
-                break
-            setting = with_larger_ridge(family, setting)
+        results, setting = with_enough_ridge(family, setting, partial(attempt, arrays))
         for index, draw in enumerate(columns[: len(orders) - start]):
             errors = []
             for place, (own, values) in enumerate(zip(draw, queries.values, strict=True)):
@@ -81,22 +76,24 @@ def draw_errors(
                     place * n_levels : (place + 1) * n_levels, len(draw) * n_levels : tables[0].shape[1]
                 ]
                 weights, left_out, predicted = (part[index][:, :, wanted] for part in results)
-                basis, held = (
+                solved, held = (
                     SolvedColumns(own, counts, own.table.T @ weights.swapaxes(0, 1), left_out),
                     HeldOut(predicted, queries.design, values),
                 )
-                errors.append(_errors(basis, held, n_validation, points))
+                errors.append(_errors(solved, held, n_validation, points))
             yield np.array(errors), setting
 
 
-def _errors(basis: SolvedColumns, queries: HeldOut, n_validation: int, points: Sequence[Point]) -> np.ndarray:
+def _errors(
+    solved: SolvedColumns, queries: HeldOut, n_validation: int, points: Sequence[Point]
+) -> np.ndarray:
     validation = HeldOut(*(part[:n_validation] for part in queries)) if n_validation else None
     predicted, design, values = (part[n_validation:] for part in queries)
     vectors, shares = np.zeros((len(points), *predicted.shape[1:])), np.zeros((len(points), design.shape[1]))
     levels = np.zeros((len(points), values.shape[1]))
     for index, point in enumerate(points):
-        for part in combine(basis, point.method, point.levels, point.sizes, validation):
-            vectors[index, basis.place(part.size)] += part.vector
+        for part in combine(solved, point.method, point.levels, point.sizes, validation):
+            vectors[index, solved.place(part.size)] += part.vector
             shares[index] += part.offset.shares
         levels[index, [point.levels[0], -1]] = point.method.delta, -1
     # A model's error is its prediction, plus the query's baseline for a Δ method, less the target.
