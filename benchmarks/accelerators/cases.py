@@ -11,22 +11,22 @@ import numpy as np
 from ase.build import molecule as g2_molecule
 
 from mfjax import Dataset, Level, dft, hamiltonian
+from mfjax.data import Batch
 from mfjax.dft.boundary.meanfield import molecule
-from mfjax.hamiltonian.equivariant.correction import Correction, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
-from mfjax.hamiltonian.inputs.prepared import padded_frame, stack
 from mfjax.hamiltonian.losses import distance
 from mfjax.hamiltonian.training.optimiser import State, initial_state, update
 
 
 def step(
-    paper: bool, model: Correction, state: State, molecules: Molecules, system: dft.System, h: jax.Array
+    paper: bool, model: Correction, state: State, batch: Batch, system: dft.System, h: jax.Array
 ) -> jax.Array:
     """One update, reduced to the gradient and the sum of the new weights. Any matrix serves as a label."""
 
     def loss(weights: object) -> jax.Array:
-        learned = correction(model.with_trainable(weights), molecules, Padding(len(h), 8))
+        learned = correction(model.with_trainable(weights), batch, Padding(len(h), 8))
         if paper:
             return hamiltonian.self_consistency_loss(h + learned[0], system)
         return jax.vmap(distance, (0, None))(learned - h[None], jnp.array(len(h)))[0].mean()
@@ -51,7 +51,7 @@ def cases() -> dict[str, tuple[Callable, tuple, float]]:
     weights = jax.tree.map(lambda w: w + np.float32(random.normal(0, 0.01, w.shape)), model.trainable)
     h = dft.fock(system, system.guess)
     for name, count in (("replay or label step", 2), ("step of the paper's loss", 1)):
-        arguments = model, initial_state(weights), stack([padded_frame(data, 0, 9)] * count), system, h
+        arguments = model, initial_state(weights), data.batch([0] * count), system, h
         found[name] = partial(step, count == 1), arguments, 1e-3
     return found
 

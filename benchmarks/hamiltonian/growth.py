@@ -16,7 +16,6 @@ from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correc
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.checks import count_neighbours
-from mfjax.hamiltonian.inputs.prepared import padded_frame
 
 BASIS = "def2-svp"
 
@@ -36,7 +35,7 @@ def row(carbons: int) -> list[object]:
     mol, layout = molecule(data, 0, BASIS), Layout.for_basis(BASIS, [data])
     padding = Padding(int(mol.nao), int(count_neighbours(data, layout.cutoff)[0]))
     model = Correction.untrained(layout, BASIS, Sizes(), seed=0)
-    call = partial(correction, model, padded_frame(data, 0, mol.natm), padding)
+    call = partial(correction, model, data.batch(0), padding)
     first, seconds = timed(call)[0], median_seconds(call, 3)
     matrices = mol.intor("int1e_kin"), mol.intor("int1e_ovlp")
     solving = median_seconds(lambda: scipy.linalg.eigh(*matrices), 3)

@@ -5,8 +5,6 @@ python -m benchmarks.hamiltonian.variants [--rows ...] [--minutes M]
 The scores are on the validation frames, since they decide the default. Compilation comes before the clock.
 """
 
-from unittest.mock import patch
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,13 +15,12 @@ from benchmarks.common.hamiltonian_runs import Experiment, parser
 from benchmarks.common.measure import print_table
 from mfjax import dft, hamiltonian
 from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
-from mfjax.hamiltonian.equivariant.correction import Correction, pull_back
+from mfjax.hamiltonian import ReplayTerm, Setup
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.inputs.prepared import Frame
 from mfjax.hamiltonian.losses import distance
-from mfjax.hamiltonian.training import run as training
 from mfjax.hamiltonian.training.feeds import Draw
-from mfjax.hamiltonian.training.replay import ReplayTerm
-from mfjax.hamiltonian.training.terms import Gradient, Target, linearised, self_consistency_gradient
+from mfjax.hamiltonian.training.terms import Gradient, SelfConsistencyTerm, Target
 
 MINUTES = 1
 PAPERS_FRAMES = 40  # many passes over a few frames suit that loss best
@@ -37,35 +34,40 @@ def _spectrum(h: np.ndarray, system: dft.System) -> Spectrum:
 class Mixed(ReplayTerm):
     """Each new frame also gives a gradient of the paper's loss."""
 
-    extra = None
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.paper, self.extra = SelfConsistencyTerm(setup._replace(weight=0.2)), None
 
-    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
+    def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         draw = Draw([frame.row], lambda work: [work((frame, system))])
-        self.extra = self_consistency_gradient(model, self.source.frames, draw, 0.2)[0]
-        return super()._solve(model, frame, system)
+        self.extra = self.paper.gradient_on(model, draw)[0]
+        return super().solve(model, frame, system)
 
-    def _fit(self, model: Correction, batch: list[Target]) -> Gradient:
-        (gradient, errors), extra, self.extra = super()._fit(model, batch), self.extra, None
+    def fit(self, model: Correction, batch: list[Target]) -> Gradient:
+        (gradient, errors), extra, self.extra = super().fit(model, batch), self.extra, None
         return gradient if extra is None else _add(gradient, extra), errors
 
 
 class Largest(ReplayTerm):
     """Of every two frames, the one with the larger residual is solved."""
 
-    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
+    def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         def residual(pair: tuple[Frame, dft.System]) -> float:
-            return self.source.frames.residual(*pair, pair[0].predict(model), "training")
+            return self.feed.frames.residual(*pair, self.feed.frames.predict(model, pair[0]), "training")
 
         (other,) = next(self.draws).apply(lambda pair: pair)
-        return super()._solve(model, *max([(frame, system), other], key=residual))
+        return super().solve(model, *max([(frame, system), other], key=residual))
 
 
 class Preconditioned(ReplayTerm):
     """Newton's method in place of DIIS, with the Coulomb part of the response, which needs no grid."""
 
-    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
+    def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         h = safe_start(
-            frame.predict(model), frame.baseline, np.asarray(system.overlap), int(system.n_occupied)
+            self.feed.frames.predict(model, frame),
+            frame.baseline,
+            np.asarray(system.overlap),
+            int(system.n_occupied),
         )
         energies, orbitals, n = _spectrum(h, system)
         fitted = lib.unpack_tril(
@@ -76,7 +78,7 @@ class Preconditioned(ReplayTerm):
         screening = np.linalg.inv(np.eye(len(fitted)) + response @ mixed.T)
         for _ in range(12):
             residual = h - np.asarray(dft.fock_from_orbitals(system, _spectrum(h, system).occupied))
-            self.source.frames.count("training")
+            self.feed.frames.count("training")
             charges = screening @ (response @ (orbitals[:, :n].T @ residual @ orbitals[:, n:]).ravel())
             h = h - residual + np.tensordot(charges, fitted, axes=1)
             if np.abs(residual).mean() < 1e-5:
@@ -87,21 +89,21 @@ class Preconditioned(ReplayTerm):
 class Frontier(ReplayTerm):
     """The loss also holds the errors in the energies of the occupied orbitals and the next two."""
 
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(*arguments)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
         self.orbitals = {}
 
-    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
-        if (target := super()._solve(model, frame, system)) is not None:
+    def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
+        if (target := super().solve(model, frame, system)) is not None:
             spectrum = _spectrum(frame.baseline + target[1], system)
             self.orbitals[frame.row] = spectrum.orbitals[:, : spectrum.n_occupied + 2].astype(np.float32)
         return target
 
-    def _fit(self, model: Correction, batch: list[Target]) -> Gradient:
+    def fit(self, model: Correction, batch: list[Target]) -> Gradient:
         rows, targets = zip(*batch, strict=True)
-        learned, linearisation = linearised(model, self.source.frames, rows)
+        learned, to_weights = self.linearise(model, rows)
         orbitals = np.array([self.orbitals[row] for row in rows])
-        return pull_back(linearisation, _frontier_gradient(learned, np.array(targets), orbitals)), {}
+        return to_weights(_frontier_gradient(learned, np.array(targets), orbitals)), {}
 
 
 @jax.jit
@@ -118,12 +120,12 @@ def _frontier_gradient(learned: jax.Array, targets: jax.Array, orbitals: jax.Arr
 
 
 ROWS = {
-    "replay": ReplayTerm,
+    "replay": "replay",
     "mixed": Mixed,
     "largest-residuals": Largest,
     "preconditioned": Preconditioned,
     "frontier": Frontier,
-    "paper": ReplayTerm,
+    "paper": "paper",
 }
 
 
@@ -140,11 +142,10 @@ def main() -> None:
             settings = {
                 "unlabelled": task.unlabelled[: PAPERS_FRAMES if row == "paper" else None],
                 "level": hamiltonian_data.LEVEL,
+                "method": ROWS[row],
             }
-            settings["method"] = "paper" if row == "paper" else "replay"
-            with patch.object(training, "ReplayTerm", ROWS[row]):
-                hamiltonian.train(**settings, steps=2)
-                net, history = hamiltonian.train(**settings, minutes=options.minutes or MINUTES)
+            hamiltonian.train(**settings, steps=2)
+            net, history = hamiltonian.train(**settings, minutes=options.minutes or MINUTES)
             spent = {
                 "steps": history.steps,
                 "frames": history.unlabelled,

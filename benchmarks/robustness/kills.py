@@ -35,11 +35,11 @@ while True:
     print(0)
 """,
     "train": """
-from mfjax.hamiltonian.training import checkpoints
-checkpoints._INTERVAL = 0.05  # seconds, so that many kills land in a save
-save = checkpoints.Checkpoints.save
-checkpoints.Checkpoints.save = lambda self, step, snapshot: (save(self, step, snapshot), print(step))
-mfjax.hamiltonian.train(mfjax.example("water")[:4], steps=10**6, checkpoint="run")
+mfjax.hamiltonian.train(
+    mfjax.example("water")[:4], steps=10**6, checkpoint="run",
+    checkpoint_seconds=0,  # after every step, before it is reported, so that many kills land in a save
+    progress=lambda _, status: status.startswith("step") and print(status.split(",")[0].split()[1]),
+)
 """,
 }
 KILLS = {"label": 30, "fit": 12, "train": 8}

@@ -152,7 +152,7 @@ def evaluate(
     if as_json:
         print(json.dumps(result, indent=2))
     else:
-        print_table(metrics_table({"NetworkArgument": result}))
+        print_table(metrics_table({"Network": result}))
 
 
 def predict(

@@ -31,9 +31,11 @@ class Batch(eqx.Module):
     numbers: Int[np.ndarray | Array, "frames atoms"]
     positions: Float[np.ndarray | Array, "frames atoms 3"]
     n_occupied: Int[np.ndarray | Array, " frames"]
-    labels: dict[str, Float[np.ndarray | Array, "frames _levels"]]
-    masks: dict[str, Bool[np.ndarray | Array, "frames _levels"]]
-    hamiltonians: dict[str, Float[np.ndarray | Array, "frames _orbitals _orbitals"]]
+    labels: dict[str, Float[np.ndarray | Array, "frames _levels"]] = eqx.field(default_factory=dict)
+    masks: dict[str, Bool[np.ndarray | Array, "frames _levels"]] = eqx.field(default_factory=dict)
+    hamiltonians: dict[str, Float[np.ndarray | Array, "frames _orbitals _orbitals"]] = eqx.field(
+        default_factory=dict
+    )
 
 
 class Dataset(eqx.Module):

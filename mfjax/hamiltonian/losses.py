@@ -23,6 +23,12 @@ def self_consistency_loss(h: Matrix, system: dft.System) -> Float[Array, ""]:
     return jnp.sum(self_consistency_residual(h, system) ** 2)
 
 
+def label_loss(h: Matrix, label: Matrix, system: dft.System) -> Float[Array, ""]:
+    """MAE + RMSE of `h` against `label` over the system's real orbitals, in hartree."""
+    real = system.orbital_mask
+    return distance(jnp.where(real[:, None] & real[None, :], h - label, 0), jnp.sum(real))[0]
+
+
 def distance(error: Matrix, n_orbitals: Int[Array, ""]) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """The loss of labels and replay, MAE + RMSE over a padded matrix's real entries, and the MAE alone.
 

@@ -1,7 +1,9 @@
 """A network with what it was trained for: the object that users hold."""
 
+import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +12,93 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from ase.data import chemical_symbols
-from jaxtyping import Array, Float
+from flax import nnx
+from jaxtyping import Array, Float, PyTree
 from pyscf import gto
 
 from mfjax import dft
 from mfjax.data import Batch, Dataset, Level
 from mfjax.data.geometry import check_geometry
-from mfjax.dft.boundary.meanfield import mean_field, molecule
+from mfjax.data.readers.reading import Source, as_dataset
+from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
 from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.equivariant.correction import Correction, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.builds import Matrix, pyscf_build
 from mfjax.hamiltonian.inputs.checks import check_basis, check_domain, count_neighbours, frame_of
-from mfjax.hamiltonian.inputs.prepared import Matrix, PreparedFrames, padded_frame
+from mfjax.hamiltonian.inputs.levels import choose_level
+from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, predicted_fock
 from mfjax.runtime.pytrees import Function
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only a network with a user's own backbone needs it; any other is written as format 1
+
+
+class _Fixed:
+    """A model without its weights. It is no pytree, which hides its tables from `jax.grad` and Optax."""
+
+    def __init__(self, model: Correction) -> None:
+        self.model = model.with_trainable((None, None, None))
+
+    @cached_property
+    def _digest(self) -> str:
+        return digest(self.model)
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, _Fixed)
+            and self._digest == other._digest
+            and jax.tree.structure(self.model) == jax.tree.structure(other.model)
+        )
 
 
 class Network(Function):
     """Predicts the converged Fock matrix at `level`: that of the MINAO density, plus a learned correction.
 
-    It is a pytree. `charges` lists the total charges of the frames that it was trained on.
+    It is a pytree whose leaves are its trainable `weights` and nothing else, so Optax takes it as it is.
+    `charges` lists the total charges of the frames that it was trained on.
     """
 
-    model: Correction
+    weights: PyTree
+    fixed: _Fixed = eqx.field(static=True)
     level: Level = eqx.field(static=True)
     charges: tuple[int, ...] = eqx.field(static=True)
     provenance_json: str = eqx.field(static=True, repr=False)
+
+    def __init__(self, model: Correction, level: Level, charges: tuple[int, ...], provenance: str) -> None:
+        model = replace(model, frozen=False)
+        self.weights, self.fixed = model.trainable, _Fixed(model)
+        self.level, self.charges, self.provenance_json = level, charges, provenance
+
+    @classmethod
+    def untrained(
+        cls,
+        frames: Source,
+        level: str | Level,
+        *,
+        sizes: Sizes | None = None,
+        backbone: nnx.Module | None = None,
+        seed: int = 0,
+    ) -> "Network":
+        """A network for the elements and charges of `frames` that predicts the baseline.
+
+        Its scales come from the basis alone, where `train(..., steps=0)` fits them to the frames.
+        """
+        data, level = as_dataset(frames), choose_level(None, None, level, None, None)
+        model = Correction.untrained(
+            Layout.for_basis(level.basis, [data]), level.basis, sizes, seed, backbone
+        )
+        return cls(model, level, tuple(np.unique(data.charges).tolist()), "[]")
+
+    @property
+    def model(self) -> Correction:
+        """The weights with their tables, all as leaves, so that new tables compile nothing anew."""
+        return self.fixed.model.with_trainable(self.weights)
 
     @property
     def elements(self) -> tuple[int, ...]:
@@ -70,15 +129,14 @@ class Network(Function):
                 f"The batch has frames of shape {tuple(frames)} and the baseline {baseline.shape[:-2]}. "
                 "Give each frame its own baseline."
             )
-        extra = [(0, 0), (0, int(atoms < 2))]
-        molecules = Molecules(
-            jnp.pad(jnp.reshape(batch.numbers, (-1, atoms)), extra),
-            jnp.pad(jnp.reshape(batch.positions, (-1, atoms, 3)), [*extra, (0, 0)]),
+        flat = Batch(
+            jnp.reshape(batch.numbers, (-1, atoms)),
+            jnp.reshape(batch.positions, (-1, atoms, 3)),
             jnp.ravel(batch.n_occupied),
         )
         padding = Padding(baseline.shape[-1], max(min(neighbours or atoms, atoms - 1), 1))
-        seen = jnp.isin(molecules.numbers.sum(axis=1) - 2 * molecules.n_occupied, jnp.array(self.charges))
-        learned = jnp.where(seen[:, None, None], correction(self.model, molecules, padding), jnp.nan)
+        seen = jnp.isin(flat.numbers.sum(axis=1) - 2 * flat.n_occupied, jnp.array(self.charges))
+        learned = jnp.where(seen[:, None, None], correction(self.model, flat, padding), jnp.nan)
         return learned.reshape(*frames, *baseline.shape[-2:]) + baseline
 
     def frames(self, data: Dataset) -> PreparedFrames:
@@ -117,24 +175,33 @@ class Network(Function):
         neighbours = 8 * (int(count_neighbours(data, layout.cutoff)[0]) // 8 + 1)
         check_geometry(data)
         padding = Padding(atoms * len(layout.slots), min(neighbours, atoms - 1))
-        learned = np.asarray(correction(self.model, padded_frame(data, 0, atoms), padding))[0]
         plain = molecule(data, 0, self.level.basis)
-        baseline = np.asarray(mean_field(plain, self.level).get_fock(dm=dft.minao_density(plain)))
-        return baseline + learned[: mol.nao, : mol.nao], baseline
+        baseline = pyscf_build(plain, self.level)(dft.minao_density(plain))[1]
+        return predicted_fock(self.model, centred_batch(data, [0], atoms), padding, baseline), baseline
 
-    def save(self, path: str | Path) -> None:
-        """Write everything that `load` needs to one HDF5 file, which replaces `path` only when complete."""
-        model = self.model
-        with create_file(path, "network", FORMAT_VERSION) as file:
+    def save(self, path: str | Path, *, weights_only: bool = False) -> None:
+        """Write everything that `load` needs to one HDF5 file, which replaces `path` only when complete.
+
+        No file holds code, so a network with your own backbone is saved only with `weights_only`.
+        """
+        model, backbone = self.model, self.model.backbone
+        if backbone and not weights_only:
+            raise MfjaxError(
+                f"A file cannot hold the code of your backbone {backbone.name}. Save its arrays with "
+                f"`net.save(path, weights_only=True)`, and read them with {_loading(backbone.name)}."
+            )
+        with create_file(path, "network", FORMAT_VERSION if backbone else 1) as file:
             file.attrs.update(
                 level=json.dumps(asdict(self.level)),
                 layout=json.dumps(asdict(model.layout)),
-                sizes=json.dumps(model.sizes._asdict()),
+                sizes=json.dumps(asdict(model.sizes)),
                 charges=json.dumps(self.charges),
             )
             file["provenance"] = self.provenance_json
+            if backbone:
+                file.attrs["backbone"], file["probe"] = backbone.name, backbone.probe(model.layout)
             for name, values in _arrays(model).items():
-                file.create_dataset(name, data=np.asarray(values), fletcher32=True)
+                file.create_dataset(name, data=np.asarray(values), fletcher32=np.ndim(values) > 0)
 
     def plot(self, mol: gto.Mole) -> Any:
         """A Matplotlib figure of the molecule's predicted Fock matrix, and of the learned part of it."""
@@ -151,8 +218,11 @@ class Network(Function):
         return "\n".join([f"Network for {symbols} at {self.level}", *runs])
 
 
-def load(path: str | Path) -> Network:
-    """Read a network that `Network.save` wrote."""
+def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
+    """Read a network that `Network.save` wrote.
+
+    One with your own `backbone` needs a module that is built as that one was. A copy of it is filled.
+    """
     with open_file(path, "network", FORMAT_VERSION) as opened:
         file: Any = opened
         level, layout, sizes, charges = (
@@ -160,20 +230,47 @@ def load(path: str | Path) -> Network:
         )
         exponents = tuple(tuple(map(tuple, atom)) for atom in layout["exponents"])
         layout = Layout(tuple(layout["elements"]), exponents, layout["cutoff"])
-        blank = Correction.untrained(layout, level["basis"], Sizes(**sizes), seed=0)
+        own = file.attrs.get("backbone")
+        if own and backbone is None:
+            raise MfjaxError(
+                f"{path} needs the code of its backbone. Read it in Python with {_loading(own)}."
+            )
+        if backbone is not None and not own:
+            raise MfjaxError(f"{path} has the built-in backbone. Leave out `backbone`.")
+        blank = Correction.untrained(layout, level["basis"], None if own else Sizes(**sizes), 0, backbone)
         blank = blank.with_adapter(seed=0) if "adapter" in file else blank
-        stored = {name: file[name][()] for name in _arrays(blank)}
-        provenance = file["provenance"].asstr()[()]
-    for name, values in _arrays(blank).items():
-        if stored[name].shape != values.shape or not np.isfinite(stored[name]).all():
+        shapes = {name: values.shape for name, values in _arrays(blank).items()}
+        other = MfjaxError(f"{path} was saved with another backbone. Build the {own} exactly as it was then.")
+        if own and any(name not in file or file[name].shape != shape for name, shape in shapes.items()):
+            raise other
+        stored = {name: file[name][()] for name in shapes}
+        provenance, probe = file["provenance"].asstr()[()], file["probe"][()] if own else 0
+    for name, values in stored.items():
+        if values.shape != shapes[name] or not (np.isfinite(values).all() or "/constants/" in name):
             raise MfjaxError(f"{path} is damaged in {name}. Restore it from a copy, or train it again.")
     model = jax.tree.unflatten(jax.tree.structure(blank), jax.device_put(list(stored.values())))
+    if own and np.abs(model.backbone.probe(layout) - probe).max() > 1e-4 * np.abs(probe).max():
+        raise other
     return Network(model, Level(**level), tuple(charges), provenance)
+
+
+def digest(tree: Any) -> str:
+    """A fingerprint of the arrays of a pytree. That of a network's `model` is stored in users' files."""
+    state = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        state.update(np.ascontiguousarray(leaf).data)
+    return state.hexdigest()
+
+
+def _loading(backbone: str) -> str:
+    return f"`hamiltonian.load(path, backbone={backbone}(...))`"
 
 
 def _arrays(model: Correction) -> dict[str, Array]:
     """A model's arrays by their names in a file, in the order of its leaves."""
+    nodes = jax.tree.leaves_with_path(model, is_leaf=lambda node: isinstance(node, nnx.Variable))
     return {
-        "/".join(jax.tree_util.keystr((key,), simple=True) for key in path[:2]): leaf
-        for path, leaf in jax.tree.leaves_with_path(model)
+        jax.tree_util.keystr((*path, *within[1:]), simple=True, separator="/"): leaf
+        for path, node in nodes
+        for within, leaf in jax.tree.leaves_with_path(node)
     }

@@ -57,6 +57,12 @@ def supervised(water):
 
 
 @pytest.fixture(scope="session")
+def tiny():
+    """Sizes for the runs whose accuracy is not the point."""
+    return Sizes(depth=1, channels=4, width=8)
+
+
+@pytest.fixture(scope="session")
 def random_network():
     """Makes a small network with an adapter, in which no weight, offset or scale is zero or shared."""
 

@@ -1,6 +1,7 @@
 import h5py
 import jax
 import numpy as np
+import optax
 import pytest
 from pyscf import gto
 
@@ -8,6 +9,7 @@ import mfjax
 from mfjax import Dataset, MfjaxError, hamiltonian
 from mfjax.dft.boundary.meanfield import mean_field, molecule
 from mfjax.dft.eigenproblem.spectrum import safe_start
+from mfjax.labelling.calculation.networks import NetworkFile
 
 WATER = "O 0 0 0; H 0.95 0.1 0; H -0.2 0.9 0.1"
 
@@ -102,8 +104,44 @@ def test_a_saved_network_comes_back_whole(net, tmp_path):
     net.save(tmp_path / "net.h5")
     loaded = hamiltonian.load(tmp_path / "net.h5")
     assert jax.tree.structure(loaded) == jax.tree.structure(net)
-    assert all(map(np.array_equal, jax.tree.leaves(loaded), jax.tree.leaves(net)))
+    assert all(map(np.array_equal, jax.tree.leaves(loaded.model), jax.tree.leaves(net.model)))
     assert loaded.provenance[0]["labels"] == 20
+
+
+def test_optax_sees_the_weights_and_nothing_else(net, water):
+    batch, baseline = water.batch([20]), np.zeros((1, 7, 7))
+    assert sum(leaf.size for leaf in jax.tree.leaves(net)) == optax.tree.size(net.model.weights)
+    decay = optax.adamw(1.0, weight_decay=1.0)
+    zero = jax.tree.map(np.zeros_like, net)
+    emptied = jax.jit(lambda: optax.apply_updates(net, decay.update(zero, decay.init(net), net)[0]))()
+    assert not any(leaf.any() for leaf in jax.tree.leaves(emptied))
+    # With no weights left it predicts the fitted offsets, as it did before its first step.
+    offsets = hamiltonian.train(water[:20], steps=0)[0](batch, baseline)
+    assert np.abs(offsets).max() > 1e-2
+    np.testing.assert_allclose(emptied(batch, baseline), offsets, atol=1e-7)
+
+
+def test_other_tables_compile_nothing_in_training_and_are_told_apart_by_jit(net, water, compilations):
+    with compilations() as seen:
+        other = hamiltonian.train(water[5:9], steps=2)[0]
+    assert not seen
+    offsets = jax.jit(lambda net: net.model.calibration.onsite_offsets)
+    twin = hamiltonian.Network(other.model, net.level, net.charges, net.provenance_json)
+    assert not np.array_equal(offsets(net), offsets(twin))
+
+
+def test_an_untrained_network_predicts_the_baseline_even_of_a_lone_atom(tiny):
+    atom = Dataset.from_frames([2], [[[0, 0, 0]]])
+    net = hamiltonian.Network.untrained(atom, "hf/6-31g", sizes=tiny)
+    np.testing.assert_array_equal(net(atom.batch(0), np.ones((1, 2, 2))), 1)
+
+
+def test_a_stored_network_keeps_the_digest_that_datasets_record(stored, tmp_path):
+    hamiltonian.load(stored / "network_format_1.h5").save(tmp_path / "again.h5")
+    for path in (stored / "network_format_1.h5", tmp_path / "again.h5"):
+        assert NetworkFile.open(path).digest == "3f79a66b2237"  # as mfjax 0.1.0 gave it
+    with h5py.File(tmp_path / "again.h5") as file:
+        assert file.attrs["format_version"] == 1
 
 
 def test_a_damaged_file_is_refused(net, tmp_path):

@@ -10,19 +10,16 @@ import pytest
 import mfjax
 from mfjax import hamiltonian
 from mfjax import multifidelity as mf
-from mfjax.hamiltonian.equivariant import layers
-from mfjax.hamiltonian.inputs import prepared as frames
-from mfjax.hamiltonian.training import checkpoints
-from mfjax.hamiltonian.training import run as training
+from mfjax.hamiltonian.inputs.prepared import PreparedFrames
 from mfjax.runtime import devices
 
 
 def results(folder):
     """Two runs of four batches a step, one of them resumed, and both kinds of prediction."""
     water, options = mfjax.read(folder / "water.h5"), {"batches": 4, "checkpoint": folder / "run"}
-    training.Sizes = lambda: layers.Sizes(depth=1, channels=4, width=8)
-    checkpoints._INTERVAL, prepared, prepare = 0, set(), frames.Frames._system
-    frames.Frames._system = lambda self, row: prepared.add((len(self.data), row)) or prepare(self, row)
+    options |= {"checkpoint_seconds": 0, "sizes": hamiltonian.Sizes(depth=1, channels=4, width=8)}
+    prepared, prepare = set(), PreparedFrames.system
+    PreparedFrames.system = lambda self, row: prepared.add((len(self.data), row)) or prepare(self, row)
     replayed, first = hamiltonian.train(water[:7], water[7:], steps=4, **options)
     resumed, again = hamiltonian.train(water[:7], water[7:], steps=4, **options)
     assert again.records[0] == first.records[0]
@@ -40,7 +37,8 @@ def results(folder):
         "prepared": sorted(row for _, row in prepared),
         "weights": np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tuned.model.weights)]),
         "resumed": [
-            np.abs(a - b).max() for a, b in zip(*map(jax.tree.leaves, (replayed, resumed)), strict=True)
+            np.abs(a - b).max()
+            for a, b in zip(*map(jax.tree.leaves, (replayed.model, resumed.model)), strict=True)
         ],
         "errors": [
             first.records[-1]["validation"],

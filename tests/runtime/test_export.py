@@ -15,9 +15,8 @@ from mfjax import multifidelity as mf
 from mfjax.hamiltonian.equivariant.correction import Correction, Padding, linearise, pull_back
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
-from mfjax.hamiltonian.inputs.prepared import padded_frame
 from mfjax.hamiltonian.training.optimiser import initial_state, update
-from mfjax.hamiltonian.training.terms import _self_consistency_gradient
+from mfjax.hamiltonian.training.terms import _loss_gradient, _papers_loss
 
 WATER = mfjax.Dataset.from_frames([8, 1, 1], [[[0, 0, 0.1], [0, 0.76, -0.5], [0.1, -0.8, -0.45]]])
 
@@ -67,9 +66,9 @@ def test_a_training_step(lower):
     system = system_at("pbe")
     model = Correction.untrained(Layout.for_basis("sto-3g", [WATER]), "sto-3g", Sizes(1, 4, 8), 0)
 
-    def step(model, molecules, system):
-        learned, linearisation = linearise(model, molecules, Padding(7, 2))
-        gradient = _self_consistency_gradient(learned, system.core, system, 1.0)[0]
+    def step(model, batch, system):
+        learned, linearisation = linearise(model, batch, Padding(7, 2))
+        gradient = _loss_gradient(_papers_loss, learned[0], system.core, jnp.ones(()), system)[0][None]
         return update(initial_state(model.trainable), [pull_back(linearisation, gradient)], np.float32(0.01))
 
-    lower(step, model, padded_frame(WATER, 0, 3), system)
+    lower(step, model, WATER.batch(0), system)

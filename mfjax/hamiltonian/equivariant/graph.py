@@ -63,9 +63,11 @@ class Graph(eqx.Module):
     and the columns of the other. `envelope` falls smoothly to zero at the cutoff, and is zero on padding.
     `knot` is the edge's length counted in `knot_lengths`. `rotations` takes harmonics from the molecule's
     frame to the edge's, where they are sorted by order, and `slot_rotations` does so for orbitals.
+    `numbers` are the atomic numbers, zero on padding, and `species` their places among the elements.
     `valid` is false if the frame has an unknown element, atoms on top of each other, or too few edges.
     """
 
+    numbers: Int[Array, " atoms"]
     species: Int[Array, " atoms"]
     charge_per_atom: Float[Array, ""]
     orbitals: Int[Array, "atoms slots"]
@@ -107,6 +109,7 @@ class Graph(eqx.Module):
         same_shell = shell[None, :, None] == shell[None, None, :]
         components = _edge_components()
         return cls(
+            numbers=numbers,
             species=species,
             charge_per_atom=((numbers.sum() - 2 * n_occupied) / real.sum().clip(1)).astype(jnp.float32),
             orbitals=orbitals,
@@ -125,6 +128,11 @@ class Graph(eqx.Module):
     @property
     def receivers(self) -> Int[np.ndarray, " edges"]:
         return np.repeat(np.arange(len(self.species)), len(self.senders) // len(self.species))
+
+    @property
+    def harmonics(self) -> Float[Array, "edges harmonics"]:
+        """Real spherical harmonics of each edge's direction, each degree of length one: 1, y, z, x, ..."""
+        return self.rotations[:, : DEGREE + 1].sum(axis=1)
 
     def along_edges(self, table: Float[Array, "species species knots *rest"]) -> Float[Array, "edges *rest"]:
         """Splines in distance, by pair of elements, at every edge."""

@@ -6,6 +6,8 @@ matrix that acts alike on both and mixes no orders is equivariant. So every laye
 Edge features have the shape (order, cosine or sine, edge, channel).
 """
 
+from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import NamedTuple
 
 import jax
@@ -14,6 +16,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.graph import DEGREE, N_KNOTS, Graph
 from mfjax.hamiltonian.equivariant.layout import ORDERS, Layout
 
@@ -23,12 +26,21 @@ _RADIAL_WIDTH = 2.0  # knots
 Edges = Float[Array, "orders 2 edges _channels"]
 
 
-class Sizes(NamedTuple):
+@dataclass(frozen=True)
+class Sizes:
     """How many layers, tensors of each degree on an atom, and features of each order on an edge."""
 
     depth: int = 4
     channels: int = 24
     width: int = 64
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not isinstance(value, Integral) or int(value) < 1:
+                raise MfjaxError(f"Sizes has {name}={value!r}. Give a whole number of 1 or more.")
+            object.__setattr__(self, name, int(value))
+        if self.width % 2:
+            raise MfjaxError(f"Sizes has width={self.width}. Give an even number: features are paired.")
 
 
 class Outputs(NamedTuple):
@@ -48,13 +60,14 @@ class Features(NamedTuple):
     """The state of the atoms and the edges between layers."""
 
     atoms: Float[Array, "atoms harmonics channels"]
-    edges: Edges
+    edges: Edges | None
 
 
 class Backbone(nnx.Module):
     """Message passing with a state on every atom and edge. Its outputs start at zero.
 
-    An adapter is a shallow backbone that goes on from the `Features` of another.
+    An adapter is a shallow backbone that goes on from the `Features` of another, and so is the layer that
+    follows a user's own module.
 
     The weights of all layers are stacked and scanned, so one layer is compiled and Muon treats few arrays.
     """
@@ -63,22 +76,22 @@ class Backbone(nnx.Module):
         # NumPy draws the weights, since jax.random would compile once for each shape.
         rng = np.random.default_rng(seed)
 
-        def weights(*shape: int, gain: float = 1.0) -> nnx.Param:
+        def weights(*shape: int, gain: float = 1.0, muon: bool = True) -> nnx.Param:
             values = gain * rng.standard_normal(shape) / np.sqrt(shape[-2])
-            return nnx.Param(jax.device_put(values.astype(np.float32)))
+            return nnx.Param(jax.device_put(values.astype(np.float32)), muon=muon)
 
-        depth, channels, width = sizes
+        depth, channels, width = sizes.depth, sizes.channels, sizes.width
         species, irreps, tensors = len(layout.elements), len(layout.irreps), (DEGREE + 1) * channels
         inputs = 2 * species + len(_RADIAL_CENTRES) + 1
-        self.atom_embedding = weights(species, channels, gain=species**0.5)
-        self.edge_embedding = weights(inputs, 2 * width, gain=0.6 * inputs**0.5)
+        self.atom_embedding = weights(species, channels, gain=species**0.5, muon=False)
+        self.edge_embedding = weights(inputs, 2 * width, gain=0.6 * inputs**0.5, muon=False)
         self.gather = weights(depth, DEGREE + 1, 2 * tensors, width)
         self.gate_in = weights(depth, 4 * width, width)
         self.gate_out = weights(depth, width, (DEGREE + 2) * width)
         self.scatter = weights(depth, DEGREE + 1, width, width + tensors)
         self.chirality = weights(DEGREE * (width // 2), width)
-        self.edge_head = weights(ORDERS, 2 * width, 2 * irreps, gain=0)
-        self.atom_head = weights(species, channels, 3 * irreps, gain=0)
+        self.edge_head = weights(ORDERS, 2 * width, 2 * irreps, gain=0, muon=False)
+        self.atom_head = weights(species, channels, 3 * irreps, gain=0, muon=False)
 
     def __call__(self, graph: Graph, start: Features | None = None) -> tuple[Outputs, Features]:
         elements = jax.nn.one_hot(graph.species, len(self.atom_embedding[...]), dtype=jnp.float32)
@@ -102,7 +115,7 @@ class Backbone(nnx.Module):
         )
         edges = jnp.zeros((DEGREE + 1, 2, len(radial), width), jnp.float32)
         if start is not None:
-            atoms, edges = atoms + start.atoms, start.edges
+            atoms, edges = atoms + start.atoms, edges if start.edges is None else start.edges
         stacked = (self.gather[...], self.gate_in[...], self.gate_out[...], self.scatter[...])
         (atoms, edges, hidden), _ = jax.lax.scan(layer, (atoms, edges, edges), stacked)
 

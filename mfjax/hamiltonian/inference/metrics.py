@@ -51,7 +51,7 @@ def evaluate(
     for frame, system in frames.stream_systems(range(len(data))):
         label = padded_label(frames, frame, labels, check=system if frame.row == 0 else None)
         real = np.s_[: frame.n_orbitals, : frame.n_orbitals]
-        h, overlap = frame.predict(net.model), np.asarray(system.overlap)
+        h, overlap = frames.predict(net.model, frame), np.asarray(system.overlap)
         errors.append(frame_errors(h[real], label[real], overlap[real], int(system.n_occupied)))
         if progress:
             progress(len(errors) / (len(data) + 20 * solved), f"frame {len(errors)} of {len(data)}")

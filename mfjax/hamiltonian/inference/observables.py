@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from pyscf import gto
 
-from mfjax.dft.boundary.meanfield import dipoles, mean_field, molecule
+from mfjax.dft.boundary.meanfield import dipoles, molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum
+from mfjax.hamiltonian.inputs.builds import host_residual, pyscf_build
 from mfjax.hamiltonian.inputs.checks import frame_of
 from mfjax.hamiltonian.network import Network
 
@@ -52,19 +53,18 @@ def observables(net: Network, mol: gto.Mole) -> Observables:
     h = net.predict(mol)
     plain = molecule(frame_of(mol), 0, net.level.basis)
     spectrum = spectrum_of(plain, h)
-    solver, density = mean_field(plain, net.level), spectrum.density
-    core, potential = solver.get_hcore(), solver.get_veff(plain, density)
+    residual, energy = host_residual(h, spectrum, pyscf_build(plain, net.level))
     return Observables(
-        energy=float(solver.energy_tot(density, core, potential)),
+        energy=energy,
         homo=spectrum.homo,
         lumo=spectrum.lumo,
         gap=spectrum.gap,
-        dipole=dipoles(plain, density).sum(axis=0),
-        residual=float(np.abs(h - core - potential).mean()),
+        dipole=dipoles(plain, spectrum.density).sum(axis=0),
+        residual=float(np.abs(residual).mean()),
         orbital_energies=spectrum.energies,
         orbitals=spectrum.orbitals,
         n_occupied=spectrum.n_occupied,
-        density=density,
+        density=spectrum.density,
         fock=h,
     )
 

@@ -7,17 +7,15 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
-from mfjax import dft
 from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.store import read_store
 from mfjax.dft.boundary.meanfield import dipoles, molecule
-from mfjax.dft.kohn_sham import energy_and_fock
 from mfjax.disk.overwriting import kind_of
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.inference.observables import spectrum_of
+from mfjax.hamiltonian.inputs.builds import host_residual, jax_build
 from mfjax.hamiltonian.network import Network
 from mfjax.runtime.devices import gather, share
 
@@ -31,7 +29,6 @@ _PROPERTIES = {
     "predicted:energy": ("hartree", "total energy of the predicted density"),
     "predicted:residual": ("hartree", "mean of |H - F(D(H))| over the entries of the predicted Fock matrix"),
 }
-_energy_and_fock = jax.jit(energy_and_fock)
 
 
 def predicted_name(level: Level) -> str:
@@ -59,7 +56,7 @@ def predict(
 
     def on_device(place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for frame, system in frames.stream_systems(share(range(len(data)), place)):
-            h = frame.predict(net.model)[: frame.n_orbitals, : frame.n_orbitals]
+            h = frames.predict(net.model, frame)[: frame.n_orbitals, : frame.n_orbitals]
             if not np.isfinite(h).all():
                 raise MfjaxError(
                     f"The prediction for frame {data.ids[frame.row]} is not finite. Check its geometry."
@@ -72,7 +69,10 @@ def predict(
                 spectrum.gap,
                 np.linalg.norm(dipoles(mol, spectrum.density).sum(axis=0)),
             ]
-            yield h, np.array(values + (_from_fock_build(system, h, spectrum.density) if residuals else []))
+            if residuals:
+                residual, energy = host_residual(h, spectrum, jax_build(system))
+                values += [energy, np.abs(residual).mean()]
+            yield h, np.array(values)
             if progress:
                 number = min(next(done) * jax.process_count(), len(data))
                 progress(number / len(data), f"frame {number} of {len(data)}")
@@ -111,12 +111,3 @@ def check_only_predictions(path: str | Path) -> None:
 
 def _is_predicted(levels: tuple[str, ...]) -> bool:
     return all(level.startswith(_PREFIX) for level in levels)
-
-
-def _from_fock_build(
-    system: dft.System, h: Float[np.ndarray, "size size"], density: Float[np.ndarray, "size size"]
-) -> list[float]:
-    """The energy and the residual."""
-    size = len(h)
-    energy, fock = jax.device_get(_energy_and_fock(system, np.pad(density, (0, len(system.overlap) - size))))
-    return [float(energy), float(np.abs(h - fock[:size, :size]).mean())]

@@ -4,23 +4,23 @@ import threading
 from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from mfjax import dft
-from mfjax.data import Dataset, Level
+from mfjax.data import Batch, Dataset, Level
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum
-from mfjax.hamiltonian.equivariant.correction import Correction, Molecules, Padding, correction
+from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
+from mfjax.hamiltonian.inputs.builds import Matrix, host_residual, jax_build
 from mfjax.hamiltonian.inputs.checks import count_neighbours
 from mfjax.runtime.devices import free_device_memory
 from mfjax.runtime.memory import require_memory
 from mfjax.runtime.precision import require_precision
 
-Matrix = Float[np.ndarray, "size size"]
 _BASELINE_BYTES = 2**30
 _SYSTEMS_SHARE = 0.25  # of the free memory
 
@@ -29,18 +29,25 @@ class Frame(NamedTuple):
     """One frame, padded. `baseline` is the Fock matrix of its MINAO density."""
 
     row: int
-    molecule: Molecules
-    padding: Padding
     n_orbitals: int
     baseline: Matrix
 
-    def predict(self, model: Correction) -> Matrix:
-        return self.baseline + np.asarray(correction(model, self.molecule, self.padding))[0]
+
+def centred_batch(data: Dataset, rows: Sequence[int], n_atoms: int) -> Batch:
+    """`data.batch` with each frame about its centre, which keeps its digits even without float64."""
+    batch = data.batch(rows, n_atoms=n_atoms)
+    real = (batch.numbers > 0)[:, :, None]
+    centres = batch.positions.mean(axis=1, where=real, keepdims=True)
+    return replace(batch, positions=np.where(real, batch.positions - centres, 0))
 
 
-def stack(batches: Sequence[Molecules]) -> Molecules:
-    """Batches of one shape as one."""
-    return Molecules(*map(np.concatenate, zip(*batches, strict=True)))
+def predicted_fock(model: Correction, batch: Batch, padding: Padding, baseline: Matrix) -> Matrix:
+    """H for a batch of one frame, of the size of its `baseline`.
+
+    Every prediction on the host is made here, so a step between the correction and H belongs here too.
+    """
+    size = len(baseline)
+    return baseline + np.asarray(correction(model, batch, padding))[0, :size, :size]
 
 
 class PreparedFrames:
@@ -52,6 +59,7 @@ class PreparedFrames:
     def __init__(self, data: Dataset, level: Level, cutoff: float, *, training: bool = False) -> None:
         require_precision("The Fock build")
         self.data, self.level, self.training = data, level, training
+        self._bare = data.bare()
         self.builds: Counter[str] = Counter()  # those of this host
         self._counting = threading.Lock()
         neighbours = count_neighbours(data, cutoff)
@@ -71,14 +79,14 @@ class PreparedFrames:
             require_memory(4 * size, "Training", "Choose smaller molecules, or a machine with more memory.")
         free = free_device_memory()
         self._ahead = 2 if 12 * size < free else 0
-        self._baselines = _Cache(_BASELINE_BYTES * training)
-        self._systems = _Cache(int(_SYSTEMS_SHARE * free) * training)
+        self._baselines = _Cache(_BASELINE_BYTES if training else 0)
+        self._systems = _Cache(int(_SYSTEMS_SHARE * free) if training else 0)
 
     def stream(self, rows: Iterable[int]) -> Generator[Frame, None, None]:
         """The frames at `rows`, which may be endless. Integrals are prepared in the background."""
 
         def prepare(row: int) -> tuple[int, dft.System | None]:
-            return row, None if row in self._baselines else self._system(row)
+            return row, None if row in self._baselines else self.system(row)
 
         with closing(dft.prefetch(prepare, rows, ahead=self._ahead)) as prepared:
             for row, system in prepared:
@@ -88,7 +96,7 @@ class PreparedFrames:
         self, rows: Iterable[int], *, again: bool = False
     ) -> Generator[tuple[Frame, dft.System], None, None]:
         """As `stream`, with each frame's integrals and grid. They are kept if they will be wanted `again`."""
-        with closing(dft.prefetch(lambda row: (row, self._system(row)), rows, ahead=self._ahead)) as prepared:
+        with closing(dft.prefetch(lambda row: (row, self.system(row)), rows, ahead=self._ahead)) as prepared:
             for row, system in prepared:
                 if again:
                     self._systems.offer(row, system)
@@ -98,10 +106,13 @@ class PreparedFrames:
         with self._counting:
             self.builds[purpose] += builds
 
-    def inputs(self, row: int) -> tuple[Molecules, Padding]:
-        """What the network needs of a frame."""
-        group = self.groups[row]
-        return padded_frame(self.data, row, max(self.shapes[group].n_atoms, 2)), self._paddings[group]
+    def inputs(self, rows: Sequence[int]) -> tuple[Batch, Padding]:
+        """What the network needs of frames of one shape."""
+        group = self.groups[rows[0]]
+        return centred_batch(self._bare, rows, self.shapes[group].n_atoms), self._paddings[group]
+
+    def predict(self, model: Correction, frame: Frame) -> Matrix:
+        return predicted_fock(model, *self.inputs([frame.row]), frame.baseline)
 
     def residual(self, frame: Frame, system: dft.System, h: Matrix, purpose: str) -> float:
         """The mean of |H - F(D(H))| in hartree."""
@@ -111,11 +122,11 @@ class PreparedFrames:
 
     def residual_matrix(self, system: dft.System, h: Matrix, purpose: str) -> Matrix:
         """H - F(D(H)), padded, by the Fock build that the baseline has compiled."""
-        density = Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied)).density
+        spectrum = Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied))
         self.count(purpose)
-        return h - np.asarray(dft.fock(system, density))
+        return host_residual(h, spectrum, jax_build(system))[0]
 
-    def _system(self, row: int) -> dft.System:
+    def system(self, row: int) -> dft.System:
         if row in self._systems:
             return self._systems[row]
         mol, shape = molecule(self.data, row, self.level.basis), self.shapes[self.groups[row]]
@@ -125,21 +136,10 @@ class PreparedFrames:
         if system is None or row in self._baselines:
             baseline = self._baselines[row]
         else:
-            baseline = np.asarray(dft.fock(system, system.guess))
+            baseline = jax_build(system)(np.asarray(system.guess))[1]
             self.count("baseline")
             self._baselines.offer(row, baseline)
-        return Frame(row, *self.inputs(row), int(self.n_orbitals[row]), baseline)
-
-
-def padded_frame(data: Dataset, row: int, n_atoms: int) -> Molecules:
-    """One frame as a batch of one. It is centred, which keeps its digits even without float64."""
-    numbers, positions = data.frame(row)
-    extra = n_atoms - len(numbers)
-    return Molecules(
-        np.pad(numbers, (0, extra))[None],
-        np.pad(positions - positions.mean(axis=0), [(0, extra), (0, 0)])[None],
-        (numbers.sum() - data.charges[[row]]) // 2,
-    )
+        return Frame(row, int(self.n_orbitals[row]), baseline)
 
 
 class _Cache(dict):

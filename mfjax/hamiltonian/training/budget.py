@@ -13,7 +13,8 @@ _CLOSING_SECONDS = 0.3
 class Budget:
     """A limit in minutes from now, in steps, or both. Without minutes nothing depends on the clock.
 
-    `seconds` stands still between calls of `tick`, and is the same on all hosts.
+    `seconds` stands still between calls of `tick`, and is the same on all hosts. Only the loop changes a
+    budget: feeds, terms and validation read it.
     """
 
     def __init__(self, minutes: float | None, steps: int | None) -> None:
@@ -34,8 +35,12 @@ class Budget:
         """The seconds so far by this host's own clock."""
         return time.monotonic() - self._start
 
+    def now(self) -> float:
+        """The seconds so far, on which all hosts agree."""
+        return agreed(self.clock)
+
     def tick(self) -> float:
-        self.seconds = agreed(self.clock)
+        self.seconds = self.now()
         return self.seconds
 
     def share(self, seconds: float) -> float:

@@ -1,6 +1,5 @@
 """Orbax checkpoints, from which a killed run goes on."""
 
-import hashlib
 import logging
 import shutil
 import tempfile
@@ -18,7 +17,6 @@ from mfjax.errors import MfjaxError
 from mfjax.runtime.devices import agreed, is_first_host, together
 
 _FORMAT_VERSION = 1
-_INTERVAL = 60.0  # seconds
 _SPARE_BYTES = 2**20  # for the notes and Orbax's own records
 # It keeps Orbax from taking a user's numbered folders for old checkpoints and deleting them.
 _SUBFOLDER = "mfjax-checkpoints"
@@ -34,10 +32,10 @@ class Snapshot(NamedTuple):
 class Checkpoints:
     """The latest snapshot of one run, in `folder`. `run` names what must be the same for it to go on."""
 
-    def __init__(self, folder: str | Path, run: dict[str, Any]) -> None:
+    def __init__(self, folder: str | Path, run: dict[str, Any], seconds: float = 60.0) -> None:
         self._folder, self._own = folder, Path(folder).resolve() / _SUBFOLDER
         self._run = {"format version": _FORMAT_VERSION, **run}
-        self._saved_at, self._warned = time.monotonic(), False
+        self._seconds, self._saved_at, self._warned = seconds, time.monotonic(), False
         try:
             self._own.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -72,7 +70,7 @@ class Checkpoints:
         return Snapshot(found.arrays, found.notes)
 
     def is_due(self) -> bool:
-        return agreed(time.monotonic() - self._saved_at) >= _INTERVAL
+        return agreed(time.monotonic() - self._saved_at) >= self._seconds
 
     def save(self, step: int, snapshot: Snapshot) -> None:
         """The checkpoint before is removed only when this one is complete. A failure is told once."""
@@ -86,7 +84,7 @@ class Checkpoints:
                 cause = getattr(error, "strerror", None) or str(error).partition(":")[0]
                 warnings.warn(
                     f"Checkpoints cannot be saved in {self._folder} ({cause}). Training goes on, and tries "
-                    "again every minute. Make room on that disk before it ends.",
+                    "again each time. Make room on that disk before it ends.",
                     stacklevel=2,
                 )
             self._warned = True
@@ -136,14 +134,6 @@ def remove_checkpoint(folder: str | Path) -> None:
     shutil.rmtree(Path(folder) / _SUBFOLDER, ignore_errors=True)
     with suppress(OSError):
         Path(folder).rmdir()
-
-
-def digest(tree: Any) -> str:
-    """A fingerprint of the arrays of a pytree."""
-    state = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        state.update(np.ascontiguousarray(leaf).data)
-    return state.hexdigest()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from functools import cache, partial
@@ -16,8 +16,9 @@ from mfjax import dft
 from mfjax.data import Dataset, Level, Matrices
 from mfjax.hamiltonian.equivariant.calibration import Example, taken_apart
 from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.inputs.builds import Matrix
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.prepared import Frame, Matrix, PreparedFrames
+from mfjax.hamiltonian.inputs.prepared import Frame, PreparedFrames
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.runtime.devices import Results, from_hosts, gather, is_first_host, share, together
 
@@ -67,9 +68,9 @@ class Feed(ABC):
             with closing(self._matrices(rows)) as matrices:
                 for count, (frame, h) in enumerate(matrices, start=1):
                     if np.isfinite(h).all():
-                        (numbers,), (positions,), _ = frame.molecule
-                        learned, neighbours = h - frame.baseline, frame.padding.neighbours
-                        parts = taken_apart(self.layout, numbers, positions, learned, neighbours)
+                        batch, padding = self.frames.inputs([frame.row])
+                        atoms = batch.numbers[0], batch.positions[0]
+                        parts = taken_apart(self.layout, *atoms, h - frame.baseline, padding.neighbours)
                         yield frame.row, *jax.device_get(parts)
                     start = budget.clock if count <= needed else start
                     late = (
@@ -109,10 +110,13 @@ class Feed(ABC):
     def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
         """Those frames, each with a Fock matrix at or near its solution."""
 
-    def _draws(
-        self, prepare: Callable[[Iterable[int]], Generator], order: Callable[[], Iterable[int]], size: int
-    ) -> Iterator[Draw]:
-        """Batches of `size` rows from `order()`, of which each device prepares its own ahead of time."""
+    def draws(self, size: int, *, systems: bool = True, endless: bool = True) -> Iterator[Draw]:
+        """Batches of `size` frames: without end and each of one shape, or else in one pass.
+
+        Each device prepares its own ahead of time, as pairs with their `systems` or as frames alone.
+        """
+        prepare = partial(self.frames.stream_systems, again=endless) if systems else self.frames.stream
+        order = partial(self._passes, size) if endless else self.rows.tolist
         start, count = self._drawn, jax.device_count()
 
         @cache
@@ -158,10 +162,6 @@ class Labelled(Feed):
 
         gather(check)
 
-    def draws(self, size: int) -> Iterator[Draw]:
-        """Endless batches of frames, each of one shape."""
-        return self._draws(self.frames.stream, partial(self._passes, size), size)
-
     def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
         for frame in self.frames.stream(rows):
             yield frame, padded_label(self.frames, frame, self.labels)
@@ -181,11 +181,6 @@ class Unlabelled(Feed):
         held = min(len(data) // 10, int(enough), len(data) - self.needed)
         self.held_out: list[int] = self.rows[-max(held, 1) :].tolist()
         self.rows = self.rows[: len(data) - held]
-
-    def draws(self, size: int, *, endless: bool) -> Iterator[Draw]:
-        """Batches of frames with their systems: in one pass, or without end and each of one shape."""
-        prepare = partial(self.frames.stream_systems, again=endless)
-        return self._draws(prepare, partial(self._passes, size) if endless else self.rows.tolist, size)
 
     def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
         """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""

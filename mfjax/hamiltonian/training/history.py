@@ -16,6 +16,7 @@ class History:
     derivative of one build. `records` has about a hundred entries, each with the "step", "seconds", "frames"
     and "fock_builds" so far. "label_error", "residual" and "replay_error" are mean absolute values on the
     training frames since the entry before, and "validation" is the residual on held-out frames, all in µEh.
+    "loss" and "label_loss" are the means of a user's own, also in millionths.
     The network returned is the one after `best_step` steps.
     """
 

@@ -11,13 +11,14 @@ import jax
 import numpy as np
 
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.equivariant.correction import Correction, pull_back
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.training.feeds import Feed, Unlabelled
 from mfjax.hamiltonian.training.history import Entry
-from mfjax.hamiltonian.training.optimiser import initial_state, update
-from mfjax.hamiltonian.training.terms import Term, linearised
+from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update
+from mfjax.hamiltonian.training.recipe import Recipe
+from mfjax.hamiltonian.training.terms import Term
 from mfjax.hamiltonian.training.validation import Validation
 from mfjax.runtime import devices
 
@@ -37,20 +38,22 @@ class Result(NamedTuple):
 
 
 @contextmanager
-def compiling(model: Correction, terms: Sequence[Term]) -> Generator[None, None, None]:
+def compiling(
+    model: Correction, terms: Sequence[Term], optimiser: Optimiser | None, budget: Budget
+) -> Generator[None, None, None]:
     """Compile the network's part of a step on another thread, while the block compiles the physics."""
 
     @devices.inheriting
     def rehearse(term: Term, row: int) -> None:
-        learned, linearisation = linearised(model, term.source.frames, [row] * term.size)
-        gradients = [pull_back(linearisation, learned)] * len(terms)
-        update(initial_state(model.trainable), gradients, np.float32(0))
+        learned, to_weights = term.linearise(model, [row] * term.size)
+        gradients = [to_weights(learned)] * len(terms)
+        update(initial_state(model.trainable, optimiser), gradients, np.float32(0), optimiser)
 
     pool = ThreadPoolExecutor(1, "mfjax-compile")
     try:
         # Several devices must all meet their collective operations in one order, and so on one thread.
-        for term in terms if jax.device_count() == 1 else ():
-            for row in term.source.firsts:
+        for term in terms if budget.allows_step() and jax.device_count() == 1 else ():
+            for row in term.feed.firsts:
                 pool.submit(rehearse, term, row)
         yield
     finally:
@@ -64,24 +67,26 @@ class Descent:
         self,
         model: Correction,
         terms: Sequence[Term],
-        sources: Sequence[Feed],
+        feeds: Sequence[Feed],
+        recipe: Recipe,
         budget: Budget,
         progress: Progress,
         observe: Callable[[Correction, Entry], None],
     ) -> None:
-        self.model, self.terms, self.sources, self.budget = model, terms, sources, budget
-        self.progress, self.observe = progress, observe
-        self.state = initial_state(model.trainable)
-        self.validation = next((Validation(s, model) for s in sources if isinstance(s, Unlabelled)), None)
+        self.model, self.terms, self.feeds, self.budget = model, terms, feeds, budget
+        self.progress, self.observe, self.optimiser = progress, observe, recipe.optimiser
+        self.state = initial_state(model.trainable, self.optimiser)
+        unknown = next((feed for feed in feeds if isinstance(feed, Unlabelled)), None)
+        self.validation = unknown and Validation(unknown, model, ranks=not recipe.has_own_loss)
         self.records: list[Entry] = []
         self._errors: defaultdict[str, list[float]] = defaultdict(list)
         self._latest: dict[str, float] = {}
         self._recorded_fraction = -1.0
 
     def run(self, rate: float, checkpoints: Checkpoints | None) -> Result:
-        """Train at a learning rate that falls from `rate` to zero at the end of the budget."""
+        """Train until the budget ends. Muon's learning rate falls from `rate` to zero on the way."""
         budget, validation = self.budget, self.validation
-        last_to_compile = budget.steps + max(len(source.firsts) for source in self.sources)
+        last_to_compile = budget.steps + max(len(feed.firsts) for feed in self.feeds)
         if validation and budget.steps == 0 and budget.allows_step():
             self._record(validation)
         while budget.allows_step() and not budget.steps == _STALLED_STEPS == int(self.state.skipped):
@@ -99,7 +104,8 @@ class Descent:
         if 0 < budget.steps == int(self.state.skipped):
             raise MfjaxError(
                 "No training step gave a usable gradient. Check that the frames are sound closed-shell "
-                "molecules in Å, with a gap between their occupied and virtual orbitals."
+                "molecules in Å, with a gap between their occupied and virtual orbitals, and that any "
+                "backbone, loss or optimiser of your own gives finite numbers."
             )
         if validation and validation.last_step < budget.steps:
             self._record(validation)
@@ -113,7 +119,7 @@ class Descent:
         arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(jax.tree.leaves(self._trees()))}
         notes = {
             "budget": self.budget.notes(),
-            "sources": [source.notes() for source in self.sources],
+            "sources": [feed.notes() for feed in self.feeds],
             "validation": self.validation and self.validation.notes(),
             "records": self.records,
         }
@@ -132,8 +138,8 @@ class Descent:
         self.budget.restore(notes["budget"])
         if self.validation:
             self.validation.restore(notes["validation"], self.model.with_trainable(best))
-        for source, own in zip(self.sources, notes["sources"], strict=True):
-            source.restore(own)
+        for feed, own in zip(self.feeds, notes["sources"], strict=True):
+            feed.restore(own)
         for term in self.terms:
             term.restore(snapshot)
 
@@ -144,23 +150,28 @@ class Descent:
         gradients = []
         for term in self.terms:
             gradient, errors = term.gradient(self.model)
+            self.budget.set_aside(term.waited)
             gradients.append(devices.local(gradient))
             for name, error in errors.items():
                 self._errors[name].append(error)
-        self.state = jax.block_until_ready(update(self.state, gradients, np.float32(rate)))
+        self.state = jax.block_until_ready(update(self.state, gradients, np.float32(rate), self.optimiser))
         self.model = self.model.with_trainable(self.state.weights)
 
     def _record(self, validation: Validation | None = None) -> None:
         if validation:
-            self._errors["validation"].append(validation.check(self.model, self.budget))
+            residual, seconds = validation.check(self.model, self.budget)
+            self.budget.reserve = 1.5 * seconds
+            self.budget.tick()
+            validation.remember(self.model, residual, self.budget)
+            self._errors["validation"].append(residual)
         finite = {name: [e for e in errors if np.isfinite(e)] for name, errors in self._errors.items()}
         means = {name: 1e6 * float(np.mean(errors)) for name, errors in finite.items() if errors}
         earlier = self.records.pop() if self.records and self.records[-1]["step"] == self.budget.steps else {}
         spent = {
             "step": self.budget.steps,
             "seconds": self.budget.seconds,
-            "frames": sum(len(source.used) for source in self.sources),
-            "fock_builds": sum(source.builds().total() for source in self.sources),
+            "frames": sum(len(feed.used) for feed in self.feeds),
+            "fock_builds": sum(feed.builds().total() for feed in self.feeds),
         }
         self.records.append(earlier | spent | means)
         self.observe(self.model, self.records[-1])

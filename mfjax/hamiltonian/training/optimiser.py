@@ -1,4 +1,4 @@
-"""Muon behind a guard that keeps non-finite and outsized gradients from the weights."""
+"""Muon, or a user's optimiser, behind a guard that keeps bad steps from the weights."""
 
 from typing import Any, NamedTuple
 
@@ -6,23 +6,34 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PyTree
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int, PyTree
 from optax.contrib import MuonDimensionNumbers, muon
 
+from mfjax.errors import MfjaxError
+
+Optimiser = optax.GradientTransformation | optax.MultiSteps
 CLIP_ABOVE = 2.0
 SKIP_ABOVE = 20.0
 _MEMORY = 50  # steps over which the typical size of a gradient is averaged
 
 
 def _matrices(weights: PyTree) -> PyTree:
-    """Muon takes the hidden matrices. Adam takes the rest, whose rows or columns differ in meaning."""
+    """Muon takes matrices and stacks of them. Adam takes the rest, and any `nnx.Param(..., muon=False)`.
 
-    def dimensions(path: tuple, leaf: Array) -> MuonDimensionNumbers | None:
-        name = jax.tree_util.keystr(path)
-        hidden = "embedding" not in name and "head" not in name
-        return MuonDimensionNumbers(leaf.ndim - 2, leaf.ndim - 1) if hidden else None
+    That marks embeddings and heads, whose rows or columns differ in meaning.
+    """
 
-    return jax.tree.map_with_path(dimensions, weights)
+    def is_variable(node: Any) -> bool:
+        return isinstance(node, nnx.Variable)
+
+    def dimensions(node: Any) -> Any:
+        wanted = not is_variable(node) or node.get_metadata().get("muon", True)
+        return jax.tree.map(
+            lambda w: MuonDimensionNumbers(w.ndim - 2, w.ndim - 1) if wanted and w.ndim > 1 else None, node
+        )
+
+    return jax.tree.map(dimensions, weights, is_leaf=is_variable)
 
 
 # Rates are relative to the one that `update` is given.
@@ -47,29 +58,55 @@ class State(NamedTuple):
     skipped: Int[Array, ""]
 
 
-@jax.jit
-def initial_state(weights: PyTree) -> State:
-    return State(weights, _MUON.init(weights), jnp.float32(0), jnp.int32(0), jnp.int32(0))
+@jax.jit(static_argnames="optimiser")
+def initial_state(weights: PyTree, optimiser: Optimiser | None = None) -> State:
+    return State(weights, (optimiser or _MUON).init(weights), jnp.float32(0), jnp.int32(0), jnp.int32(0))
 
 
-@jax.jit
+@jax.jit(static_argnames="optimiser")
 @jax.default_matmul_precision("highest")
-def update(state: State, gradients: list[PyTree], rate: Float[Array, ""]) -> State:
-    """One step down the sum of `gradients`.
+def update(
+    state: State, gradients: list[PyTree], rate: Float[Array, ""], optimiser: Optimiser | None = None
+) -> State:
+    """One step down the sum of `gradients`: Muon's at `rate`, or else that of `optimiser`, which has its own.
 
-    A gradient is clipped at `CLIP_ABOVE` times the typical norm. One that is not finite, or beyond
-    `SKIP_ABOVE` times, changes neither weights nor moments, and is counted. It still raises the typical norm
-    a little, so that a lasting change of scale does not stop the training.
+    A step that is not finite changes neither weights nor moments, and is counted.
     """
     gradient = jax.tree.map(lambda *terms: sum(terms), *gradients)
+    if optimiser is None:
+        gradient, accepted, typical = _clipped(gradient, state)
+        direction, moments = _MUON.update(gradient, state.moments, state.weights)
+        change = optax.tree.scale(rate, direction)
+    else:
+        change, moments = _proposed(optimiser, gradient, state)
+        accepted = jnp.isfinite(optax.tree.norm(gradient) + optax.tree.norm(change))
+        typical = state.typical_norm
+    weights = optax.apply_updates(state.weights, change)
+    weights, moments = optax.tree.where(accepted, (weights, moments), (state.weights, state.moments))
+    return State(weights, moments, typical, state.steps + 1, state.skipped + ~accepted)
+
+
+def _proposed(optimiser: Optimiser, gradient: PyTree, state: State) -> tuple[PyTree, PyTree]:
+    try:
+        return optimiser.update(gradient, state.moments, state.weights)
+    except TypeError as error:
+        raise MfjaxError(
+            f"The optimiser cannot step from a gradient alone ({error}). If it needs the loss's value, as a "
+            "line search does, write a loop around `Network.untrained`."
+        ) from error
+
+
+def _clipped(gradient: PyTree, state: State) -> tuple[PyTree, Bool[Array, ""], Float[Array, ""]]:
+    """The gradient for Muon, whether to use it, and the new typical norm.
+
+    A gradient is clipped at `CLIP_ABOVE` times the typical norm. One that is not finite, or beyond
+    `SKIP_ABOVE` times, is not to be used. It still raises the typical norm a little, so that a lasting
+    change of scale does not stop the training.
+    """
     norm = optax.tree.norm(gradient)
     finite = jnp.isfinite(norm)
     typical = jnp.where(state.typical_norm > 0, state.typical_norm, jnp.where(finite, norm, 0))
     accepted = finite & (norm <= SKIP_ABOVE * typical)
     clipped = jnp.where(finite, jnp.minimum(norm, CLIP_ABOVE * typical), typical)
     gradient = optax.tree.scale(clipped / jnp.maximum(norm, np.finfo(np.float32).tiny), gradient)
-    direction, moments = _MUON.update(gradient, state.moments, state.weights)
-    weights = optax.apply_updates(state.weights, optax.tree.scale(rate, direction))
-    weights, moments = optax.tree.where(accepted, (weights, moments), (state.weights, state.moments))
-    typical += (clipped - typical) / jnp.minimum(state.steps + 1, _MEMORY)
-    return State(weights, moments, typical, state.steps + 1, state.skipped + ~accepted)
+    return gradient, accepted, typical + (clipped - typical) / jnp.minimum(state.steps + 1, _MEMORY)

@@ -12,10 +12,8 @@ from mfjax.dft.eigenproblem.spectrum import safe_start
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.inputs.prepared import Frame
-from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Snapshot
-from mfjax.hamiltonian.training.feeds import Unlabelled
-from mfjax.hamiltonian.training.terms import Gradient, LabelTerm, Target, Term, supervised_gradient
+from mfjax.hamiltonian.training.terms import Gradient, Setup, Target, Term
 from mfjax.runtime.devices import Results, inheriting
 from mfjax.runtime.precision import is_float32
 
@@ -42,25 +40,18 @@ class ReplayTerm(Term):
     """The distance to the network's own predictions, each iterated to self-consistency once and then kept.
 
     No gradient passes through the eigenproblem or the Fock build: this is labelling from a good guess.
-    `labels` are drawn as often as if they lay in the pool. There is one pool for each padded shape.
-    New frames are solved `solutions` at a time, and join the pool a fixed number of steps later. A spare core
-    can therefore solve them meanwhile, and the run stays the same.
+    Labels are drawn as often as if they lay in the pool. There is one pool for each padded shape.
+    New frames are solved one for each batch, and join the pool a fixed number of steps later. A spare core
+    can therefore solve them meanwhile, and the run stays the same. A variant overrides `solve` or `fit`.
     """
 
-    def __init__(
-        self,
-        source: Unlabelled,
-        size: int,
-        solutions: int,
-        weight: float,
-        labels: LabelTerm | None,
-        budget: Budget,
-        rng: np.random.Generator,
-    ) -> None:
-        self.source, self.size, self.weight, self.labels = source, size, weight, labels
-        self.budget, self.rng = budget, rng
-        self.draws = source.draws(solutions, endless=False)
-        self.pools: list[list[Target]] = [[] for _ in source.frames.shapes]
+    draws_labels = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.labels, self.budget, self.rng = setup.labels, setup.budget, setup.rng
+        self.draws = self.feed.draws(setup.batches, endless=False)
+        self.pools: list[list[Target]] = [[] for _ in self.feed.frames.shapes]
         self.attempts, self.seconds, self.last_seconds = 0, 0.0, 0.0
         self._pending: _Pending | None = None
         # Several devices must all meet their collective operations in one order, and so on one thread.
@@ -68,23 +59,24 @@ class ReplayTerm(Term):
         self._thread = ThreadPoolExecutor(1, "mfjax-replay") if spare else None
 
     def gradient(self, model: Correction) -> Gradient:
+        self.waited = 0.0
         new = self._take_up()
         if not self._pending and self._is_due():
             self._begin(model)
             new = new or self._take_up()
         if new:
-            groups = self.source.frames.groups
+            groups = self.feed.frames.groups
             batch = [target for target in new if groups[target[0]] == groups[new[-1][0]]]
             batch += self._sample(self.pools[groups[new[-1][0]]], self.size - len(batch))
         else:
-            counts = np.array([*map(len, self.pools), len(self.labels.source.rows) if self.labels else 0])
+            counts = np.array([*map(len, self.pools), len(self.labels.feed.rows) if self.labels else 0])
             if not counts.any():
                 return jax.tree.map(lambda weights: weights * np.nan, model.trainable), {}
             choice = self.rng.choice(len(counts), p=counts / counts.sum())
             if self.labels and choice == len(self.pools):
                 return self.labels.gradient(model)
             batch = self._sample(self.pools[choice], self.size)
-        return self._fit(model, batch)
+        return self.fit(model, batch)
 
     def snapshot(self) -> Snapshot:
         arrays = {f"pool{i}": np.array([h for _, h in pool]) for i, pool in enumerate(self.pools) if pool}
@@ -118,77 +110,13 @@ class ReplayTerm(Term):
         if self._thread:
             self._thread.shutdown()
 
-    def _fit(self, model: Correction, batch: list[Target]) -> Gradient:
-        gradient, error = supervised_gradient(model, self.source.frames, batch, self.weight)
-        return gradient, {"replay_error": error}
-
-    def _sample(self, pool: list[Target], count: int) -> list[Target]:
-        """Later frames are likelier, since the earlier ones have had more turns."""
-        return [pool[int(len(pool) * place)] for place in self.rng.random(count) ** (2 / 3)]
-
-    def _is_due(self) -> bool:
-        budget = self.budget
-        if not any(self.pools):
-            return True
-        # The first frame of each shape comes at once, so that all compilation is done early.
-        return budget.allows(2 * self.last_seconds) and (
-            self.attempts < len(self.pools)
-            or (
-                budget.steps * self.size >= self.attempts * _FRAMES_PER_SOLUTION
-                and budget.fraction < _LAST_SOLUTION
-                and budget.share(self.seconds) <= _SOLVING_SHARE * budget.share(budget.training_seconds)
-            )
-        )
-
-    def _begin(self, model: Correction) -> None:
-        """Start the SCFs of the next frames. The first of each shape, which compiles, is wanted at once."""
-        budget, draw = self.budget, next(self.draws, None)
-        start, compiles = budget.seconds, self.attempts < len(self.pools)
-        count = len(draw.rows) if draw else 1
-        self.attempts += count
-        lag = 0 if compiles or not any(self.pools) else -(-count * _FRAMES_PER_SOLUTION // self.size)
-
-        def solve() -> Results:
-            return draw.apply(lambda prepared: self._solve(model, *prepared) or [-1]) if draw else []
-
-        results = self._thread.submit(inheriting(solve)) if self._thread and lag else _done(solve())
-        self._pending = _Pending(results, budget.steps + lag, start)
-        self._charge(start, compiles)
-
-    def _charge(self, start: float, compiles: bool = False) -> None:
-        """Count the time since `start`, in which the network waited for an SCF."""
-        waited = self.budget.tick() - start
-        self.budget.set_aside(waited)
-        self.seconds += 0 if compiles else waited
-
-    def _take_up(self) -> list[Target]:
-        """Add the frames that are due to the pools of their shapes, and give those whose SCF converged."""
-        if not self._pending or self.budget.steps < self._pending.step:
-            return []
-        start, source, new = self.budget.seconds, self.source, []
-        found = self._pending.results.result()
-        self._charge(start)
-        self.last_seconds, self._pending = self.budget.seconds - self._pending.start, None
-        for row, *solution in found:
-            if not solution:
-                source.unconverged += 1
-                continue
-            source.used.add(int(row))
-            new.append((int(row), solution[0]))
-            pool = self.pools[source.frames.groups[row]]
-            pool.append(new[-1])
-            if len(pool) > 1 and len(pool) * len(self.pools) * solution[0].nbytes > _LARGEST_POOL:
-                del pool[0]
-        if not any(self.pools) and self.attempts >= min(_MOST_FAILURES, len(source.rows)):
-            raise MfjaxError(
-                f"The SCF converged for none of the first {self.attempts} unlabelled frames. Check that they "
-                "are sound closed-shell molecules in Å, with a gap above their occupied orbitals."
-            )
-        return new
-
-    def _solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
+    def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
+        """A new frame's row and its converged Fock matrix less the baseline, or None to leave it out."""
         guess = safe_start(
-            frame.predict(model), frame.baseline, np.asarray(system.overlap), int(system.n_occupied)
+            self.feed.frames.predict(model, frame),
+            frame.baseline,
+            np.asarray(system.overlap),
+            int(system.n_occupied),
         )
         solution = dft.scf(
             system,
@@ -197,9 +125,78 @@ class ReplayTerm(Term):
             gradient_tolerance=(_FLOAT32_TOLERANCE if is_float32() else TOLERANCE) * frame.n_orbitals,
             max_cycles=_MOST_CYCLES,
         )
-        self.source.frames.count("training", int(solution.builds))
+        self.feed.frames.count("training", int(solution.builds))
         correction = (np.asarray(solution.fock) - frame.baseline).astype(np.float32)
         return (frame.row, correction) if solution.converged else None
+
+    def fit(self, model: Correction, batch: list[Target]) -> Gradient:
+        """The gradient on a batch from the pool."""
+        gradient, error = self.towards(model, batch)
+        return gradient, {"replay_error": error}
+
+    def _sample(self, pool: list[Target], count: int) -> list[Target]:
+        """Later frames are likelier, since the earlier ones have had more turns."""
+        return [pool[int(len(pool) * place)] for place in self.rng.random(count) ** (2 / 3)]
+
+    def _is_due(self) -> bool:
+        budget, training_seconds = self.budget, self.budget.training_seconds + self.waited
+        if not any(self.pools):
+            return True
+        # The first frame of each shape comes at once, so that all compilation is done early.
+        return budget.allows(self.waited + 2 * self.last_seconds) and (
+            self.attempts < len(self.pools)
+            or (
+                budget.steps * self.size >= self.attempts * _FRAMES_PER_SOLUTION
+                and budget.fraction < _LAST_SOLUTION
+                and budget.share(self.seconds) <= _SOLVING_SHARE * budget.share(training_seconds)
+            )
+        )
+
+    def _begin(self, model: Correction) -> None:
+        """Start the SCFs of the next frames. The first of each shape, which compiles, is wanted at once."""
+        budget, draw = self.budget, next(self.draws, None)
+        start, compiles = budget.seconds + self.waited, self.attempts < len(self.pools)
+        count = len(draw.rows) if draw else 1
+        self.attempts += count
+        lag = 0 if compiles or not any(self.pools) else -(-count * _FRAMES_PER_SOLUTION // self.size)
+
+        def solve() -> Results:
+            return draw.apply(lambda prepared: self.solve(model, *prepared) or [-1]) if draw else []
+
+        results = self._thread.submit(inheriting(solve)) if self._thread and lag else _done(solve())
+        self._pending = _Pending(results, budget.steps + lag, start)
+        self._charge(compiles)
+
+    def _charge(self, compiles: bool = False) -> None:
+        """Count the time in which the network has just waited for an SCF."""
+        waited = self.budget.now() - self.budget.seconds - self.waited
+        self.waited += waited
+        self.seconds += 0 if compiles else waited
+
+    def _take_up(self) -> list[Target]:
+        """Add the frames that are due to the pools of their shapes, and give those whose SCF converged."""
+        if not self._pending or self.budget.steps < self._pending.step:
+            return []
+        feed, new = self.feed, []
+        found = self._pending.results.result()
+        self._charge()
+        self.last_seconds, self._pending = self.budget.seconds + self.waited - self._pending.start, None
+        for row, *solution in found:
+            if not solution:
+                feed.unconverged += 1
+                continue
+            feed.used.add(int(row))
+            new.append((int(row), solution[0]))
+            pool = self.pools[feed.frames.groups[row]]
+            pool.append(new[-1])
+            if len(pool) > 1 and len(pool) * len(self.pools) * solution[0].nbytes > _LARGEST_POOL:
+                del pool[0]
+        if not any(self.pools) and self.attempts >= min(_MOST_FAILURES, len(feed.rows)):
+            raise MfjaxError(
+                f"The SCF converged for none of the first {self.attempts} unlabelled frames. Check that they "
+                "are sound closed-shell molecules in Å, with a gap above their occupied orbitals."
+            )
+        return new
 
 
 def _done(results: Results) -> Future:

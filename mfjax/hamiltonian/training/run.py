@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 
 from mfjax.data import Dataset, Level, Matrices
 from mfjax.data.geometry import check_geometry
@@ -23,25 +24,22 @@ from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.checks import check_domain
 from mfjax.hamiltonian.inputs.levels import choose_level, matrices_at
-from mfjax.hamiltonian.network import Network
+from mfjax.hamiltonian.network import Network, digest
 from mfjax.hamiltonian.training.budget import Budget
-from mfjax.hamiltonian.training.checkpoints import Checkpoints, digest
+from mfjax.hamiltonian.training.checkpoints import Checkpoints
 from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
 from mfjax.hamiltonian.training.history import Entry, History
 from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
-from mfjax.hamiltonian.training.replay import ReplayTerm
-from mfjax.hamiltonian.training.terms import LabelTerm, SelfConsistencyTerm, Term
-from mfjax.names import choose
+from mfjax.hamiltonian.training.optimiser import Optimiser
+from mfjax.hamiltonian.training.recipe import Factory, Recipe
+from mfjax.hamiltonian.training.terms import Loss
 from mfjax.runtime.devices import is_first_host, together
 from mfjax.runtime.precision import is_float32
 
 DEFAULT_MINUTES = 5.0
-METHODS = ("replay", "paper")
-"""The ways in which `train` learns from unlabelled frames."""
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
 _PAPERS_FINE_TUNING_RATE = 5e-4  # the response of the Fock matrix makes its gradient noisier
-_MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough to repay an update
 
 
 def train(
@@ -56,10 +54,16 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     self_consistency_weight: float = 1.0,
-    method: str = "replay",
+    method: str | Factory | None = None,
+    loss: Loss | None = None,
+    label_loss: Loss | None = None,
+    optimiser: Optimiser | None = None,
+    sizes: Sizes | None = None,
+    backbone: nnx.Module | None = None,
     batches: int | None = None,
     seed: int = 0,
     checkpoint: str | Path | None = None,
+    checkpoint_seconds: float = 60.0,
     progress: Progress | None = None,
     on_record: Callable[[Network, Entry], None] | None = None,
 ) -> tuple[Network, History]:
@@ -75,13 +79,19 @@ def train(
         minutes: The limit on the whole call, preparation and compilation included.
         steps: The limit on updates; 0 gives the untrained network. With `steps` alone a run is reproducible.
             With neither limit it takes 5 minutes.
-        method: How unlabelled frames teach. "replay" iterates each prediction to self-consistency once, and
-            trains on the growing pool of results. "paper" is `self_consistency_loss`, differentiated through
-            the eigenproblem and the Fock build.
+        method: How unlabelled frames teach. "replay", the default, iterates each prediction to
+            self-consistency once, and trains on the growing pool of results. "paper" is
+            `self_consistency_loss`, differentiated through the eigenproblem and the Fock build. Or give a
+            function that makes your own `Term` from a `Setup`.
+        loss: A pure `loss(h, system)` for the unlabelled frames, in place of `self_consistency_loss`.
+        label_loss: A pure `loss(h, label, system)` for the labelled ones, in place of `label_loss`.
+        optimiser: An Optax transformation with its own learning rate, in place of Muon and its schedule.
+        sizes: Those of a new network's built-in backbone.
+        backbone: For a new network, an NNX module from a `Graph` to features of its atoms. It is not changed.
         batches: How many batches, of one or two frames, make a step: by default one for each device, and
             else a multiple of that. With the same number, any set of devices takes the same steps.
-        checkpoint: A folder in which the run is saved every minute. The same call goes on from there, and
-            the limits then count what was spent before. On a full disk the run goes on, with a warning.
+        checkpoint: A folder in which the run is saved every `checkpoint_seconds`. The same call goes on
+            from there, and the limits count what was spent before. A full disk gives only a warning.
         progress: Called with the fraction done and a line of status.
         on_record: Called with the network as it is then and each entry of `History.records`.
     """
@@ -89,7 +99,9 @@ def train(
     progress = progress or (lambda fraction, status: None)
     labelled, unlabelled = (None if part is None else as_dataset(part) for part in (labelled, unlabelled))
     _check_options(labelled, unlabelled, self_consistency_weight, seed)
-    method = choose("method", method, METHODS)
+    recipe = Recipe.checked(
+        method, loss, label_loss, optimiser, labelled=labelled is not None, unlabelled=unlabelled is not None
+    )
     batches = jax.device_count() if batches is None else batches
     if batches < 1 or batches % jax.device_count():
         raise MfjaxError(
@@ -97,6 +109,10 @@ def train(
         )
     if adapter and start is None:
         raise MfjaxError("An adapter is trained beside a frozen network. Give one to start from.")
+    if start is not None and (sizes is not None or backbone is not None):
+        raise MfjaxError("The starting network has its sizes and its backbone. Leave them out, or `start`.")
+    if not checkpoint_seconds >= 0:
+        raise MfjaxError(f"checkpoint_seconds is {checkpoint_seconds}. Give 0 or more.")
     unlabelled = unlabelled if self_consistency_weight > 0 else None
     level = choose_level(labelled, start.level if start else None, level, grid_level, auxbasis)
     labelled, labels = (None, None) if labelled is None else matrices_at(labelled, level)
@@ -107,61 +123,64 @@ def train(
         check_geometry(data)
 
     progress(0.0, "preparing")
-    settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches}
+    model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone)
+    model = replace(model.with_adapter(seed), frozen=True) if adapter else model
+    settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches} | recipe.names()
+    if sizes not in (None, Sizes()):
+        settings["sizes"] = asdict(model.sizes)
     if is_float32():
         settings["float32"] = True
     if unlabelled is not None:
-        settings |= {"method": method, "self_consistency_weight": float(self_consistency_weight)}
+        settings |= {"method": recipe.method_name, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
-    sources = [source for source in (known, unknown) if source]
-    terms = _terms(known, unknown, method, float(self_consistency_weight), batches, budget, rng)
-    model = start.model if start else Correction.untrained(layout, level.basis, Sizes(), seed)
-    model = replace(model.with_adapter(seed), frozen=True) if adapter else model
+    feeds = [feed for feed in (known, unknown) if feed]
+    terms = recipe.terms(known, unknown, float(self_consistency_weight), batches, budget, rng)
     known_charges = set(start.charges if start else ())
     charges = known_charges.union(*(data.charges.tolist() for data in datasets))
 
     def network(model: Correction, charges: set[int], runs: list[dict[str, Any]]) -> Network:
         provenance = json.dumps([*(start.provenance if start else []), *runs])
-        return Network(replace(model, frozen=False), level, tuple(sorted(charges)), provenance)
+        return Network(model, level, tuple(sorted(charges)), provenance)
 
     def observe(model: Correction, record: Entry) -> None:
         if on_record:
             on_record(network(model, charges, []), record)
 
     with ExitStack() as background:
-        for part in (*sources, *terms):
+        for part in (*feeds, *terms):
             background.enter_context(closing(part))
         checkpoints = None
         if checkpoint is not None:
             run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
+            run |= recipe.fingerprints(model, known, unknown)
             with together():
                 if is_first_host():
                     background.enter_context(sole_writer(checkpoint))
-                checkpoints = background.enter_context(closing(Checkpoints(checkpoint, run)))
+                checkpoints = Checkpoints(checkpoint, run, checkpoint_seconds)
+                background.enter_context(closing(checkpoints))
         snapshot = checkpoints and checkpoints.latest()
-        if budget.allows_step():
-            background.enter_context(compiling(model, terms))
+        background.enter_context(compiling(model, terms, recipe.optimiser, budget))
         if not (start or snapshot):
             model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
-        descent = Descent(model, terms, sources, budget, progress, observe)
+        descent = Descent(model, terms, feeds, recipe, budget, progress, observe)
         if snapshot:
             descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")
-        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and method == "paper" else _FINE_TUNING_RATE
+        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and recipe.method == "paper" else _FINE_TUNING_RATE
         outcome = descent.run(fine_rate if start else _RATE, checkpoints)
 
     history = History(
         level=str(level),
         steps=budget.steps,
         best_step=outcome.best_step,
-        seconds=budget.tick(),
+        seconds=budget.now(),
         labels=len(known.used) if known else 0,
         unlabelled=len(unknown.used) if unknown else 0,
         skipped=outcome.skipped,
         unconverged=unknown.unconverged if unknown else 0,
-        fock_builds=dict(sum((source.builds() for source in sources), Counter())),
+        fock_builds=dict(sum((feed.builds() for feed in feeds), Counter())),
         records=outcome.records,
     )
     run = {key: value for key, value in asdict(history).items() if key != "records"} | settings
@@ -190,7 +209,7 @@ def _fingerprints(
     return {
         "labelled frames": digest((frames[0], labels and labels[0])),
         "unlabelled frames": digest(frames[1]),
-        "starting network": digest(start),
+        "starting network": digest(start and start.model),
     }
 
 
@@ -203,21 +222,3 @@ def _calibrate(
     if unknown and not (covered and len(examples) >= unknown.n_examples):
         examples += unknown.examples(budget)
     return Calibration.fit(layout, examples)
-
-
-def _terms(
-    known: Labelled | None,
-    unknown: Unlabelled | None,
-    method: str,
-    weight: float,
-    batches: int,
-    budget: Budget,
-    rng: np.random.Generator,
-) -> list[Term]:
-    """All terms have one size of batch, so that the network is compiled once for each shape."""
-    atoms = max(source.frames.data.n_atoms.max() for source in (known, unknown) if source)
-    size = batches * (1 if atoms > _MOST_ATOMS_IN_PAIRS or (unknown and method == "paper") else 2)
-    labels = known and LabelTerm(known, size)
-    if unknown and method == "replay":
-        return [ReplayTerm(unknown, size, batches, weight, labels, budget, rng)]
-    return [term for term in (labels, unknown and SelfConsistencyTerm(unknown, size, weight)) if term]

@@ -1,40 +1,80 @@
 """The terms of the training loss. Each draws its own frames and gives a gradient for the weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from mfjax import dft
+from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction, linearise, pull_back
+from mfjax.hamiltonian.inputs.builds import Matrix
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.prepared import Frame, Matrix, PreparedFrames, stack
+from mfjax.hamiltonian.inputs.prepared import Frame
 from mfjax.hamiltonian.losses import distance, self_consistency_residual
+from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Snapshot
-from mfjax.hamiltonian.training.feeds import Draw, Labelled, Unlabelled
+from mfjax.hamiltonian.training.feeds import Draw, Feed, Labelled
 
 Corrections = Float[Array, "frames size size"]
 Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
 Gradient = tuple[PyTree, dict[str, float]]  # and the mean absolute errors in hartree, by name
+Loss = Callable[..., Any]  # of (h, system), or on labelled frames of (h, label, system)
 _LOSS_UNIT = 1e-3  # Eh: keeps gradients far above Adam's epsilon
 
 
-class Term(ABC):
-    """Gives the network batches of `size` frames from `source`."""
+class Setup(NamedTuple):
+    """What a term is made from.
 
-    source: Labelled | Unlabelled
+    A step takes `size` frames from `feed`, in `batches` batches, and `weight` scales its gradient. `labels`
+    is the term of the labelled frames, if any. `budget` tells how far the run is, and is only to be read.
+    """
+
+    feed: Feed
     size: int
+    weight: float
+    batches: int
+    labels: "Term | None"
+    budget: Budget
+    rng: np.random.Generator
+
+
+class Term(ABC):
+    """One part of the loss. Each step of `train` descends the sum of its terms' gradients."""
+
+    draws_labels = False  # whether it calls `setup.labels` itself, which is then no term of its own
+    waited = 0.0  # seconds of the last `gradient` that went on work which the next need not do
+
+    def __init__(self, setup: Setup) -> None:
+        self.feed, self.size, self.weight = setup.feed, setup.size, setup.weight
 
     @abstractmethod
     def gradient(self, model: Correction) -> Gradient:
         """The gradient on the next frames."""
 
+    def linearise(
+        self, model: Correction, rows: Sequence[int]
+    ) -> tuple[Corrections, Callable[[Corrections], PyTree]]:
+        """H less the baseline for frames of one shape, and the map from its gradient to the weights'."""
+        learned, linearisation = linearise(model, *self.feed.frames.inputs(rows))
+        return learned, partial(pull_back, linearisation)
+
+    def towards(self, model: Correction, batch: Sequence[Target]) -> tuple[PyTree, float]:
+        """The gradient of the label loss against `batch`, and the mean absolute error."""
+        rows, targets = zip(*batch, strict=True)
+        learned, to_weights = self.linearise(model, rows)
+        sizes = self.feed.frames.n_orbitals[list(rows)]
+        gradient, error = _label_gradient(learned, np.array(targets), sizes, self.weight)
+        return to_weights(gradient), float(error)
+
     def snapshot(self) -> Snapshot:
-        """What the term holds beyond its source."""
+        """What the term holds beyond its feed."""
         return Snapshot({}, {})
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -46,66 +86,72 @@ class Term(ABC):
 
 
 class LabelTerm(Term):
-    """The distance to computed Fock matrices, on batches of `size`."""
+    """The distance to computed Fock matrices, which needs no integrals."""
 
-    def __init__(self, source: Labelled, size: int) -> None:
-        self.source, self.size, self.draws = source, size, source.draws(size)
-        self.labels = source.labels
+    feed: Labelled
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.draws = self.feed.draws(self.size, systems=False)
 
     def gradient(self, model: Correction) -> Gradient:
-        source, (rows, apply) = self.source, next(self.draws)
+        feed, (rows, apply) = self.feed, next(self.draws)
         found = apply(
-            lambda frame: [np.float32(padded_label(source.frames, frame, self.labels) - frame.baseline)]
+            lambda frame: [np.float32(padded_label(feed.frames, frame, feed.labels) - frame.baseline)]
         )
-        source.used.update(rows)
+        feed.used.update(rows)
         batch = [(row, target) for row, (target,) in zip(rows, found, strict=True)]
-        gradient, error = supervised_gradient(model, source.frames, batch, 1.0)
+        gradient, error = self.towards(model, batch)
         return gradient, {"label_error": error}
 
 
-class SelfConsistencyTerm(Term):
-    """The paper's loss, ‖H - F(D(H))‖², differentiated through the eigenproblem and the Fock build."""
+class LossTerm(Term):
+    """The mean over the frames of a pure `loss` of each one's H, its label if it has one, and its system."""
 
-    def __init__(self, source: Unlabelled, size: int, weight: float) -> None:
-        self.source, self.size, self.weight = source, size, weight
-        self.draws = source.draws(size, endless=True)
+    def __init__(self, setup: Setup, loss: Loss) -> None:
+        super().__init__(setup)
+        self.loss, self.draws = loss, self.feed.draws(self.size)
+        self.name = "label_loss" if isinstance(self.feed, Labelled) else "loss"
 
     def gradient(self, model: Correction) -> Gradient:
-        draw = next(self.draws)
-        self.source.used.update(draw.rows)
-        return self_consistency_gradient(model, self.source.frames, draw, self.weight)
+        return self.gradient_on(model, next(self.draws))
+
+    def gradient_on(self, model: Correction, draw: Draw) -> Gradient:
+        self.feed.used.update(draw.rows)
+        learned, to_weights = self.linearise(model, draw.rows)
+        corrections = dict(zip(draw.rows, np.asarray(learned), strict=True))
+        weight = np.asarray(self.weight / len(draw.rows))
+
+        def differentiate(prepared: tuple[Frame, dft.System]) -> tuple[Array, Array]:
+            frame, system = prepared
+            given = self._arguments(frame, system)
+            return _loss_gradient(self.loss, corrections[frame.row], frame.baseline, weight, *given)
+
+        gradients, values = zip(*draw.apply(differentiate), strict=True)
+        return to_weights(np.stack(gradients)), {self.name: float(np.mean(values))}
+
+    def _arguments(self, frame: Frame, system: dft.System) -> tuple:
+        if isinstance(self.feed, Labelled):
+            return padded_label(self.feed.frames, frame, self.feed.labels), system
+        return (system,)
 
 
-def linearised(model: Correction, frames: PreparedFrames, rows: Sequence[int]) -> tuple[Corrections, Any]:
-    molecules, paddings = zip(*map(frames.inputs, rows), strict=True)
-    return linearise(model, stack(molecules), paddings[0])
+class SelfConsistencyTerm(LossTerm):
+    """The paper's loss, ‖H - F(D(H))‖², differentiated through the eigenproblem and the Fock build."""
 
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, _papers_loss)
+        self.name = "residual"
 
-def supervised_gradient(
-    model: Correction, frames: PreparedFrames, batch: Sequence[Target], weight: float
-) -> tuple[PyTree, float]:
-    rows, targets = zip(*batch, strict=True)
-    learned, linearisation = linearised(model, frames, rows)
-    gradient, error = _label_gradient(learned, np.array(targets), frames.n_orbitals[list(rows)], weight)
-    return pull_back(linearisation, gradient), float(error)
-
-
-def self_consistency_gradient(
-    model: Correction, frames: PreparedFrames, draw: Draw, weight: float
-) -> Gradient:
-    learned, linearisation = linearised(model, frames, draw.rows)
-    corrections = dict(zip(draw.rows, np.asarray(learned)[:, None], strict=True))
-
-    def differentiate(prepared: tuple[Frame, dft.System]) -> tuple[Corrections, Array]:
-        frame, system = prepared
+    def _arguments(self, frame: Frame, system: dft.System) -> tuple:
         for purpose in ("training", "response"):
-            frames.count(purpose)
-        return _self_consistency_gradient(
-            corrections[frame.row], frame.baseline, system, weight / len(draw.rows)
-        )
+            self.feed.frames.count(purpose)
+        return (system,)
 
-    gradients, errors = zip(*draw.apply(differentiate), strict=True)
-    return pull_back(linearisation, np.concatenate(gradients)), {"residual": float(np.mean(errors))}
+
+def _papers_loss(h: Array, system: dft.System) -> tuple[Array, Array]:
+    residual = self_consistency_residual(h, system)
+    return jnp.sum(residual**2), distance(residual, jnp.sum(system.orbital_mask))[1]
 
 
 @jax.jit
@@ -119,12 +165,17 @@ def _label_gradient(
     return jax.grad(loss, has_aux=True)(learned)
 
 
-@jax.jit
-def _self_consistency_gradient(
-    learned: Corrections, baseline: Float[Array, "size size"], system: dft.System, weight: Float[Array, ""]
-) -> tuple[Corrections, Float[Array, ""]]:
-    def loss(learned: Array) -> tuple[Array, Array]:
-        residual = self_consistency_residual(baseline + learned[0], system)
-        return weight * jnp.sum(residual**2) / _LOSS_UNIT, distance(residual, jnp.sum(system.orbital_mask))[1]
+@eqx.filter_jit
+def _loss_gradient(
+    loss: Loss, learned: Array, baseline: Array, weight: Array, *given: Array | dft.System
+) -> tuple[Array, Array]:
+    """The gradient in the correction, and what to record: the loss, or the second of a pair."""
 
-    return jax.grad(loss, has_aux=True)(learned)
+    def scaled(learned: Array) -> tuple[Array, Array]:
+        found = loss(baseline + learned, *given)
+        value, recorded = found if isinstance(found, tuple) else (found, found)
+        if jnp.shape(value) or jnp.shape(recorded):
+            raise MfjaxError("A loss must give one number for a frame. Sum or average over its entries.")
+        return weight * value / _LOSS_UNIT, recorded
+
+    return jax.grad(scaled, has_aux=True)(learned)

@@ -18,10 +18,13 @@ _TIE = 1.1
 
 
 class Validation:
-    """Checks a model on the held-out frames of `source`, and remembers the best that it has seen."""
+    """Checks a model on the held-out frames of `feed`, and remembers the best that it has seen.
 
-    def __init__(self, source: Unlabelled, model: Correction) -> None:
-        self.frames, self.rows = source.frames, source.held_out
+    Unless it `ranks`, the latest counts as the best: the residual is no judge of a user's own loss.
+    """
+
+    def __init__(self, feed: Unlabelled, model: Correction, *, ranks: bool) -> None:
+        self.frames, self.rows, self.ranks = feed.frames, feed.held_out, ranks
         self.best, self.best_step, self.least_residual = model, 0, np.inf
         self.last_step, self._last_fraction = 0, 0.0
 
@@ -37,25 +40,27 @@ class Validation:
         interval = max(1 / _CHECKS, budget.share(budget.reserve) / _SHARE_OF_ALL)
         return spaced and self._last_fraction + interval <= budget.fraction < 1 - interval / 2
 
-    def check(self, model: Correction, budget: Budget) -> float:
-        """The mean residual in hartree. The first check drops the frames that the time cannot afford."""
+    def check(self, model: Correction, budget: Budget) -> tuple[float, float]:
+        """The mean residual in hartree, and its seconds. The first check drops frames that take too long."""
 
         def on_device(place: int) -> Iterator[tuple[int, float, float]]:
             # The first check compiles at its first frame, whose time is therefore no guide.
             start = budget.clock if budget.steps else None
             for frame, system in self.frames.stream_systems(share(self.rows, place), again=True):
-                residual = self.frames.residual(frame, system, frame.predict(model), "validation")
+                residual = self.frames.residual(
+                    frame, system, self.frames.predict(model, frame), "validation"
+                )
                 start = budget.clock if start is None else start
                 yield frame.row, residual, budget.clock - start
                 if budget.steps == 0 and budget.share(budget.clock - start) > _LARGEST_SHARE:
                     break
 
         rows, residuals, seconds = zip(*gather(on_device), strict=True)
-        self.rows, budget.reserve = list(map(int, rows)), 1.5 * float(max(seconds))
-        budget.tick()
+        self.rows = list(map(int, rows))
+        return float(np.mean(residuals)), float(max(seconds))
+
+    def remember(self, model: Correction, residual: float, budget: Budget) -> None:
         self.last_step, self._last_fraction = budget.steps, budget.fraction
-        residual = float(np.mean(residuals))
-        if residual < _TIE * self.least_residual:
+        if residual < _TIE * self.least_residual or not self.ranks:
             self.best, self.best_step = model, budget.steps
             self.least_residual = min(residual, self.least_residual)
-        return residual

@@ -23,9 +23,9 @@ class NetworkFile:
     @classmethod
     def open(cls, path: str | Path) -> "NetworkFile":
         from mfjax import hamiltonian
-        from mfjax.hamiltonian.training.checkpoints import digest
+        from mfjax.hamiltonian.network import digest
 
-        return cls(Path(path).resolve(), digest(hamiltonian.load(path))[:12])
+        return cls(Path(path).resolve(), digest(hamiltonian.load(path).model)[:12])
 
     @property
     def net(self) -> Any:

@@ -26,9 +26,9 @@ def train_on_clock(clock, seconds, *datasets, **options):
     return hamiltonian.train(*datasets, progress=progress, **options)[1], fractions
 
 
-def test_minutes_bound_the_whole_call_and_are_used(clock, water):
+def test_minutes_bound_the_whole_call_and_are_used(clock, water, tiny):
     history, fractions = train_on_clock(
-        clock, {"preparing": 20, "compiling": 10, "step": 0.2}, water, minutes=1
+        clock, {"preparing": 20, "compiling": 10, "step": 0.2}, water, minutes=1, sizes=tiny
     )
     assert 59 < history.seconds <= 60
     assert history.steps > 140
@@ -37,7 +37,9 @@ def test_minutes_bound_the_whole_call_and_are_used(clock, water):
 
 
 @pytest.mark.parametrize(("cost", "count"), [(10, 6), (70, 1)])
-def test_dear_solutions_neither_overrun_nor_starve_the_network(clock, water, level, monkeypatch, cost, count):
+def test_dear_solutions_neither_overrun_nor_starve_the_network(
+    clock, water, level, tiny, monkeypatch, cost, count
+):
     solve, solved = dft.scf, []
 
     def slow(*arguments, **options):
@@ -48,7 +50,7 @@ def test_dear_solutions_neither_overrun_nor_starve_the_network(clock, water, lev
 
     monkeypatch.setattr(dft, "scf", slow)
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # one clock cannot serve two threads
-    history, _ = train_on_clock(clock, {"step": 0.25}, None, water, level=level, minutes=2)
+    history, _ = train_on_clock(clock, {"step": 0.25}, None, water, level=level, minutes=2, sizes=tiny)
     assert 119 < history.seconds <= 120
     assert len(solved) == count
 

@@ -17,7 +17,7 @@ def interrupt(monkeypatch, step, *datasets, **options):
 
     def progress(fraction, status):
         done = int(status.split(",")[0].split()[1]) if status.startswith("step") else 0
-        monkeypatch.setattr(checkpoints, "_INTERVAL", 0.0 if done in (step - 1, step) else np.inf)
+        monkeypatch.setattr(checkpoints.Checkpoints, "is_due", lambda _: done in (step - 1, step))
         if done == step + 3:
             raise KeyboardInterrupt
 
@@ -26,11 +26,15 @@ def interrupt(monkeypatch, step, *datasets, **options):
 
 
 @pytest.mark.parametrize("method", [*hamiltonian.METHODS, None])
-def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, supervised, method, tmp_path, monkeypatch):
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(
+    water, supervised, tiny, method, tmp_path, monkeypatch
+):
     datasets = (water[:3], water[3:20] if method else None)
     options = {"steps": 40, "method": method or "replay"}
     if method == "replay":
         options |= {"start": supervised[0], "adapter": True}
+    elif method is None:
+        options |= {"sizes": tiny}
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     whole, expected = hamiltonian.train(*datasets, **options)
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)  # replay's SCFs move to the spare core
@@ -41,7 +45,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(water, supervised, method
         *datasets, checkpoint=tmp_path, progress=lambda _, status: statuses.append(status), **options
     )
     assert statuses[2].startswith("step 22,")
-    assert all(map(np.array_equal, jax.tree.leaves(net), jax.tree.leaves(whole)))
+    assert all(map(np.array_equal, jax.tree.leaves(net.model), jax.tree.leaves(whole.model)))
     for name in ("steps", "best_step", "labels", "unlabelled"):
         assert getattr(history, name) == getattr(expected, name)
     for purpose in ("scales", "training", "validation"):
@@ -84,7 +88,7 @@ def test_a_disk_that_fills_costs_no_step_that_can_be_kept(water, tmp_path, monke
     def fill(fraction, status):
         if status.startswith("step"):
             steps.append(int(status.split(",")[0].split()[1]))
-            monkeypatch.setattr(checkpoints, "_INTERVAL", 0.0 if steps[-1] >= 2 else np.inf)
+            monkeypatch.setattr(checkpoints.Checkpoints, "is_due", lambda _: steps[-1] >= 2)
             if steps[-1] == 3:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
 

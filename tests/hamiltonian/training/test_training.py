@@ -3,6 +3,7 @@ import threading
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from mfjax import Dataset, Level, Matrices, MfjaxError, dft, hamiltonian
@@ -16,7 +17,7 @@ def error(net, data):
 
 
 def same(a, b):
-    return all(map(np.array_equal, jax.tree.leaves(a), jax.tree.leaves(b)))
+    return all(map(np.array_equal, *(jax.tree.leaves(getattr(x, "model", x)) for x in (a, b))))
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +68,29 @@ def test_unlabelled_frames_add_to_a_few_labels(frames, water, method):
     assert any("label_error" in record for record in history.records)
 
 
-def test_the_weight_sets_the_share_of_self_consistency(frames, water):
-    none, one, ten = (
-        hamiltonian.train(water[:8], frames, steps=9, self_consistency_weight=w, method="paper")
-        for w in (0, 1, 10)
-    )
-    assert same(none[0], hamiltonian.train(water[:8], steps=9)[0])
-    assert "scales" not in one[1].fock_builds
-    assert one[1].records[-1]["residual"] != ten[1].records[-1]["residual"]
+def test_the_weight_sets_the_share_of_self_consistency(frames, water, tiny):
+    """A step of plain descent is the labels' step plus λ times that of self-consistency."""
+    options = {"sizes": tiny, "optimiser": optax.sgd(1e-3), "method": "paper"}
+
+    def first_step(weight):
+        seen = []
+        history = hamiltonian.train(
+            water[:8],
+            frames,
+            steps=1,
+            self_consistency_weight=weight,
+            on_record=lambda net, _: seen.append(net),
+            **options,
+        )[1]
+        assert "scales" not in history.fock_builds
+        return np.asarray(seen[-1].model.weights["edge_head"][...])  # which starts at zero
+
+    one, two, ten = map(first_step, (1, 2, 10))
+    own, labels = two - one, 2 * one - two
+    assert min(np.abs(own).max(), np.abs(labels).max()) > 1e-2 * np.abs(one).max() > 0
+    np.testing.assert_allclose(ten, labels + 10 * own, atol=1e-5 * np.abs(ten).max())
+    none = hamiltonian.train(water[:8], frames, steps=9, self_consistency_weight=0, method="paper")[0]
+    assert same(none, hamiltonian.train(water[:8], steps=9)[0])
 
 
 def test_runs_repeat_by_seed_and_never_read_the_labels_of_unlabelled_frames(water, level):
@@ -120,27 +136,27 @@ def test_an_adapter_starts_at_zero_and_learns_beside_frozen_weights(supervised, 
 
 def test_the_papers_method_descends_the_papers_loss(water, level):
     system = dft.System.from_molecule(molecule(water, 0, level.basis), level, mixed_precision=True)
-    baseline, zero = np.asarray(dft.fock(system, system.guess)), np.zeros((1, 7, 7), np.float32)
-    gradient = terms._self_consistency_gradient(zero, baseline, system, 2.0)[0][0]
+    baseline, zero = np.asarray(dft.fock(system, system.guess)), np.zeros((7, 7), np.float32)
+    gradient = terms._loss_gradient(terms._papers_loss, zero, baseline, np.asarray(2.0), system)[0]
     step = 1e-5 * np.asarray(gradient / np.abs(gradient).max(), float)
     losses = [jax.jit(hamiltonian.self_consistency_loss)(baseline + s * step, system) for s in (1, -1)]
     assert losses[0] > losses[1]
     assert np.vdot(gradient, step) * terms._LOSS_UNIT == pytest.approx(float(losses[0] - losses[1]), rel=1e-4)
 
 
-def test_a_full_pool_drops_its_oldest_frames(frames, level, monkeypatch):
-    sizes, fit = [], replay.ReplayTerm._fit
+def test_a_full_pool_drops_its_oldest_frames(frames, level, tiny, monkeypatch):
+    sizes, fit = [], replay.ReplayTerm.fit
     monkeypatch.setattr(replay, "_LARGEST_POOL", 3 * 7 * 7 * 4)
     monkeypatch.setattr(
-        replay.ReplayTerm, "_fit", lambda t, *rest: sizes.append(len(t.pools[0])) or fit(t, *rest)
+        replay.ReplayTerm, "fit", lambda t, *rest: sizes.append(len(t.pools[0])) or fit(t, *rest)
     )
-    hamiltonian.train(unlabelled=frames, level=level, steps=60)
+    hamiltonian.train(unlabelled=frames, level=level, steps=60, sizes=tiny)
     assert sizes[::8] == [1, 1, 2, 3, 3, 3, 3, 3]
 
 
 def test_failed_solutions_are_counted_and_a_run_of_nothing_else_is_refused(frames, water, monkeypatch):
-    solve, fails = replay.ReplayTerm._solve, iter([True, False, True, False])
-    monkeypatch.setattr(replay.ReplayTerm, "_solve", lambda *a: None if next(fails, True) else solve(*a))
+    solve, fails = replay.ReplayTerm.solve, iter([True, False, True, False])
+    monkeypatch.setattr(replay.ReplayTerm, "solve", lambda *a: None if next(fails, True) else solve(*a))
     history = hamiltonian.train(water[:8], frames, steps=33)[1]
     assert (history.unlabelled, history.unconverged) == (2, 2)
     assert "2 frames were left out" in repr(history)
@@ -161,14 +177,14 @@ def test_a_run_that_does_harm_returns_the_weights_it_started_from(supervised, fr
 
 
 def test_non_finite_gradients_are_skipped_and_a_run_of_nothing_else_is_refused(frames, level, monkeypatch):
-    sound = terms._self_consistency_gradient
+    sound = terms._loss_gradient
     factors = iter([np.nan, 1, 1, np.inf, 1, 1])
 
     def spoiled(*arguments):
         factor = next(factors, np.nan)
         return jax.tree.map(lambda leaf: leaf * factor, sound(*arguments))
 
-    monkeypatch.setattr(terms, "_self_consistency_gradient", spoiled)
+    monkeypatch.setattr(terms, "_loss_gradient", spoiled)
     net, history = hamiltonian.train(unlabelled=frames, level=level, steps=6, method="paper")
     assert history.skipped == 2
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(net))
