@@ -21,10 +21,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of public data sets beside the checkout."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    """The folder of public data sets, as benchmarks/README.md describes it."""
+    folder = Path(os.environ.get("MFJAX_PUBLIC_DATA") or Path(__file__).parents[2] / "shared/data").resolve()
     if not folder.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
+        pytest.skip(f"the public data sets are not in {folder}; see benchmarks/README.md")
     return folder
 
 

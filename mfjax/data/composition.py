@@ -22,10 +22,16 @@ def states_of(data: Dataset) -> np.ndarray:
     return np.array(names)[which]
 
 
+def distances_between(
+    positions: Float[np.ndarray, "frames atoms 3"], i: np.ndarray | slice, j: np.ndarray | slice
+) -> Float[np.ndarray, "frames pairs"]:
+    """From the atoms `i` to the atoms `j`, pair by pair. One atom on either side pairs with all."""
+    return np.sqrt(sum((axis[:, i] - axis[:, j]) ** 2 for axis in positions.transpose(2, 0, 1)))
+
+
 def pair_distances(positions: Float[np.ndarray, "frames atoms 3"]) -> Float[np.ndarray, "frames pairs"]:
     """The lower triangle of each frame's distances, by rows."""
-    i, j = np.tril_indices(positions.shape[1], -1)
-    return np.sqrt(sum((axis[:, i] - axis[:, j]) ** 2 for axis in positions.transpose(2, 0, 1)))
+    return distances_between(positions, *np.tril_indices(positions.shape[1], -1))
 
 
 def fingerprints(data: Dataset, n_atoms: int) -> Float[np.ndarray, "frames pairs"]:

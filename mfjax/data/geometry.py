@@ -5,6 +5,7 @@ from ase import units
 from ase.data import covalent_radii
 from jaxtyping import Float
 
+from mfjax.data.composition import distances_between
 from mfjax.data.dataset import Dataset
 from mfjax.errors import MfjaxError, suspect
 
@@ -19,10 +20,8 @@ def closest_pairs(data: Dataset) -> tuple[Float[np.ndarray, " frames"], Float[np
     shortest, tightest = np.full((2, len(data)), np.nan)
     radii = covalent_radii[data.numbers]
     for atom in range(1, data.n_atoms.max(initial=0)):
-        vectors = data.positions[:, :atom] - data.positions[:, atom, None]
-        distances = np.where(
-            data.numbers[:, atom, None] > 0, np.sqrt(np.einsum("fax,fax->fa", vectors, vectors)), np.nan
-        )
+        distances = distances_between(data.positions, slice(atom), slice(atom, atom + 1))
+        distances[data.numbers[:, atom] == 0] = np.nan
         shortest = np.fmin(shortest, distances.min(axis=1))
         tightest = np.fmin(tightest, (distances / (radii[:, :atom] + radii[:, atom, None])).min(axis=1))
     return shortest, tightest

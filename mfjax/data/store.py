@@ -24,13 +24,7 @@ _MATRICES_PER_WRITE = 256
 
 def write(data: Dataset, path: str | Path) -> None:
     """Store `data` at `path`. A file that is already there stays whole until the new one is complete."""
-    with sole_writer(path):
-        write_held(data, path)
-
-
-def write_held(data: Dataset, path: str | Path) -> None:
-    """`write`, for the one that is already the `sole_writer` of `path`."""
-    with create_file(path, "dataset", FORMAT_VERSION) as file:
+    with sole_writer(path), create_file(path, "dataset", FORMAT_VERSION) as file:
         write_dataset(file, data)
 
 

@@ -16,6 +16,8 @@ import scipy.linalg
 from jaxtyping import Float
 from pyscf import ao2mo
 
+from mfjax.dft.boundary.private import integrator, stored_integrals
+
 _OCCUPIED, _EMPTY = 8, 20
 # The length of the random part of each starting vector.
 _NOISE = 0.05
@@ -64,12 +66,13 @@ def _exchange_share(solver: Any) -> float:
     """For a range-separated hybrid, the larger of its two shares, which errs towards lower eigenvalues."""
     if not hasattr(solver, "xc"):
         return 1.0
-    return float(max(solver._numint.rsh_and_hybrid_coeff(solver.xc)[1:]))
+    return float(max(integrator(solver).rsh_and_hybrid_coeff(solver.xc)[1:]))
 
 
 def _integrals(solver: Any, *orbitals: np.ndarray) -> np.ndarray:
     if fitting := getattr(solver, "with_df", None):
         flat = fitting.ao2mo(orbitals, compact=False)
     else:
-        flat = ao2mo.general(solver.mol if solver._eri is None else solver._eri, orbitals, compact=False)
+        stored = stored_integrals(solver)
+        flat = ao2mo.general(solver.mol if stored is None else stored, orbitals, compact=False)
     return np.asarray(flat).reshape([block.shape[1] for block in orbitals])
