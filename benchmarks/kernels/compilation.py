@@ -17,9 +17,12 @@ from mfjax import multifidelity as mf
 
 def sweeps() -> list[list[object]]:
     (pool, test, _), compiled, rows = kernel_data.bundled(), [], []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, _, **__: compiled.extend([event] * event.endswith("backend_compile_duration"))
-    )
+
+    def listen(event: str, duration_secs: float, **_: object) -> None:
+        if event.endswith("backend_compile_duration"):
+            compiled.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
 
     def run(length_scale: float = 1.0, ridge: float = 1e-8, factor: float = 1.0) -> None:
         labels = pool.labels["energy"]

@@ -1,9 +1,9 @@
 """Kernel models that learn an expensive level of theory from mostly cheap labels."""
 
-from mfjax.multifidelity.core.kernels import KERNELS, Gaussian, Kernel, Laplacian, Matern
+from mfjax.multifidelity.core.kernels import KERNELS, Gaussian, Kernel, Laplacian, Matern, Radial
 from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.core.solver import Predictor, solve
-from mfjax.multifidelity.descriptors import DESCRIPTORS, coulomb_matrix
+from mfjax.multifidelity.descriptors import DESCRIPTORS, Descriptor, coulomb_matrix
 from mfjax.multifidelity.models.calculator import Calculator
 from mfjax.multifidelity.models.fitting import fit
 from mfjax.multifidelity.models.model import Model, load
@@ -17,6 +17,7 @@ __all__ = [
     "KERNELS",
     "METHODS",
     "Calculator",
+    "Descriptor",
     "Gaussian",
     "Kernel",
     "Laplacian",
@@ -25,6 +26,7 @@ __all__ = [
     "Plan",
     "Potential",
     "Predictor",
+    "Radial",
     "Study",
     "coulomb_matrix",
     "curves",

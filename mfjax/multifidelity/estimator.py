@@ -10,10 +10,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.core.tiles import query_chunks
+from mfjax.multifidelity.regression.family import Family
 from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order
-from mfjax.multifidelity.regression.problem import Family, Problem
+from mfjax.multifidelity.regression.problem import Problem
 from mfjax.multifidelity.regression.surrogate import learn
 from mfjax.names import choose
 
@@ -23,13 +25,14 @@ __all__ = ["MultifidelityRegressor"]
 class MultifidelityRegressor(RegressorMixin, BaseEstimator):
     """`y` has a column per level, cheapest first, with NaN in the gaps. The last is predicted and scored.
 
-    The arguments are those of `mf.fit`, but for the Δ methods. `error_` is the cross-validated MAE.
+    The arguments are those of `mf.fit`, but for the Δ methods. `error_` is the cross-validated MAE, and
+    `kernel_` the tuned kernel.
     """
 
     def __init__(
         self,
         method: str = "cokriging",
-        kernel: str | None = None,
+        kernel: Kernel | str | None = None,
         length_scale: float | None = None,
         ridge: float | None = None,
         random_state: int = 0,
@@ -57,6 +60,7 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
                 problem, method, Family().given(self.kernel, self.length_scale, self.ridge)
             )
         self.features_, self.error_ = problem.features, self.surrogate_.error
+        self.kernel_ = self.surrogate_.expansions[0].setting.kernel
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, ...]:

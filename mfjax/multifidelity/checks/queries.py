@@ -1,6 +1,6 @@
 """The frames that a model learned from, and the queries that lie too far from them."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 
 import equinox as eqx
@@ -10,10 +10,11 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 
 from mfjax.data import Dataset
-from mfjax.data.composition import fingerprints, formulas_of, states_of
+from mfjax.data.composition import fingerprints, formulas_of, pair_distances, states_of
 from mfjax.data.geometry import closest_pairs
-from mfjax.data.offsets import element_counts
+from mfjax.data.offsets import Offset, design_of, element_counts
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.descriptors import Descriptor
 
 # A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
 _FEWEST_FORMULAS = 8
@@ -59,6 +60,47 @@ class Domain(eqx.Module):
         kinds = frozenset(zip(formulas.tolist(), states_of(frames).tolist(), strict=True))
         span = (np.fmin.reduce(shortest), np.fmax.reduce(shortest))
         return cls(frames, elements, tuple(formulas.tolist()), kinds, span, clouds)
+
+    def check(
+        self, queries: Dataset, descriptor: Descriptor | None, offsets: Mapping[str, Offset], tolerance: float
+    ) -> None:
+        """Refuse frames whose atoms, charge, spin or geometry the training labels do not cover.
+
+        `offsets` are the model's, by level. Each must be known to within `tolerance` at every query.
+        """
+        try:
+            if descriptor is not None or any(offset.shares[1:].any() for offset in offsets.values()):
+                self.check_composition(queries, elements_only=descriptor is None)
+            design = design_of(queries.numbers, self.elements)
+            for level, offset in offsets.items():
+                if (doubtful := offset.doubt(design[:, : len(offset.shares)]) > tolerance).any():
+                    raise MfjaxError(
+                        f"The labels at {level} do not determine the offset for the composition of frame "
+                        f"{queries.ids[doubtful.argmax()]}. Label a few frames like it at that level, "
+                        f"or {EXTRAPOLATE}."
+                    )
+            if descriptor is not None:
+                self.check_geometry(queries, descriptor.reads_atom_order(self.frames))
+        except MfjaxError:
+            if descriptor is None or descriptor.suits(queries):
+                raise
+            with advising(f"fit with the descriptor local and then {EXTRAPOLATE}"):
+                raise
+
+    def check_baseline(self, queries: Dataset, values: Float[np.ndarray, " frames"], offset: Offset) -> None:
+        """Refuse baseline `values` far from `offset`, which the training frames' follow."""
+        design = design_of(queries.numbers, self.elements)
+        expected = offset(design)
+        allowed = 20 * offset.spread + 100 * offset.doubt(design) + 1e-9 * np.abs(values)
+        odd = (np.abs(values - expected) > allowed) & np.isin(queries.numbers, [0, *self.elements]).all(
+            axis=1
+        )
+        if odd.any():
+            raise MfjaxError(
+                f"Frame {queries.ids[odd.argmax()]} has {values[odd.argmax()]:.6g}, where about "
+                f"{expected[odd.argmax()]:.6g} is expected. Check that job and the unit. "
+                f"If both are right, {EXTRAPOLATE}."
+            )
 
     def check_composition(self, queries: Dataset, *, elements_only: bool = False) -> None:
         """Refuse unseen elements, molecules, sizes, charges and spins."""
@@ -125,21 +167,20 @@ def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
     """Where `peers` are one molecule in one atom order, refuse `queries` of that formula in any other."""
     numbers = peers.frame(0)[0]
     size, radii = len(numbers), covalent_radii[numbers]
-    bond_lengths = (radii[:, None] + radii[None, :])[None]
+    i, j = np.tril_indices(size, -1)
+    bond_lengths = (radii[i] + radii[j])[None]
     if (peers.numbers[:, :size] != numbers[None]).any():
         return
-    bonds = _distances(peers.positions[:, :size]).max(axis=0, keepdims=True) < 1.35 * bond_lengths
+    bonds = pair_distances(peers.positions[:, :size]).max(axis=0, keepdims=True) < 1.35 * bond_lengths
     # Bonds that do not join all the atoms are what several isomers happen to share.
-    bonds &= connected_components(bonds[0])[0] == 1
-    broken = bonds & (_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)
-    wrong = (queries.numbers[:, :size] != numbers[None]).any(axis=1) | broken.any(axis=(1, 2))
+    graph = np.zeros((size, size), bool)
+    graph[i, j] = bonds[0]
+    bonds &= connected_components(graph)[0] == 1
+    broken = bonds & (pair_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)
+    wrong = (queries.numbers[:, :size] != numbers[None]).any(axis=1) | broken.any(axis=1)
     if wrong.any():
         order = " ".join(chemical_symbols[number] for number in numbers)
         raise MfjaxError(
             f"Frame {queries.ids[wrong.argmax()]} does not have its atoms in the order of training frame "
             f"{peers.ids[0]} ({order}) with the same bonds. Reorder them, or fit with the default descriptor."
         )
-
-
-def _distances(positions: Float[np.ndarray, "frames atoms 3"]) -> Float[np.ndarray, "frames atoms atoms"]:
-    return np.linalg.norm(positions[:, :, None] - positions[:, None, :], axis=-1)

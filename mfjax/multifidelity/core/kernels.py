@@ -20,7 +20,7 @@ def _as_float(value: ArrayLike) -> Array:
 
 
 class Kernel(Function):
-    """A positive definite kernel. A subclass supplies `matrix`."""
+    """A positive definite kernel. A subclass supplies `matrix`, and `fit` tunes its float leaves."""
 
     @abc.abstractmethod
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
@@ -67,12 +67,18 @@ class Laplacian(Radial):
         return jnp.exp(_manhattan_distances(jnp.asarray(x), jnp.asarray(y)) * (-1 / self.length_scale))
 
 
-KERNELS: dict[str, type[Matern | Gaussian | Laplacian]] = {
+KERNELS: dict[str, type[Kernel]] = {
     "matern": Matern,
     "gaussian": Gaussian,
     "laplacian": Laplacian,
 }
-"""The kernels that `fit` and `curves` take by name."""
+"""The kernels that `fit` and `curves` take by name, and that a model's file can hold."""
+
+
+@jax.jit
+def gram_matrix(kernel: Kernel, x: Float[ArrayLike, "rows d"]) -> Float[Array, "rows rows"]:
+    """The kernel among the rows of `x`. Reverse mode builds it again and stores none of its parts."""
+    return jax.checkpoint(lambda kernel, x: kernel.matrix(x, x))(kernel, x)
 
 
 def _squared_distances(x: Float[Array, "m d"], y: Float[Array, "n d"]) -> Float[Array, "m n"]:

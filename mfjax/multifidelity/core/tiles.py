@@ -66,7 +66,7 @@ def kernel_product(
     def block_product(block: Array) -> Array:
         @jax.checkpoint
         def add_tile(total: Array, tile: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + kernel.matrix(block, tile[0]) @ tile[1], None
+            return total + _fenced(kernel.matrix(block, tile[0])) @ tile[1], None
 
         return jax.lax.scan(add_tile, jnp.zeros((len(block), weights.shape[1]), weights.dtype), tiles)[0]
 
@@ -74,6 +74,16 @@ def kernel_product(
     if len(queries) <= largest_tile():
         return block_product(queries)
     return unsplit(jax.lax.map(block_product, split(queries, "edge")), len(queries))
+
+
+def _fenced(values: Array) -> Array:
+    """The same values, behind a step that XLA does not hand to YNNPACK on a CPU.
+
+    In jaxlib 0.10.2, the gradient of a product with one column would be fused there with that of a kernel
+    which sums broadcast differences, and crash the process.
+    """
+    precision = jnp.finfo(values.dtype)
+    return jax.lax.reduce_precision(values, precision.nexp, precision.nmant)
 
 
 def query_chunks(n_queries: int) -> list[slice]:

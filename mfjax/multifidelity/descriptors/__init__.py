@@ -2,14 +2,17 @@
 
 from contextlib import suppress
 
+import jax
+import numpy as np
+
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.core.parameters import is_built_in, name_in, resolved, tracing
 from mfjax.multifidelity.descriptors.base import Descriptor
 from mfjax.multifidelity.descriptors.coulomb import BagOfBonds, Coulomb, SortedCoulomb, coulomb_matrix
 from mfjax.multifidelity.descriptors.distances import InverseDistances
 from mfjax.multifidelity.descriptors.local import Local
 from mfjax.multifidelity.descriptors.slatm import Slatm
-from mfjax.names import choose
 
 __all__ = ["DESCRIPTORS", "Descriptor", "coulomb_matrix", "descriptor_for", "name_of"]
 
@@ -21,16 +24,25 @@ DESCRIPTORS: dict[str, type[Descriptor]] = {
     "coulomb": Coulomb,
     "sorted-coulomb": SortedCoulomb,
 }
-"""The descriptors that `fit` and `curves` take by name."""
+"""The descriptors that `fit` and `curves` take by name, and that a model's file can hold."""
 
 
-def descriptor_for(name: str | None, *frames: Dataset) -> Descriptor:
-    """The descriptor `name`, with room for `frames`. By default: inverse distances if they suit, or local."""
-    if name is None:
+def descriptor_for(choice: object, *frames: Dataset) -> Descriptor:
+    """The user's `choice`, with room for `frames`. By default: inverse distances if they suit, or local."""
+    if choice is None:
         with suppress(MfjaxError):
             return InverseDistances.covering(*frames)
-    return DESCRIPTORS[choose("descriptor", name or "local", DESCRIPTORS)].covering(*frames)
+    descriptor = resolved("local" if choice is None else choice, Descriptor, DESCRIPTORS).widened(*frames)
+    if not is_built_in(descriptor):
+        size = descriptor.n_atoms
+        with tracing(descriptor, f"{size} atomic numbers and positions"):
+            found = jax.eval_shape(
+                type(descriptor).__call__, descriptor, np.ones(size, int), np.ones((size, 3))
+            )
+        if getattr(found, "ndim", None) != 1 or found.dtype.kind != "f":
+            raise MfjaxError(f"{name_of(descriptor)} returns {found}. Return one flat array of floats.")
+    return descriptor
 
 
 def name_of(descriptor: Descriptor) -> str:
-    return next(name for name, kind in DESCRIPTORS.items() if type(descriptor) is kind)
+    return name_in(DESCRIPTORS, descriptor)

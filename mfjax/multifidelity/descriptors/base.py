@@ -1,7 +1,7 @@
 """What every descriptor does. Zeros pad the atoms and the features, and change no kernel value."""
 
 import abc
-from dataclasses import replace
+from copy import copy
 from typing import ClassVar
 
 import equinox as eqx
@@ -13,34 +13,43 @@ from jaxtyping import Array, Bool, Float, Int
 from mfjax.data import Dataset
 from mfjax.data.offsets import element_counts, elements_of
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.kernels import Kernel, Radial
+from mfjax.multifidelity.core.kernels import Kernel
+from mfjax.multifidelity.core.parameters import is_built_in
 from mfjax.runtime.devices import on_cpu
 from mfjax.runtime.memory import require_memory
+from mfjax.runtime.pytrees import Function
 
 
-class Descriptor(eqx.Module):
-    """A map from one zero-padded frame to features, with room for `counts` atoms of each of `elements`."""
+class Descriptor(Function):
+    """A map from one zero-padded frame to features. A subclass supplies `__call__` and any fields of its own.
 
-    elements: tuple[int, ...] = eqx.field(static=True)
-    counts: tuple[int, ...] = eqx.field(static=True)
-    n_atoms: int = eqx.field(static=True)
+    `fit` tunes its float leaves, and gives it room for `n_atoms` atoms and `counts` of each of `elements`.
+    """
 
-    reads_atom_order: ClassVar[bool] = False
+    elements: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
+    counts: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
+    n_atoms: int = eqx.field(static=True, default=0, kw_only=True)
+
     # Tuning chooses among these. The first is the one that a given length scale belongs to.
-    kernels: ClassVar[tuple[str, ...]] = ("matern", "laplacian")
+    kernels: ClassVar[tuple[str, ...]] = ("gaussian", "matern")
 
     @classmethod
     def covering(cls, *frames: Dataset) -> "Descriptor":
         """The narrowest descriptor of this kind that has room for all of `frames`."""
-        return cls(*room_for(*frames))
+        return cls().widened(*frames)
 
-    def widened(self, frames: Dataset) -> "Descriptor":
-        """The same descriptor, with room for `frames` too."""
-        elements, counts, n_atoms = room_for(frames)
+    def widened(self, *frames: Dataset) -> "Descriptor":
+        """The same descriptor with room for `frames` too, which is itself if it has that room."""
+        elements, counts, n_atoms = room_for(*frames)
         room = dict(zip(self.elements, self.counts, strict=True))
         room |= {z: max(count, room.get(z, 0)) for z, count in zip(elements, counts, strict=True)}
         elements, counts = zip(*sorted(room.items()), strict=True)
-        return replace(self, elements=elements, counts=counts, n_atoms=max(n_atoms, self.n_atoms))
+        if (elements, counts) == (self.elements, self.counts) and n_atoms <= self.n_atoms:
+            return self
+        # A copy, since a subclass may have a constructor of its own.
+        wider = copy(self)
+        vars(wider).update(elements=elements, counts=counts, n_atoms=max(n_atoms, self.n_atoms))
+        return wider
 
     @abc.abstractmethod
     def __call__(
@@ -48,9 +57,9 @@ class Descriptor(eqx.Module):
     ) -> Float[Array, " d"]:
         """The features of one frame, with its atoms in `order`. Pure and differentiable."""
 
-    def kernel(self, radial: Radial) -> Kernel:
+    def kernel(self, inner: Kernel) -> Kernel:
         """The kernel between two frames' features, made from one between plain vectors."""
-        return radial
+        return inner
 
     def order(self, data: Dataset) -> Int[np.ndarray, "frames atoms"]:
         """The order in which each frame's atoms are read."""
@@ -63,6 +72,15 @@ class Descriptor(eqx.Module):
         except MfjaxError:
             return False
         return True
+
+    def reads_atom_order(self, data: Dataset) -> bool:
+        """Whether renumbering atoms changes the kernel. A user's descriptor is tried on a frame of `data`."""
+        if is_built_in(self):
+            return False
+        numbers, positions = data.frame(0)
+        orders = [np.roll(np.arange(len(numbers)), shift) for shift in range(2)]
+        first, second = self.describe(Dataset.from_frames(numbers[orders], positions[orders]))
+        return bool(np.abs(first - second).max() > 1e-5 * np.abs(first).max())
 
     def arranged(self, data: Dataset, *vectors: np.ndarray) -> list[np.ndarray]:
         """The numbers, the positions and any other vectors by atom, padded and in `order`."""
@@ -88,8 +106,13 @@ class Descriptor(eqx.Module):
             features[start : start + size] = part[: len(data) - start]
         finite = np.isfinite(features).all(axis=1)
         if not finite.all():
+            frame = data.ids[finite.argmin()]
+            if is_built_in(self):
+                raise MfjaxError(f"Frame {frame} has two atoms in one place. Mend or remove it.")
             raise MfjaxError(
-                f"Frame {data.ids[finite.argmin()]} has two atoms in one place. Mend or remove it."
+                f"{type(self).__name__} has {'features' if along is None else 'slopes'} that are not finite "
+                f"at frame {frame}. Keep zero distances, of an atom to itself or between padding atoms, "
+                "out of its roots and divisions."
             )
         return features
 

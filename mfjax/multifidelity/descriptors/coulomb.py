@@ -7,7 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from mfjax.data import Dataset
 from mfjax.multifidelity.descriptors.base import Descriptor, separations
+
+_KERNELS = ("matern", "laplacian")
 
 
 def coulomb_matrix(
@@ -35,7 +38,10 @@ def _square_matrix(
 class Coulomb(Descriptor):
     """The Coulomb matrix with the atoms in the order given."""
 
-    reads_atom_order: ClassVar[bool] = True
+    kernels: ClassVar[tuple[str, ...]] = _KERNELS
+
+    def reads_atom_order(self, data: Dataset) -> bool:
+        return True
 
     def __call__(
         self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]
@@ -45,6 +51,8 @@ class Coulomb(Descriptor):
 
 class SortedCoulomb(Descriptor):
     """The Coulomb matrix sorted by row norm. It jumps where two norms cross."""
+
+    kernels: ClassVar[tuple[str, ...]] = _KERNELS
 
     def __call__(
         self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]
@@ -57,6 +65,8 @@ class BagOfBonds(Descriptor):
 
     It is continuous and ignores the order of the atoms. A frame for which there is no room gives NaN.
     """
+
+    kernels: ClassVar[tuple[str, ...]] = _KERNELS
 
     def __call__(
         self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]

@@ -1,6 +1,7 @@
 """Inverse distances of one molecule, and a kernel averaged over the ways to number its atoms."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -10,8 +11,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.kernels import Kernel, Radial
-from mfjax.multifidelity.descriptors.base import Descriptor, room_for
+from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
+from mfjax.multifidelity.core.parameters import is_built_in
+from mfjax.multifidelity.descriptors.base import Descriptor
 from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, BondGraph, matches, reduced_lengths
 
 # Each symmetry costs one more kernel matrix, and the features grow with the square of the atoms.
@@ -25,14 +27,13 @@ class InverseDistances(Descriptor):
     A frame's bonds are as many of its closest pairs, and its atoms are put in the order that matches them.
     """
 
-    numbers: tuple[int, ...] = eqx.field(static=True)
-    bonds: tuple[int, ...] = eqx.field(static=True)
+    numbers: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
+    bonds: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
 
-    kernels: ClassVar[tuple[str, ...]] = ("gaussian", "matern")
-
-    @classmethod
-    def covering(cls, *frames: Dataset) -> "InverseDistances":
-        """The descriptor of the one molecule in `frames`. Anything else is refused."""
+    def widened(self, *frames: Dataset) -> Descriptor:
+        """The descriptor of the one molecule in `frames`, unless it has its molecule already."""
+        if self.numbers:
+            return self
         first = frames[0]
         size = int(first.n_atoms[0])
         if not 2 <= size <= MOST_ATOMS or (first.n_atoms != size).any():
@@ -44,14 +45,11 @@ class InverseDistances(Descriptor):
         bonds = tuple(np.flatnonzero(lengths[typical] < LONGEST_BOND).tolist())
         if len(_symmetries((numbers, bonds))) > MOST_SYMMETRIES:
             raise MfjaxError(f"The molecule has over {MOST_SYMMETRIES} symmetries. Use the descriptor local.")
-        descriptor = cls(*room_for(first), numbers, bonds)
+        descriptor = replace(super().widened(first), numbers=numbers, bonds=bonds)
         for part in frames:
             for start in range(0, len(part), _FRAMES_PER_PASS):
                 descriptor.order(part[start : start + _FRAMES_PER_PASS])
         return descriptor
-
-    def widened(self, frames: Dataset) -> "InverseDistances":
-        return self
 
     def __call__(
         self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]
@@ -59,12 +57,14 @@ class InverseDistances(Descriptor):
         i, j = np.tril_indices(self.n_atoms, -1)
         return 1 / jnp.linalg.norm(positions[i] - positions[j], axis=1)
 
-    def kernel(self, radial: Radial) -> Kernel:
+    def kernel(self, inner: Kernel) -> Kernel:
         i, j = np.tril_indices(self.n_atoms, -1)
         pair = np.zeros((self.n_atoms, self.n_atoms), int)
         pair[i, j] = pair[j, i] = np.arange(len(i))
         orders = np.array(_symmetries((self.numbers, self.bonds)))
-        return Symmetrised(radial, jnp.asarray(pair[orders[:, i], orders[:, j]]))
+        permutations = pair[orders[:, i], orders[:, j]]
+        invariant = is_built_in(inner) or _is_invariant(inner, permutations)
+        return Symmetrised(inner, jnp.asarray(permutations), invariant)
 
     def order(self, data: Dataset) -> Int[np.ndarray, "frames atoms"]:
         size, orders = self.n_atoms, [None] * len(data)
@@ -84,20 +84,43 @@ class InverseDistances(Descriptor):
 
 
 class Symmetrised(Kernel):
-    """The mean of `inner` over a group of `permutations` of the features."""
+    """The mean of `inner` over a group of `permutations` of the features of each side.
+
+    If `inner` is `invariant` under permuting both sides alike, the mean over one side is the same.
+    """
 
     inner: Kernel
     permutations: Int[Array, "symmetries d"]
+    invariant: bool = eqx.field(static=True)
 
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
         x, y = jnp.asarray(x), jnp.asarray(y)
-
-        @jax.checkpoint
-        def add(total: Array, permutation: Array) -> tuple[Array, None]:
-            return total + self.inner.matrix(x[:, permutation], y), None
-
         start = jnp.zeros((len(x), len(y)), x.dtype)
-        return jax.lax.scan(add, start, self.permutations)[0] / len(self.permutations)
+
+        def mean(function: Callable[[Array], Array], rows: Array) -> Array:
+            @jax.checkpoint
+            def add(total: Array, permutation: Array) -> tuple[Array, None]:
+                return total + function(rows[:, permutation]), None
+
+            return jax.lax.scan(add, start, self.permutations)[0] / len(self.permutations)
+
+        def one_sided(y: Array) -> Array:
+            return mean(lambda x: self.inner.matrix(x, y), x)
+
+        return one_sided(y) if self.invariant else mean(one_sided, y)
+
+
+def _is_invariant(kernel: Kernel, permutations: Int[np.ndarray, "symmetries d"]) -> bool:
+    """Tried with random parameters, since widths that start equal do not stay so. In doubt it is not."""
+    random = np.random.default_rng(0)
+    generic = jax.tree.map(
+        lambda leaf: random.uniform(0.5, 1.5, leaf.shape) if eqx.is_inexact_array(leaf) else leaf, kernel
+    )
+    points = random.uniform(0, 1, (3, permutations.shape[1])) / np.sqrt(permutations.shape[1])
+    with jax.ensure_compile_time_eval():
+        grams = np.array([gram_matrix(generic, points[:, permutation]) for permutation in permutations])
+    rounding = 64 * np.finfo(grams.dtype).eps * np.abs(grams).max()
+    return bool(np.ptp(grams, axis=0).max() <= rounding < 1e-3 * np.ptp(grams[0, [0, 0, 1], [1, 2, 2]]))
 
 
 def _symmetries(graph: BondGraph) -> list[list[int]]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mfjax.multifidelity.core.kernels import Kernel, Radial
+from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.descriptors.base import Descriptor, separations
 from mfjax.runtime.devices import on_cpu
 
@@ -80,8 +80,8 @@ class Local(Descriptor):
         triples = [weights * harmonic[:, *_UPPER] for harmonic in harmonics]
         return jnp.hstack([numbers[:, None], _PAIRS(distances, traits).sum(axis=1), *triples]).ravel()
 
-    def kernel(self, radial: Radial) -> Kernel:
-        return OverAtoms(radial, 1 + _PAIRS.bells * _PAIRS.traits + 3 * len(_UPPER[0]))
+    def kernel(self, inner: Kernel) -> Kernel:
+        return OverAtoms(inner, 1 + _PAIRS.bells * _PAIRS.traits + 3 * len(_UPPER[0]))
 
 
 class _Atoms(NamedTuple):

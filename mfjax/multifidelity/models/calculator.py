@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
 from ase import Atoms
 from ase.calculators import calculator
 
@@ -11,7 +10,7 @@ from mfjax.data import read
 from mfjax.data.units import is_energy, unit_factor
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.models.model import Model
-from mfjax.multifidelity.models.potential import values_and_forces
+from mfjax.multifidelity.models.potential import finite_values_and_forces
 
 # Words for what is given in units of energy, and is no potential energy surface.
 _OTHER_PROPERTIES = re.compile(
@@ -57,10 +56,8 @@ class Calculator(calculator.Calculator):
         self.model = self.model.covering(frame)
         potential = self.model.potential(frame, extrapolate=self.extrapolate)
         energy, forces = (
-            self._to_ev * np.asarray(part) for part in values_and_forces(potential, frame.positions[0])
+            self._to_ev * part for part in finite_values_and_forces(potential, frame.positions[0])
         )
-        if not np.isfinite(forces).all():
-            raise MfjaxError("The forces are not finite. Check that no two atoms are in one place.")
         self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
 
 

@@ -14,15 +14,19 @@ from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.queries import Domain, advising
 from mfjax.multifidelity.core.cholesky import TiledCholesky
+from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
+from mfjax.multifidelity.core.parameters import parameters_of
 from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
 from mfjax.multifidelity.descriptors.slopes import force_rows
-from mfjax.multifidelity.models import presets
 from mfjax.multifidelity.models.model import Model
+from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features
 from mfjax.multifidelity.models.selection import Selection, chosen_labels, select, validation_labels
+from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.factoring import BLOCK
+from mfjax.multifidelity.regression.gaps import fill_gaps
 from mfjax.multifidelity.regression.ordering import depths_of, sizes_of
 from mfjax.multifidelity.regression.problem import Problem
 from mfjax.multifidelity.regression.surrogate import learn
@@ -38,9 +42,9 @@ def fit(
     *,
     property: str | None = None,
     levels: Sequence[str] | str | None = None,
-    descriptor: str | None = None,
+    descriptor: Descriptor | str | None = None,
     features: ArrayLike | None = None,
-    kernel: str | None = None,
+    kernel: Kernel | str | None = None,
     length_scale: float | None = None,
     ridge: float | None = None,
     validation: Source | None = None,
@@ -54,9 +58,10 @@ def fit(
     Args:
         levels: Cheapest first and the target last; by default the data's own. `krr` reads the last alone,
             and `delta` the first and the last.
-        descriptor: One of `DESCRIPTORS`. The default suits the data and ignores the order of the atoms.
+        descriptor: One of `DESCRIPTORS`, or a `Descriptor` whose float leaves are tuned from their values.
+            The default suits the data and ignores the order of the atoms.
         features: A row of your own for each frame, in place of a descriptor.
-        kernel: One of `KERNELS`. By default the better of those that suit the descriptor.
+        kernel: One of `KERNELS`, or a `Kernel`, likewise. By default the best that suits the descriptor.
         length_scale: Chosen by the labels' likelihood when None, as is `ridge`.
         validation: Frames on which the o- methods fit their coefficients. Without it they use leave-one-out
             predictions at the frames that have the target level. Other methods do not read it.
@@ -68,52 +73,60 @@ def fit(
     """
     require_precision("A kernel model")
     data, validation = as_dataset(data), None if validation is None else as_dataset(validation)
-    name, paper = data.property_name(property), presets.is_paper(preset)
-    chosen = METHODS[choose("method", method or (presets.METHOD if paper else "cokriging"), METHODS)]
+    name, recipe = data.property_name(property), recipe_for(preset)
+    chosen = METHODS[choose("method", method or recipe.method, METHODS)]
     labels, frames, elements = chosen_labels(data, name, levels), data.bare(), elements_of(data.numbers)
     validation = validation if chosen.optimised else None
     own = None if features is None else checked_features(features, len(data))
-    if own is not None and (descriptor or validation or labels.force_mask.any()):
+    if own is not None and (descriptor is not None or validation or labels.force_mask.any()):
         raise MfjaxError(
             "Features of your own go with no descriptor, validation set or forces. Leave those out."
         )
     if inducing is not None and (inducing < 2 or is_float32()):
         raise MfjaxError("A fit on inducing points needs two or more of them, and float64.")
-    if paper:
-        length_scale, ridge = presets.hyperparameters(name, length_scale, ridge)
-        descriptor = descriptor or presets.DESCRIPTOR
+    length_scale, ridge = recipe.hyperparameters(name, kernel, length_scale, ridge)
+    descriptor = recipe.descriptor if descriptor is None else descriptor
 
     # The memory is checked before anything else reads every frame.
     learned = labels.mask[:, chosen.learned_levels(len(labels.levels))].any(axis=1).sum()
     n_rows = int(learned if sizes is None else min(learned, max(sizes, default=0)))
     TiledCholesky.require_room(min(n_rows, inducing or n_rows), 0)
-    table = select(frames, labels, chosen, sizes, seed, own)
-    held = None if validation is None else validation_labels(validation, name, table, chosen)
-    domain = Domain.of(table.frames, elements)
+    selection = select(frames, labels, chosen, sizes, seed, own)
+    held = None if validation is None else validation_labels(validation, name, selection, chosen)
+    domain = Domain.of(selection.frames, elements)
     if validation is not None:
         # A frame that the model would refuse as a query must not shape its coefficients.
         with about("The validation set"), advising(_NO_VALIDATION):
             domain.check_composition(validation)
     if own is None:
-        describer = descriptor_for(descriptor, table.frames, *([validation] if validation else []))
-        rows, values = _rows(table, describer, inducing)
+        describer = descriptor_for(descriptor, selection.frames, *filter(None, [validation]))
+        rows, values = _rows(selection, describer, inducing)
     else:
-        rows, values = Rows(None, np.arange(len(table.rows)), None, own[table.rows]), table.labels.values
+        rows, values = (
+            Rows(None, np.arange(len(selection.rows)), None, own[selection.rows]),
+            selection.labels.values,
+        )
 
     def design(frames: Dataset) -> np.ndarray:
-        return design_of(frames.numbers, elements)[:, : 1 if paper else None]
+        return design_of(frames.numbers, elements)[:, : recipe.offset_terms]
 
-    terms = design(table.frames)[rows.owners]
+    terms = design(selection.frames)[rows.owners]
     if rows.displacements is not None:
         terms[rows.displacements.any(axis=(1, 2))] = 0
-    problem = Problem(rows.features, values, terms, rows.owners, table.folds[rows.owners], rows.displacements)
+    problem = Problem(
+        rows.features, values, terms, rows.owners, selection.folds[rows.owners], rows.displacements
+    )
     family = replace(rows.family.given(kernel, length_scale, ridge), inducing=inducing)
-    points = None
+    tuned, points = family.tuned, None
+    if parameters_of(rows.descriptor):
+        steps = Columns(fill_gaps(problem, family).values, terms).steps[:, chosen.delta :]
+        rows, family = rows.with_tuned_descriptor(selection.frames, family, steps)
+        problem = replace(problem, features=rows.features)
     if validation is not None and held is not None:
         points = rows.describe(validation, None), design(validation), held.values
     surrogate = learn(problem, chosen, family, points)
 
-    used, counts = [part for part in (table.labels, held) if part is not None], Counter[str]()
+    used, counts = [part for part in (selection.labels, held) if part is not None], Counter[str]()
     for part in used:
         counts.update(dict(zip(part.levels, part.mask.sum(axis=0).tolist(), strict=True)))
     cost = float(sum(part.costs[part.mask].sum() for part in used))
@@ -125,14 +138,14 @@ def fit(
         levels=tuple(counts),
         counts=tuple(counts.values()),
         n_validation=0 if validation is None else len(validation),
-        n_estimated=int(sizes_of(table.labels.mask).sum() - table.labels.mask.sum()),
-        n_forces=int(table.labels.force_mask.sum()),
+        n_estimated=int(sizes_of(selection.labels.mask).sum() - selection.labels.mask.sum()),
+        n_forces=int(selection.labels.force_mask.sum()),
         cost=None if np.isnan(cost) else cost,
-        tuned=family.tuned,
+        tuned=tuned,
         float32=is_float32(),
     )
     baseline = (
-        Offset.fit(design_of(table.frames.numbers, elements), table.labels.values[:, 0])
+        Offset.fit(design_of(selection.frames.numbers, elements), selection.labels.values[:, 0])
         if chosen.delta
         else None
     )
@@ -146,14 +159,14 @@ def fit(
     return model
 
 
-def _rows(table: Selection, descriptor: Descriptor, inducing: int | None) -> tuple[Rows, np.ndarray]:
+def _rows(selection: Selection, descriptor: Descriptor, inducing: int | None) -> tuple[Rows, np.ndarray]:
     """A row for each frame and each component of its forces, each level's first, and their labels."""
-    owners, values, displacements = np.arange(len(table.rows)), table.labels.values, None
-    if table.labels.force_mask.any():
-        moved, motions, slopes = force_rows(table.frames, table.labels)
+    owners, values, displacements = np.arange(len(selection.rows)), selection.labels.values, None
+    if selection.labels.force_mask.any():
+        moved, motions, slopes = force_rows(selection.frames, selection.labels)
         values = np.vstack([values, slopes])
         order = np.argsort(-depths_of(~np.isnan(values)), kind="stable")
-        displacements = np.concatenate([np.zeros_like(table.frames.positions), motions])[order]
+        displacements = np.concatenate([np.zeros_like(selection.frames.positions), motions])[order]
         owners, values = np.concatenate([owners, moved])[order], values[order]
     TiledCholesky.require_room(min(len(owners), inducing or len(owners)), 0)
-    return Rows.of(descriptor, table.frames, owners, displacements), values
+    return Rows.of(descriptor, selection.frames, owners, displacements), values

@@ -17,10 +17,11 @@ from mfjax.data.offsets import Offset, design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.labels import check_atoms
-from mfjax.multifidelity.checks.queries import EXTRAPOLATE, Domain, advising
+from mfjax.multifidelity.checks.queries import Domain
+from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.tiles import query_chunks
-from mfjax.multifidelity.descriptors import name_of
-from mfjax.multifidelity.models.potential import Potential, values_and_forces
+from mfjax.multifidelity.descriptors import Descriptor, name_of
+from mfjax.multifidelity.models.potential import Potential, finite_values_and_forces
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features
 from mfjax.multifidelity.models.selection import labels_at
@@ -91,7 +92,7 @@ class Model(eqx.Module):
             results[0], chunks = self._baseline_values(data, extrapolate), query_chunks(len(data))
             for chunk in chunks:
                 self._check(data[chunk].bare(), extrapolate)
-            rows = self.rows.covering(self.domain.frames, data)
+            rows = self._rows_for(data)
             mean = self.surrogate.mean(rows.features)
             std = self.surrogate.std(rows.features) if return_std else None
 
@@ -112,7 +113,7 @@ class Model(eqx.Module):
 
     def covering(self, frames: Dataset) -> "Model":
         """The same model with room for `frames`. Making room costs all its descriptors again."""
-        return replace(self, rows=self.rows.covering(self.domain.frames, frames))
+        return replace(self, rows=self._rows_for(frames))
 
     def potential(self, frame: Source, *, extrapolate: bool = False) -> Potential:
         """The prediction for one frame or `ase.Atoms`, as a pure function of its positions."""
@@ -132,7 +133,7 @@ class Model(eqx.Module):
                 part = replace(
                     whole, numbers=whole.numbers[rows], order=whole.order[rows], offset=whole.offset[rows]
                 )
-                forces[rows] = values_and_forces(part, data.positions[rows])[1]
+                forces[rows] = finite_values_and_forces(part, data.positions[rows])[1]
         return forces
 
     def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
@@ -140,7 +141,7 @@ class Model(eqx.Module):
         refuse_rounding(self.record.float32)
         frames = data.bare()
         self._check(frames, extrapolate)
-        rows = self.rows.covering(self.domain.frames, frames)
+        rows = self._rows_for(frames)
         if rows.descriptor is None or self.baseline:
             raise MfjaxError(
                 "Forces need a model of geometries alone. Fit with a descriptor, and no Δ method."
@@ -149,61 +150,48 @@ class Model(eqx.Module):
         arrays = rows.descriptor.arranged(frames)[0], rows.descriptor.order(frames), offsets
         numbers, order, offset = (np.asarray(array[index]) for array in arrays)
         terms = self.surrogate.terms(rows.features)
-        return Potential(rows.descriptor, terms, numbers, order, offset, int(frames.n_atoms.max()))
+        return Potential(
+            jax.device_put(rows.descriptor), terms, numbers, order, offset, int(frames.n_atoms.max())
+        )
 
     def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
         return design_of(frames.numbers, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
 
-    def _check(self, frames: Dataset, extrapolate: bool) -> None:
-        """Refuse frames whose atoms, charge, spin or geometry the training labels do not cover."""
-        check_atoms(frames)
-        if extrapolate:
-            return
-        try:
-            self._check_domain(frames)
-        except MfjaxError:
-            if self.rows.descriptor is None or self.rows.descriptor.suits(frames):
-                raise
-            with advising(f"fit with the descriptor local and then {EXTRAPOLATE}"):
-                raise
-
-    def _check_domain(self, frames: Dataset) -> None:
-        descriptor, offsets, design = self.rows.descriptor, self.surrogate.offsets, self._design(frames)
-        if descriptor is not None or any(offset.shares[1:].any() for offset in offsets):
-            self.domain.check_composition(frames, elements_only=descriptor is None)
-        for level, offset in zip(self.record.levels[-len(offsets) :], offsets, strict=True):
-            doubtful = offset.doubt(design) > np.nan_to_num(
-                np.fmax(3 * self.error, self.surrogate.offsets_error)
+    def _rows_for(self, queries: Dataset) -> Rows:
+        """The training rows, with room for `queries`."""
+        rows, kernel = self.rows.covering(self.domain.frames, queries), self.surrogate.expansions[0].kernel
+        if not (
+            rows is self.rows
+            or self._contents.is_built_in
+            or rows.reproduce(kernel, self.rows.sample(kernel))
+        ):
+            raise MfjaxError(
+                "A frame has more atoms or other elements than the training frames, and making room for it "
+                f"changes the values of {self.kernel} on {self.descriptor}. Let padding atoms, whose "
+                "number is zero, change no value, or train on such frames too."
             )
-            if doubtful.any():
-                raise MfjaxError(
-                    f"The labels at {level} do not determine the offset for the composition of frame "
-                    f"{frames.ids[doubtful.argmax()]}. Label a few frames like it at that level, "
-                    f"or {EXTRAPOLATE}."
-                )
-        if descriptor is not None:
-            self.domain.check_geometry(frames, descriptor.reads_atom_order)
+        return rows
+
+    def _check(self, frames: Dataset, extrapolate: bool) -> None:
+        check_atoms(frames)
+        if not extrapolate:
+            offsets = self.surrogate.offsets
+            by_level = dict(zip(self.record.levels[-len(offsets) :], offsets, strict=True))
+            tolerance = float(np.nan_to_num(np.fmax(3 * self.error, self.surrogate.offsets_error)))
+            self.domain.check(frames, self.rows.descriptor, by_level, tolerance)
 
     def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:
-        offset, level = self.baseline_offset, self.record.levels[0]
-        if offset is None:
+        if self.baseline_offset is None:
             return np.zeros(len(data))
-        with about(f"{self.method} adds each frame's value at {level}"):
-            labels = labels_at(
-                data, self.property_name, [level], self.unit, self.record.definition, self.domain.frames
-            )
-            values, design = labels.values[:, 0], design_of(data.numbers, self.domain.elements)
-            expected = offset(design)
-            allowed = 20 * offset.spread + 100 * offset.doubt(design) + 1e-9 * np.abs(values)
-            odd = np.abs(values - expected) > allowed
-            odd &= np.isin(data.numbers, [0, *self.domain.elements]).all(axis=1)
-            if odd.any() and not extrapolate:
-                raise MfjaxError(
-                    f"Frame {data.ids[odd.argmax()]} has {values[odd.argmax()]:.6g}, where about "
-                    f"{expected[odd.argmax()]:.6g} is expected. Check that job and the unit. "
-                    f"If both are right, {EXTRAPOLATE}."
-                )
+        with about(f"{self.method} adds each frame's value at {self.baseline}"):
+            values = self._labels(data, self.record.levels[0])
+            if not extrapolate:
+                self.domain.check_baseline(data, values, self.baseline_offset)
         return values
+
+    def _labels(self, data: Dataset, level: str) -> Float[np.ndarray, " frames"]:
+        name, definition = self.property_name, self.record.definition
+        return labels_at(data, name, [level], self.unit, definition, self.domain.frames).values[:, 0]
 
     def save(self, path: str | Path) -> None:
         """Write one self-contained HDF5 file."""
@@ -222,10 +210,9 @@ class Model(eqx.Module):
 
         if test is None:
             return label_figure({"used": self.counts})
-        name, definition = self.property_name, self.record.definition
-        labels = labels_at(test, name, [self.target], self.unit, definition, self.domain.frames)
+        truth = self._labels(test, self.target)
         predictions, std = self.predict(test, return_std=True, **options)
-        return error_figure(predictions - labels.values[:, 0], std, name, self.unit)
+        return error_figure(predictions - truth, std, self.property_name, self.unit)
 
     @property
     def method(self) -> str:
@@ -264,17 +251,27 @@ class Model(eqx.Module):
 
     @property
     def descriptor(self) -> str | None:
-        """One of `DESCRIPTORS`, or None for features of your own."""
+        """Its name in `DESCRIPTORS` or else its class's, and None for features of your own."""
         return self.rows.descriptor and name_of(self.rows.descriptor)
 
     @property
     def kernel(self) -> str:
-        """One of `KERNELS`."""
-        return self.surrogate.expansions[0].setting.kernel
+        """Its name in `KERNELS`, or else its class's."""
+        return self.surrogate.expansions[0].setting.name
+
+    @property
+    def tuned_kernel(self) -> Kernel:
+        """The kernel object of the cheapest level, with its tuned parameters."""
+        return jax.device_put(self.surrogate.expansions[0].setting.kernel)
+
+    @property
+    def tuned_descriptor(self) -> Descriptor | None:
+        """The descriptor object, with its tuned parameters and room for the training frames."""
+        return jax.device_put(self.rows.descriptor)
 
     @property
     def length_scale(self) -> float:
-        """That of the cheapest level, as is `ridge`. Co-kriging may give dearer levels their own."""
+        """That of `tuned_kernel`, or NaN if it has no single one. Dearer levels may have their own."""
         return self.surrogate.expansions[0].setting.length_scale
 
     @property

@@ -41,8 +41,20 @@ class Potential(Function):
         return jnp.reshape(learned, positions.shape[:-2]) + self.offset
 
 
+def finite_values_and_forces(
+    potential: Potential, positions: Float[np.ndarray, "*frames atoms 3"]
+) -> tuple[Float[np.ndarray, "*frames"], Float[np.ndarray, "*frames atoms 3"]]:
+    values, forces = map(np.asarray, _values_and_forces(potential, positions))
+    if not np.isfinite(forces).all():
+        raise MfjaxError(
+            "The forces are not finite. Check that no two atoms are in one place, and that a kernel or "
+            "descriptor of your own takes no root of a zero distance."
+        )
+    return values, forces
+
+
 @jax.jit
-def values_and_forces(
+def _values_and_forces(
     potential: Potential, positions: Float[Array, "*frames atoms 3"]
 ) -> tuple[Float[Array, "*frames"], Float[Array, "*frames atoms 3"]]:
     values, pull_back = jax.vjp(potential, positions)

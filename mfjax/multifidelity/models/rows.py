@@ -7,11 +7,16 @@ from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.kernels import Kernel, Radial
+from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
 from mfjax.multifidelity.core.tiles import query_chunks
 from mfjax.multifidelity.descriptors import Descriptor
-from mfjax.multifidelity.descriptors.slopes import WithSlopes, as_values
-from mfjax.multifidelity.regression.problem import Family
+from mfjax.multifidelity.descriptors.coordinates import Coordinates
+from mfjax.multifidelity.descriptors.slopes import as_values
+from mfjax.multifidelity.regression.factoring import BLOCK
+from mfjax.multifidelity.regression.family import Family
+from mfjax.multifidelity.regression.tuning import tune_descriptor
+
+_SAMPLE = 8
 
 
 class Rows(eqx.Module):
@@ -51,7 +56,7 @@ class Rows(eqx.Module):
             return self
         for chunk in query_chunks(len(queries)):
             wider = wider.widened(queries[chunk])
-        return self if wider == self.descriptor else Rows.of(wider, frames, self.owners, self.displacements)
+        return self if wider is self.descriptor else Rows.of(wider, frames, self.owners, self.displacements)
 
     def describe(self, queries: Dataset, features: np.ndarray | None) -> Float[np.ndarray, "queries d"]:
         """Rows that stand for the values at `queries`, whose `features` the user may have given."""
@@ -63,17 +68,32 @@ class Rows(eqx.Module):
 
     @property
     def family(self) -> Family:
-        descriptor, has_slopes = self.descriptor, self.displacements is not None
-        if descriptor is None:
-            return Family()
+        """What lifts a kernel to these rows."""
+        return Family(self.descriptor, self.displacements is not None)
 
-        def lift(radial: Radial) -> Kernel:
-            if has_slopes and radial.metric == "cityblock":
-                raise MfjaxError("The Laplacian kernel has no slope at zero. Fit forces with another kernel.")
-            return WithSlopes(descriptor.kernel(radial)) if has_slopes else descriptor.kernel(radial)
+    def with_tuned_descriptor(
+        self, frames: Dataset, family: Family, terms: Float[np.ndarray, "rows terms"]
+    ) -> tuple["Rows", Family]:
+        """The rows of `frames` and their `family`, once the descriptor's parameters are tuned to `terms`."""
+        assert self.descriptor is not None
+        leading = self.leading(BLOCK)
+        plain = Rows.of(Coordinates.beneath(self.descriptor), frames, leading.owners, leading.displacements)
+        family = tune_descriptor(family, self.features, terms, plain.features)
+        assert family.descriptor is not None
+        return Rows.of(family.descriptor, frames, self.owners, self.displacements), family
 
-        smooth = tuple(name for name in descriptor.kernels if not (has_slopes and name == "laplacian"))
-        return Family(smooth or ("gaussian",), lift)
+    def sample(self, kernel: Kernel) -> Float[np.ndarray, "few few"]:
+        """A lifted kernel's values among a few rows, by which to tell later that it is still the same."""
+        return np.asarray(gram_matrix(kernel, self.features[:_SAMPLE]))
+
+    def reproduce(self, kernel: Kernel, sample: Float[np.ndarray, "few few"]) -> bool:
+        """Whether these rows give the `sample` of others, but for rounding."""
+        try:
+            found = self.sample(kernel)
+        except (TypeError, ValueError):  # the kernel was made for another number of features
+            return False
+        noise = max(np.finfo(part.dtype).eps for part in (found, sample)) ** 0.5
+        return bool(np.abs(found - sample).max() <= 10 * noise * np.abs(sample).max())
 
 
 def checked_features(

@@ -92,18 +92,20 @@ def select(
     if features is None:
         check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
         check_shifts(frames, labels)
-    table = Selection(frames, labels, np.arange(len(frames)), folds).take(
+    selection = Selection(frames, labels, np.arange(len(frames)), folds).take(
         np.flatnonzero(labels.mask.any(axis=1))
     )
     keys = (
-        geometry_keys(table.frames) if features is None else [row.tobytes() for row in features[table.rows]]
+        geometry_keys(selection.frames)
+        if features is None
+        else [row.tobytes() for row in features[selection.rows]]
     )
-    table = _merge_duplicates(table, keys)
+    selection = _merge_duplicates(selection, keys)
     if method.delta:
-        check_baseline(table.frames, table.labels)
-    check_values(table.frames, table.labels)
-    check_forces(table.frames, table.labels)
-    available = sizes_of(table.labels.mask)
+        check_baseline(selection.frames, selection.labels)
+    check_values(selection.frames, selection.labels)
+    check_forces(selection.frames, selection.labels)
+    available = sizes_of(selection.labels.mask)
     counts = available if sizes is None else np.array(sizes, int)[used]
     if (np.diff(counts, append=1) > 0).any() or (counts > available).any():
         raise MfjaxError(
@@ -111,15 +113,17 @@ def select(
             f"{tuple(available.tolist())}."
         )
     order = nested_order(
-        design_of(table.frames.numbers), depths_of(table.labels.mask), np.random.default_rng(seed)
+        design_of(selection.frames.numbers), depths_of(selection.labels.mask), np.random.default_rng(seed)
     )
     # A baseline label serves only on a frame that has a dearer one.
-    table = table.take(order[: counts[int(method.delta)]])
-    table = replace(table, labels=table.labels.where(np.arange(len(table.rows))[:, None] < counts[None]))
-    scarce = table.labels.mask.sum(axis=0) < 2
+    selection = selection.take(order[: counts[int(method.delta)]])
+    selection = replace(
+        selection, labels=selection.labels.where(np.arange(len(selection.rows))[:, None] < counts[None])
+    )
+    scarce = selection.labels.mask.sum(axis=0) < 2
     if scarce.any():
         raise MfjaxError(f"Fewer than two frames have {labels.levels[scarce.argmax()]}. Label several more.")
-    return table
+    return selection
 
 
 def validation_labels(data: Dataset, name: str, training: Selection, method: Method) -> Labels:
@@ -139,13 +143,13 @@ def validation_labels(data: Dataset, name: str, training: Selection, method: Met
     return labels
 
 
-def _merge_duplicates(table: Selection, keys: Sequence[Hashable]) -> Selection:
+def _merge_duplicates(selection: Selection, keys: Sequence[Hashable]) -> Selection:
     """One row per distinct frame, with the mean of its labels and the sum of their costs."""
     first: dict[Hashable, int] = {}
     owners = np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
     if len(first) == len(owners):
-        return table
-    labels, frames = table.labels, table.frames
+        return selection
+    labels, frames = selection.labels, selection.frames
 
     def add_up(part: np.ndarray) -> np.ndarray:
         total = np.zeros(part.shape)
@@ -172,4 +176,4 @@ def _merge_duplicates(table: Selection, keys: Sequence[Hashable]) -> Selection:
         rows, levels = np.nonzero(labels.force_mask & alike[:, None])
         forces[owners[rows], levels] = forces[rows, levels]
     merged = replace(labels, values=means, mask=counts > 0, costs=costs, forces=forces)
-    return replace(table, labels=merged).take(np.array(list(first.values())))
+    return replace(selection, labels=merged).take(np.array(list(first.values())))

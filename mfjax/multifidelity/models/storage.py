@@ -10,14 +10,18 @@ import numpy as np
 from mfjax.data.offsets import Offset
 from mfjax.data.store import read_dataset, write_dataset
 from mfjax.disk.files import create_file, open_file
+from mfjax.errors import MfjaxError
 from mfjax.multifidelity.checks.queries import Domain
-from mfjax.multifidelity.descriptors import DESCRIPTORS, name_of
+from mfjax.multifidelity.core.parameters import is_built_in, with_parameters
+from mfjax.multifidelity.descriptors import name_of
+from mfjax.multifidelity.models.blueprints import blueprint_of, built_from, registered
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows
-from mfjax.multifidelity.regression.problem import Setting
+from mfjax.multifidelity.regression.family import Setting
 from mfjax.multifidelity.regression.surrogate import Expansion, Surrogate
 
-FORMAT_VERSION = 1
+# Format 2 is written only for a kernel or descriptor of the user's own.
+FORMAT_VERSION = 2
 _KIND = "kernel model"
 _ERRORS = ("error", "offsets_error", "approximation_error", "force_error")
 
@@ -28,6 +32,10 @@ class Contents(NamedTuple):
     rows: Rows
     surrogate: Surrogate
     baseline_offset: Offset | None
+
+    @property
+    def is_built_in(self) -> bool:
+        return is_built_in(self.rows.descriptor, self.surrogate.expansions[0].setting.kernel)
 
 
 def write_model(path: str | Path, contents: Contents) -> None:
@@ -44,13 +52,20 @@ def write_model(path: str | Path, contents: Contents) -> None:
             f"expansions/{index}/{name}": getattr(expansion, name)
             for name in ("weights", "sizes", "amplitudes")
         }
-    with create_file(path, _KIND, FORMAT_VERSION) as file:
-        file.attrs["record"] = json.dumps(asdict(record))
-        file.attrs["settings"] = json.dumps([expansion.setting for expansion in surrogate.expansions])
-        if rows.descriptor is None:
-            arrays["features"] = rows.features
-        else:
-            file.attrs.update(descriptor=name_of(rows.descriptor), layout=json.dumps(asdict(rows.descriptor)))
+    if rows.descriptor is None:
+        arrays["features"] = rows.features
+    attributes, settings = {"record": json.dumps(asdict(record))}, [e.setting for e in surrogate.expansions]
+    if contents.is_built_in:
+        attributes["settings"] = json.dumps([(s.name, s.length_scale, s.ridge) for s in settings])
+        if rows.descriptor is not None:
+            attributes.update(descriptor=name_of(rows.descriptor), layout=json.dumps(asdict(rows.descriptor)))
+    else:
+        parameters: list[np.ndarray] = []
+        attributes["objects"] = json.dumps(blueprint_of([rows.descriptor, *map(tuple, settings)], parameters))
+        arrays |= {f"parameters/{index}": array for index, array in enumerate(parameters)}
+        arrays["sample"] = rows.sample(surrogate.expansions[0].kernel)
+    with create_file(path, _KIND, 1 if contents.is_built_in else FORMAT_VERSION) as file:
+        file.attrs.update(attributes)
         write_dataset(file.create_group("frames"), domain.frames)
         file.update(arrays)
 
@@ -59,10 +74,10 @@ def read_model(path: str | Path) -> Contents:
     with open_file(path, _KIND, FORMAT_VERSION) as opened:
         file: Any = opened
         frames, owners = read_dataset(file["frames"]), file["owners"][()]
-        if "features" in file:
+        descriptor, *settings = _objects(file)
+        if descriptor is None:
             rows = Rows(None, owners, None, file["features"][()])
         else:
-            descriptor = DESCRIPTORS[file.attrs["descriptor"]](**_fields(file.attrs["layout"]))
             displacements = file["displacements"][()] if "displacements" in file else None
             rows = Rows.of(descriptor, frames, owners, displacements)
 
@@ -73,17 +88,21 @@ def read_model(path: str | Path) -> Contents:
             weights, sizes, amplitudes = (
                 file[f"expansions/{index}/{k}"][()] for k in ("weights", "sizes", "amplitudes")
             )
-            return Expansion(setting, rows.family.kernel(setting), weights, tuple(sizes.tolist()), amplitudes)
+            return Expansion(
+                setting, rows.family.lift(setting.kernel), weights, tuple(sizes.tolist()), amplitudes
+            )
 
         surrogate = Surrogate(
-            tuple(
-                expansion(i, Setting(*setting))
-                for i, setting in enumerate(json.loads(file.attrs["settings"]))
-            ),
+            tuple(expansion(i, Setting(*setting)) for i, setting in enumerate(settings)),
             tuple(offset(f"offsets/{index}") for index in range(len(file["offsets"]))),
             file["part_errors"][()],
             **{name: float(file[name][()]) for name in _ERRORS if name in file},
         )
+        if "sample" in file and not rows.reproduce(surrogate.expansions[0].kernel, file["sample"][()]):
+            raise MfjaxError(
+                f"The registered kernel or descriptor gives other values than when {path} was saved. "
+                "Register the classes that it was fitted with, or fit it again."
+            )
         return Contents(
             Record(**_fields(file.attrs["record"])),
             Domain.of(frames, np.asarray(file["elements"])),
@@ -91,6 +110,19 @@ def read_model(path: str | Path) -> Contents:
             surrogate,
             offset("baseline_offset") if "baseline_offset" in file else None,
         )
+
+
+def _objects(file: Any) -> list[Any]:
+    """The descriptor or None, and then each expansion's kernel and ridge."""
+    if "objects" in file.attrs:
+        return built_from(json.loads(file.attrs["objects"]), file)
+    objects: list[Any] = [None]
+    if "features" not in file:
+        objects = [registered("DESCRIPTORS", file.attrs["descriptor"])(**_fields(file.attrs["layout"]))]
+    for name, length_scale, ridge in json.loads(file.attrs["settings"]):
+        kernel = registered("KERNELS", name)(1.0)
+        objects.append((with_parameters(kernel, {"length_scale": np.array(length_scale)}), ridge))
+    return objects
 
 
 def _fields(text: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from mfjax.data.offsets import elements_of
+from mfjax.multifidelity.core.parameters import parameter_texts
 from mfjax.multifidelity.descriptors import name_of
 from mfjax.multifidelity.models.storage import Contents
 
@@ -16,14 +17,16 @@ def summary(contents: Contents) -> str:
     formulas = sorted(set(domain.formulas))
     symbols = ", ".join(chemical_symbols[number] for number in elements_of(domain.frames.numbers))
     molecules = ", ".join(formulas) if len(formulas) < 6 else f"{len(formulas)} formulas with {symbols}"
+    features = name_of(descriptor) if descriptor else "given features"
+    if texts := parameter_texts(descriptor, 4):
+        features += f" ({', '.join(texts)})"
     rows = {
         "frames": f"{len(domain.frames)} of {molecules}",
         "labels": ", ".join(
             f"{level} {count}" for level, count in zip(record.levels, record.counts, strict=True)
         ),
         "label cost": "not recorded" if record.cost is None else f"{record.cost:,.1f} CPU seconds",
-        "kernel": f"{setting.kernel} on {name_of(descriptor) if descriptor else 'given features'}, "
-        f"length scale {setting.length_scale:.4g}, ridge {setting.ridge:.3g}",
+        "kernel": f"{setting.name} on {features}, {setting.text(4)}",
         "error": "unknown, for lack of target labels"
         if np.isnan(surrogate.error)
         else f"{surrogate.error:.3g}{unit} (cross-validated MAE; "

@@ -53,6 +53,11 @@ class Columns:
         steps = np.diff(self.values, axis=1, prepend=0) - self.design @ self._reference.T
         return np.hstack([np.nan_to_num(steps), self.design])
 
+    @property
+    def steps(self) -> Float[np.ndarray, "rows levels"]:
+        """The steps less their offsets, with NaN where they are unknown. Tuning reads these."""
+        return np.where(np.isnan(self.values), np.nan, self.table[:, : self.values.shape[1]])
+
     def vector(self, span: Span, size: int) -> Float[np.ndarray, " columns"]:
         """What turns `table` into a term less its `offset`."""
         steps = np.zeros(self.values.shape[1])

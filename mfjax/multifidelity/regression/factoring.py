@@ -12,8 +12,8 @@ from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.submodels import SubModels, solve_columns
 from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
+from mfjax.multifidelity.regression.family import Family, Setting
 from mfjax.multifidelity.regression.inducing import Induced, induce
-from mfjax.multifidelity.regression.problem import Family, Setting
 
 # Tuning and error bars read this many leading rows, so their cost does not grow with the cube of all.
 BLOCK = 512
@@ -52,7 +52,7 @@ def regress(
     """
     count, n_columns, extra = family.exact_rows(len(targets)), len(sizes), -len(sizes) % _COLUMN_GRAIN
     x, y = pad_rows(features[:count], "edge"), pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)]))
-    kernel, counts = family.kernel(setting), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
+    kernel, counts = family.lift(setting.kernel), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
     beyond = np.unique(sizes[sizes > count]).tolist()
     judges = judges if judges and family.ridge is None else {}
     n_left_out = min(len(y), BLOCK) if leave_out else 0
@@ -91,8 +91,8 @@ def with_enough_ridge(
     while (result := attempt(setting.ridge)) is None:
         if family.ridge is not None or setting.ridge > 1:
             raise MfjaxError(
-                f"The kernel matrix cannot be factored with the ridge {setting.ridge:g} and the length scale "
-                f"{setting.length_scale:g}. Raise the ridge, or omit it and any preset to have it tuned."
+                f"The kernel matrix cannot be factored with {setting.text(6)}. "
+                "Raise the ridge, or omit it and any preset to have it tuned."
             )
         setting = setting._replace(ridge=100 * setting.ridge)
     return result, setting

@@ -7,7 +7,8 @@ import numpy as np
 from mfjax.multifidelity.core.coefficients import innovations
 from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.factoring import kernel_sum, regress
-from mfjax.multifidelity.regression.problem import Family, Problem
+from mfjax.multifidelity.regression.family import Family
+from mfjax.multifidelity.regression.problem import Problem
 from mfjax.multifidelity.regression.tuning import tune
 
 
@@ -30,7 +31,7 @@ def fill_gaps(problem: Problem, family: Family) -> Problem:
         freedom = count - np.count_nonzero(columns.design[:, 0]) * max(offset.leverage for offset in offsets)
         grams = np.tile(solved.products, (level + 1, 1, 1))
         mixture = innovations(grams, np.full(level + 1, freedom))[-1]
-        kernel = family.kernel(setting)
+        kernel = family.lift(setting.kernel)
         expected = kernel_sum(kernel, features[missing], features[known], solved.weights)
         expected = expected + np.column_stack([offset(problem.design[missing]) for offset in offsets])
         cheaper = np.diff(values[missing, :level], axis=1, prepend=0)

@@ -18,8 +18,9 @@ from mfjax.multifidelity.regression import inducing
 from mfjax.multifidelity.regression.columns import Columns, Part, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
 from mfjax.multifidelity.regression.factoring import BLOCK, Regression, kernel_sum, regress
+from mfjax.multifidelity.regression.family import Family, Setting
 from mfjax.multifidelity.regression.gaps import fill_gaps
-from mfjax.multifidelity.regression.problem import Family, Problem, Setting
+from mfjax.multifidelity.regression.problem import Problem
 from mfjax.multifidelity.regression.tuning import retune, tune
 from mfjax.multifidelity.regression.uncertainty import (
     calibration,
@@ -36,7 +37,7 @@ class Expansion(eqx.Module):
     The parts have `sizes` rows, and `amplitudes` turn the kernel's variances into those of their errors.
     """
 
-    setting: Setting = eqx.field(static=True)
+    setting: Setting
     kernel: Kernel
     weights: Float[np.ndarray, " rows"]
     sizes: tuple[int, ...] = eqx.field(static=True)
@@ -108,11 +109,10 @@ def learn(
     problem = fill_gaps(problem, family)
     features, sizes = problem.features, problem.sizes.tolist()
     columns, counts = Columns(problem.values, problem.design), sorted(set(sizes[method.delta :]))
-    terms = np.where(np.isnan(problem.values), np.nan, columns.table[:, : len(sizes)])[:, method.delta :]
     width = columns.table.shape[1]
     solved = regress(
         family,
-        tune(family, features, terms),
+        tune(family, features, columns.steps[:, method.delta :]),
         features,
         np.tile(columns.table, len(counts)),
         np.repeat(counts, width),
@@ -123,7 +123,7 @@ def learn(
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
     regressions, held = SolvedColumns(columns, counts, grams, errors), None
     if validation is not None:
-        predicted = kernel_sum(family.kernel(solved.setting), validation[0], features, solved.weights)
+        predicted = kernel_sum(family.lift(solved.setting.kernel), validation[0], features, solved.weights)
         held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
     parts = combine(regressions, method, range(len(sizes)), sizes, held)
 
@@ -150,7 +150,7 @@ def _own_settings(
     groups = []
     for index, part in enumerate(parts[1:], start=1):
         x, term = features[: part.size], columns.table[: part.size] @ part.vector
-        if (setting := retune(family, shared, x, term)) != shared:
+        if (setting := retune(family, shared, x, term)) is not shared:
             solved = regress(family, setting, x, term[:, None], np.array([part.size]), judges={part.size: 0})
             groups.append(_Group([index], solved))
     return groups
@@ -170,7 +170,7 @@ def _cross_validated(
     all_residuals, shapes = np.zeros((len(left_out), len(parts))), np.zeros((len(rows), len(parts)))
     misfits = []
     for members, (weights, _, _, factor, induced, setting) in groups:
-        kernel, sizes = family.kernel(setting), tuple(parts[index].size for index in members)
+        kernel, sizes = family.lift(setting.kernel), tuple(parts[index].size for index in members)
         found = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])
         for column, part in enumerate(parts[index] for index in members):
             if part.size in induced:

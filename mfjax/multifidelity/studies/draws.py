@@ -16,7 +16,7 @@ from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
 from mfjax.multifidelity.regression.columns import Columns, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
 from mfjax.multifidelity.regression.factoring import BLOCK, with_enough_ridge
-from mfjax.multifidelity.regression.problem import Family, Setting
+from mfjax.multifidelity.regression.family import Family, Setting
 from mfjax.multifidelity.studies.points import Point
 
 # Draws are batched until their factorisations add up to about this many multiplications.
@@ -49,7 +49,7 @@ def draw_errors(
     """
     counts = sorted({size for point in points for size in point.sizes})
     leave_out = not n_validation and any(point.method.optimised for point in points)
-    n_rows, n_levels, kernel = orders.shape[1], pool.values.shape[2], family.kernel(setting)
+    n_rows, n_levels, kernel = orders.shape[1], pool.values.shape[2], family.lift(setting.kernel)
     n_left_out, points_on_device = min(n_rows, BLOCK) if leave_out else 0, jax.device_put(queries.features)
     batch = int(np.clip(_WORK_PER_BATCH // (n_rows**2 * (n_rows + pool.features.shape[1])), 1, len(orders)))
 

@@ -75,7 +75,7 @@ def learning_figures(study: Findings) -> Iterator[tuple[str, Picture]]:
         ),
         (
             "figure-s3-validation",
-            _by_method(summary, ["mfml"], needs=["o-mfml"] * bool(summary["n_validation"].any())),
+            _by_method(summary, ["mfml"], needs=["o-mfml"] if summary["n_validation"].any() else []),
             "n_labels",
             "o-MFML with its validation set counted in its size.",
         ),
@@ -220,7 +220,7 @@ def _composition(study: Findings) -> Figure:
     axes.set_xticks(range(len(shares)), shares.index, fontsize=8)
     axes.set(
         ylabel="Share of the set (%)",
-        xlabel=f"The commonest of {len(counts)} formulas" * (len(counts) > _MOST_BARS),
+        xlabel=f"The commonest of {len(counts)} formulas" if len(counts) > _MOST_BARS else "",
     )
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.regression.problem import Setting
+from mfjax.multifidelity.core.kernels import Kernel
+from mfjax.multifidelity.descriptors import Descriptor, name_of
+from mfjax.multifidelity.regression.family import Setting
 
 CURVE = ["property", "unit", "method", "baseline", "growth"]
 DIRECT = "no model"
@@ -24,11 +26,21 @@ class Findings:
     table: pd.DataFrame
     levels: tuple[str, ...]
     composition: pd.DataFrame
-    descriptor: str
+    tuned_descriptors: dict[str, Descriptor]
     settings: dict[str, Setting]
     target_costs: dict[str, float]
     notes: tuple[str, ...]
-    is_paper: bool
+    preset: str | None
+
+    @property
+    def descriptor(self) -> str:
+        """Its name in `DESCRIPTORS`, or else its class's."""
+        return name_of(next(iter(self.tuned_descriptors.values())))
+
+    @property
+    def tuned_kernels(self) -> dict[str, Kernel]:
+        """Each property's kernel object, with its tuned parameters, as in `tuned_descriptors`."""
+        return {name: setting.kernel for name, setting in self.settings.items()}
 
     @property
     def has_costs(self) -> bool:
@@ -60,7 +72,8 @@ class Findings:
                     rows.append(dict(zip(CURVE, key, strict=True)) | {"mae": wanted} | found)
             direct = name, own["unit"].iloc[0], DIRECT, self.levels[-1], 1.0
             spent = {"mae": wanted, "n_target": 0, "cost": 0.0, "query_cost": self.target_costs[name]}
-            rows += [dict(zip(CURVE, direct, strict=True)) | spent] * (predictions > 0)
+            if predictions > 0:
+                rows.append(dict(zip(CURVE, direct, strict=True)) | spent)
         table = pd.DataFrame(rows, columns=pd.Index([*CURVE, "mae", "n_target", "cost", "query_cost"]))
         table["total_cost"] = table["cost"] + predictions * table["query_cost"]
         return table.sort_values("total_cost", kind="stable", ignore_index=True)

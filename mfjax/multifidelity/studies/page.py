@@ -5,6 +5,8 @@ from typing import Any
 
 from mfjax.data.tables.writing import write_table
 from mfjax.disk.overwriting import check_output
+from mfjax.multifidelity.core.parameters import parameter_texts
+from mfjax.multifidelity.models.presets import PAPER
 from mfjax.multifidelity.studies.figures import FIGURES, cost_figures, leading_curve, learning_figures
 from mfjax.multifidelity.studies.findings import Findings, duration
 from mfjax.report.axes import save_figure
@@ -81,7 +83,7 @@ def write_study(study: Findings, folder: Path, predictions: float, error: float 
         "Errors": [describe(study), error_table(study)],
         "Learning curves": list(learning.values()),
     }
-    if study.is_paper:
+    if study.preset == PAPER.name:
         sections["Errors"].append(_PUBLISHED)
     if study.has_costs:
         sections["Cost"] = [*costs.values(), *_cost_tables(study, predictions, error)]
@@ -92,8 +94,9 @@ def write_study(study: Findings, folder: Path, predictions: float, error: float 
 def describe(study: Findings) -> str:
     """How the models were made, and which labels the curves are not charged for."""
     settings = "; ".join(
-        f"{name}: {kernel}, length scale {length_scale:.3g}, ridge {ridge:.2g}"
-        for name, (kernel, length_scale, ridge) in study.settings.items()
+        f"{name}: "
+        + ", ".join([*parameter_texts(study.tuned_descriptors[name], 3), setting.name, setting.text(3)])
+        for name, setting in study.settings.items()
     )
     text = (
         f"The levels are {', '.join(study.levels)}. Within a draw, all models share one nested order of the "

@@ -102,7 +102,8 @@ def _models(name: str, growth: float, counts: tuple[int, ...], fixed: int) -> It
         yield from (Point(name, low, 1.0, (low, top), (n, n)) for low in range(top))
     elif name in VARIANTS:
         rows = n if name == "hml" else fixed
-        yield from [Point(name, 0, 1.0, (0, top), (rows, n))] * (top > 0 and rows >= n)
+        if top > 0 and rows >= n:
+            yield Point(name, 0, 1.0, (0, top), (rows, n))
     elif METHODS[name].delta:
         for low in range(1, top):
             yield Point(name, low, growth, (0, *range(low, top + 1)), (counts[low], *counts[low:]))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,15 @@ from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky
-from mfjax.multifidelity.descriptors import descriptor_for, name_of
-from mfjax.multifidelity.models import presets
+from mfjax.multifidelity.core.kernels import Kernel
+from mfjax.multifidelity.core.parameters import parameters_of
+from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
+from mfjax.multifidelity.models.presets import recipe_for
+from mfjax.multifidelity.models.rows import Rows
 from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.factoring import BLOCK
+from mfjax.multifidelity.regression.family import Family, Setting
 from mfjax.multifidelity.regression.ordering import nested_order
-from mfjax.multifidelity.regression.problem import Family, Setting
 from mfjax.multifidelity.regression.tuning import tune
 from mfjax.multifidelity.studies.draws import Sample, draw_errors, training_seconds
 from mfjax.multifidelity.studies.points import Counts, Point, list_points
@@ -26,8 +30,6 @@ from mfjax.multifidelity.studies.splits import Split, hold_out
 from mfjax.multifidelity.studies.study import Study
 from mfjax.names import split_names
 from mfjax.runtime.precision import require_precision
-
-DEFAULT_DRAWS = 5
 
 
 def curves(
@@ -42,8 +44,8 @@ def curves(
     growth: Sequence[float] | float = 2,
     draws: int | None = None,
     costs: Sequence[float] | None = None,
-    descriptor: str | None = None,
-    kernel: str | None = None,
+    descriptor: Descriptor | str | None = None,
+    kernel: Kernel | str | None = None,
     length_scale: float | None = None,
     ridge: float | None = None,
     preset: str | None = None,
@@ -66,55 +68,67 @@ def curves(
         timings: Also time each size's own fit, which costs about one more draw.
     """
     require_precision("A kernel model")
-    paper, progress = presets.is_paper(preset), progress or (lambda fraction, status: None)
-    draws = (presets.DRAWS if paper else DEFAULT_DRAWS) if draws is None else draws
+    recipe, progress = recipe_for(preset), progress or (lambda fraction, status: None)
+    draws = recipe.draws if draws is None else draws
     if draws < 1:
         raise MfjaxError(f"There are {draws} draws. Give 1 or more.")
     data = as_dataset(data)
     test, validation = (None if part is None else as_dataset(part) for part in (test, validation))
     asked = split_names(properties) or list(data.labels) or [None]
     names = list(dict.fromkeys(map(data.property_name, asked)))
-    units = {name: "kcal/mol" if paper and is_energy(data.labels[name].unit) else None for name in names}
+    units = {name: recipe.energy_unit if is_energy(data.labels[name].unit) else None for name in names}
     progress(0.0, "preparing")
-    sets = hold_out(data, test, validation, units, levels, costs, paper)
+    sets = hold_out(data, test, validation, units, levels, costs, recipe.random_split)
     points = _points(
-        sets, presets.TARGET_SIZES if paper and sizes is None else sizes, growth, split_names(methods) or None
+        sets, recipe.target_sizes if sizes is None else sizes, growth, split_names(methods) or None
     )
     if not any(point.method.optimised for point in points):
         sets = replace(sets, validation=None)
 
     held = [part for part in (sets.validation, sets.test) if part is not None]
-    layout = descriptor_for(descriptor or (presets.DESCRIPTOR if paper else None), sets.pool, *held)
+    layout = descriptor_for(recipe.descriptor if descriptor is None else descriptor, sets.pool, *held)
     n_rows, random = max(point.sizes[0] for point in points), np.random.default_rng(seed)
     TiledCholesky.require_room(n_rows, 0)
-    terms = slice(1 if paper else None)
+    terms = slice(recipe.offset_terms)
     design = design_of(sets.pool.numbers, np.array(layout.elements))[:, terms]
     orders = np.array([nested_order(design, sets.depths, random)[:n_rows] for _ in range(draws)])
     means = {name: np.diff(np.nanmean(_nested(sets, name), axis=0), prepend=0) for name in names}
     drawn, orders = np.unique(orders, return_inverse=True)
     whole, sets = sets.pool, replace(sets, pool=sets.pool[drawn], depths=sets.depths[drawn])
-    features, design = layout.describe(sets.pool), design[drawn]
-    query_features = np.concatenate([layout.describe(part) for part in held])
+
+    @lru_cache(1)
+    def describe(descriptor: Descriptor) -> tuple[np.ndarray, np.ndarray]:
+        return descriptor.describe(sets.pool), np.concatenate([descriptor.describe(part) for part in held])
+
+    features, design = describe(layout)[0], design[drawn]
     query_design = np.concatenate(
         [design_of(part.numbers, np.array(layout.elements))[:, terms] for part in held]
     )
 
-    groups: dict[Setting, tuple[Family, list[str]]] = {}
+    # Properties with the same hyperparameters share their factorisations.
+    groups: dict[object, tuple[Family, Setting, list[str]]] = {}
+    leading = orders[0, :BLOCK]
     for name in names:
-        given = presets.hyperparameters(name, length_scale, ridge) if paper else (length_scale, ridge)
-        family = Family(layout.kernels, layout.kernel).given(kernel, *given)
+        family = Family(layout).given(kernel, *recipe.hyperparameters(name, kernel, length_scale, ridge))
         progress(0.0, f"tuning for {name}")
-        setting = _tuned(
-            family, features[orders[0, :BLOCK]], _nested(sets, name)[orders[0]], design[orders[0]]
-        )
-        groups.setdefault(setting, (family, []))[1].append(name)
+        steps = Columns(_nested(sets, name)[leading], design[leading]).steps
+        tuned_on = Rows(layout, np.arange(len(leading)), None, features[leading])
+        if parameters_of(layout):
+            tuned_on, family = tuned_on.with_tuned_descriptor(sets.pool[leading], family, steps)
+        setting = tune(family, tuned_on.features, steps)
+        values = parameters_of((setting, family.descriptor)).values()
+        key = type(setting.kernel), *(value.tobytes() for value in values)
+        groups.setdefault(key, (family, setting, []))[2].append(name)
 
-    rows, done, settings = [], 0, {}
-    for setting, (family, members) in groups.items():
+    rows, done, settings, descriptors = [], 0, {}, {}
+    for family, setting, members in groups.values():
+        assert family.descriptor is not None
+        descriptors |= dict.fromkeys(members, family.descriptor)
+        features, query_features = describe(family.descriptor)
         pool = Sample(features, design, np.array([_nested(sets, name) for name in members]))
         truth = [np.concatenate([part.labels[name].values for part in held]) for name in members]
         queries = Sample(query_features, query_design, np.array(truth))
-        centres = [means[name] if paper else None for name in members]
+        centres = [means[name] if recipe.pool_means else None for name in members]
         results = draw_errors(
             family, setting, pool, orders, queries, len(sets.validation or ()), points, centres
         )
@@ -126,22 +140,22 @@ def curves(
             progress(done / (draws * len(groups)), f"{', '.join(members)}: draw {draw + 1} of {draws}")
     table = pd.DataFrame(sorted(rows, key=lambda row: names.index(row["property"])))
     if timings:
-        setting, (family, _) = next(iter(groups.items()))
+        family, setting, _ = next(iter(groups.values()))
         times = {
-            size: training_seconds(family.kernel(setting), setting.ridge, features[orders[0, :size]])
+            size: training_seconds(family.lift(setting.kernel), setting.ridge, features[orders[0, :size]])
             for size in table["n_rows"].unique()
         }
         table["training_seconds"] = [times[size] for size in table["n_rows"]]
 
     parts = {"pool": whole, "validation": sets.validation, "test": sets.test}
     first, notes = sets.pool.labels[names[0]], list(sets.notes)
-    if any(family.tuned for family, _ in groups.values()):
-        counts = ", ".join(map(str, first.mask[orders[0, :BLOCK]].sum(axis=0)))
+    if any(family.tuned for family, _, _ in groups.values()):
+        counts = ", ".join(map(str, first.mask[leading].sum(axis=0)))
         notes.append(
             f"The kernel was tuned once for all curves, on {counts} labels by level. "
             "Those come on top of a smaller model's cost."
         )
-    if paper:
+    if recipe.pool_means:
         notes.append(
             "As in the paper, each level is centred by its mean over the pool, which is not charged."
         )
@@ -151,11 +165,11 @@ def curves(
         composition=pd.DataFrame(
             {k: Counter(formulas_of(part).tolist()) for k, part in parts.items() if part}
         ).fillna(0),
-        descriptor=name_of(layout),
+        tuned_descriptors={name: descriptors[name] for name in names},
         settings={name: settings[name] for name in names},
         target_costs={name: float(sets.test.labels[name].costs[:, -1].mean()) for name in names},
         notes=tuple(notes),
-        is_paper=paper,
+        preset=recipe.name,
     )
 
 
@@ -187,12 +201,6 @@ def _points(
 def _nested(sets: Split, name: str) -> np.ndarray:
     values = sets.pool.labels[name].values
     return np.where(np.arange(values.shape[1])[None] < sets.depths[:, None], values, np.nan)
-
-
-def _tuned(family: Family, features: np.ndarray, values: np.ndarray, design: np.ndarray) -> Setting:
-    values, design = values[: len(features)], design[: len(features)]
-    steps = Columns(values, design).table[:, : values.shape[1]]
-    return tune(family, features, np.where(np.isnan(values), np.nan, steps))
 
 
 def _rows(

@@ -48,7 +48,7 @@ def hold_out(
     units: dict[str, str | None],
     levels: Sequence[str] | str | None,
     costs: Sequence[float] | None,
-    paper: bool,
+    random_split: bool,
 ) -> Split:
     """The screened labels of the properties in `units`. Without `test`, some of `data` is held out."""
     names = chosen_labels(data, next(iter(units)), levels).levels
@@ -63,7 +63,7 @@ def hold_out(
         pool = pool.with_labels(name, with_costs(labels.to(unit), costs))
     test = test and _like(pool, test, "The test set", costs)
     validation = validation and _like(pool, validation, "The validation set", costs)
-    if test is None and paper:
+    if test is None and random_split:
         rows = paper_split(len(pool))
         pool, held, test = (pool[part] for part in rows)
         validation, test = validation or _labelled(held), _labelled(test)
@@ -84,9 +84,8 @@ def hold_out(
         )
     pool, depths = pool[depths > 0], depths[depths > 0]
     for part in filter(None, (test, validation)):
-        if (foreign := ~np.isin(part.numbers, [0, *elements_of(pool.numbers)]).all(axis=1)).any() and len(
-            pool
-        ):
+        foreign = ~np.isin(part.numbers, [0, *elements_of(pool.numbers)]).all(axis=1)
+        if len(pool) and foreign.any():
             raise MfjaxError(
                 f"Held-out frame {part.ids[foreign.argmax()]} has an element that the pool lacks. Remove it."
             )
@@ -95,7 +94,7 @@ def hold_out(
                 notes.append(
                     f"Not every held-out frame has {level}, so Δ models that need it there are left out."
                 )
-    keep = np.ones(len(pool), bool) if paper else _distinct(pool, depths, test, validation)
+    keep = np.ones(len(pool), bool) if random_split else _distinct(pool, depths, test, validation)
     return Split(pool[keep], depths[keep], test, validation, tuple(dict.fromkeys(notes)))
 
 

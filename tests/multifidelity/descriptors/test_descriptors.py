@@ -72,7 +72,7 @@ def test_the_local_kernel_is_a_sum_over_like_atoms_in_any_order(sample):
 
 
 def test_local_features_fade_smoothly_and_tell_all_elements_apart():
-    local = jax.jit(mf.DESCRIPTORS["local"]((1,), (2,), 2))
+    local = jax.jit(mf.DESCRIPTORS["local"](elements=(1,), counts=(2,), n_atoms=2))
     near, far = (local(jnp.array([1, 1]), jnp.eye(2, 3) * r / 2**0.5) for r in (4.499, 4.501))
     assert 0 < np.abs(near - far).max() < 1e-7
     seen = [local(jnp.array([1, z]), jnp.eye(2, 3)).reshape(2, -1)[0] for z in range(1, 119)]
@@ -109,7 +109,7 @@ def test_symmetries_and_padding(name):
     kind, larger = mf.DESCRIPTORS[name], molecule("C5H5N")
     features = kind.covering(data).describe(data)
     np.testing.assert_allclose(features[1], features[0], rtol=1e-9, atol=1e-12)
-    assert np.allclose(features[2], features[0], rtol=1e-9) != kind.reads_atom_order
+    assert np.allclose(features[2], features[0], rtol=1e-9) != kind().reads_atom_order(data)
     wider = kind.covering(data, Dataset.from_frames([larger.numbers], [larger.positions])).describe(data)
     assert wider.shape[1] > features.shape[1]
     np.testing.assert_allclose(pdist(wider), pdist(features), atol=1e-12)
@@ -118,7 +118,7 @@ def test_symmetries_and_padding(name):
 @pytest.mark.parametrize("name", [name for name in mf.DESCRIPTORS if name != "inverse-distances"])
 def test_gradient_with_padded_atoms(name):
     numbers, positions = ethanol(padding=2)
-    descriptor = mf.DESCRIPTORS[name]((1, 6, 8), (7, 2, 2), 11)
+    descriptor = mf.DESCRIPTORS[name](elements=(1, 6, 8), counts=(7, 2, 2), n_atoms=11)
     check_grads(jax.jit(lambda r: descriptor(jnp.asarray(numbers), r)), (positions,), order=1, eps=1e-6)
 
 

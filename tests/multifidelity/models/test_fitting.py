@@ -12,7 +12,7 @@ from mfjax import multifidelity as mf
 from mfjax.data.composition import formulas_of
 from mfjax.multifidelity.core.coefficients import shrink_coefficients
 from mfjax.multifidelity.regression.factoring import regress
-from mfjax.multifidelity.regression.problem import Family, Setting
+from mfjax.multifidelity.regression.family import Family, Setting
 
 FIXED = {"descriptor": "bag-of-bonds", "length_scale": 50.0, "ridge": 1e-9}
 
@@ -304,7 +304,7 @@ def test_a_ridge_that_overfits_wildly_is_refused():
 
 def test_a_tuned_ridge_is_raised_until_the_factorisation_succeeds():
     arrays = np.zeros((4, 11)), np.ones((4, 1)), np.array([4])
-    assert 1e-16 < regress(Family(), Setting("matern", 1.0, 1e-20), *arrays).setting.ridge < 1e-11
+    assert 1e-16 < regress(Family(), Setting(mf.Matern(1.0), 1e-20), *arrays).setting.ridge < 1e-11
 
 
 def test_unfit_validation_sets_are_refused(train, validation, sample, relabel):

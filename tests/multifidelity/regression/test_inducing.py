@@ -7,14 +7,14 @@ from mfjax import MfjaxError
 from mfjax import multifidelity as mf
 from mfjax.multifidelity.core import cholesky, tiles
 from mfjax.multifidelity.regression.factoring import regress
-from mfjax.multifidelity.regression.problem import Family, Setting
+from mfjax.multifidelity.regression.family import Family, Setting
 
 
 def test_it_equals_its_dense_twin_across_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "largest_tile", lambda: 128)
     random, count, ridge, sizes = np.random.default_rng(0), 150, 1e-3, np.array([500, 290, 60])
     x, y = random.normal(size=(500, 7)), random.normal(size=(500, 3))
-    solved = regress(Family(inducing=count), Setting("matern", 3.0, ridge), x, y, sizes, leave_out=True)
+    solved = regress(Family(inducing=count), Setting(mf.Matern(3.0), ridge), x, y, sizes, leave_out=True)
     distances = 3**0.5 / 3 * np.linalg.norm(x[:, None] - x[None, :count], axis=2)
     cross = (1 + distances) * np.exp(-distances)
     inner = cross[:count] + ridge * np.eye(count)
@@ -40,7 +40,7 @@ def test_it_equals_its_dense_twin_across_tiles(monkeypatch):
 @pytest.mark.parametrize(("noise", "least", "most"), [(0, 0, 0.3), (0.5, 1, 1)])
 def test_evidence_lowers_the_ridge_unless_the_labels_are_noisy(noise, least, most):
     random = np.random.default_rng(0)
-    x, setting = random.uniform(-1, 1, (500, 7)) * [1, 1, 0, 0, 0, 0, 0], Setting("matern", 3.0, 1e-2)
+    x, setting = random.uniform(-1, 1, (500, 7)) * [1, 1, 0, 0, 0, 0, 0], Setting(mf.Matern(3.0), 1e-2)
     y = np.sin(2 * x[:, :3]) + noise * random.normal(size=(500, 3))
     errors = []
     for judges in ({500: 0}, {}):

@@ -1,0 +1,153 @@
+"""The kernels that a fit may choose from, and the one that it chose."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg.lapack import dpotrf  # pyright: ignore[reportAttributeAccessIssue]
+
+from mfjax.errors import MfjaxError
+from mfjax.multifidelity.core.cholesky import least_ridge
+from mfjax.multifidelity.core.kernels import KERNELS, Gaussian, Kernel, Radial, gram_matrix
+from mfjax.multifidelity.core.parameters import (
+    is_built_in,
+    name_in,
+    parameter_texts,
+    parameters_of,
+    resolved,
+    tracing,
+    with_parameters,
+)
+from mfjax.multifidelity.core.tiles import pad_rows
+from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.descriptors.coordinates import OnCoordinates
+from mfjax.multifidelity.descriptors.slopes import WithSlopes
+
+
+class Setting(NamedTuple):
+    """Hyperparameters: a kernel on plain vectors, and the ridge."""
+
+    kernel: Kernel
+    ridge: float
+
+    @property
+    def name(self) -> str:
+        return name_in(KERNELS, self.kernel)
+
+    @property
+    def length_scale(self) -> float:
+        """NaN unless the kernel has a single one."""
+        value = getattr(self.kernel, "length_scale", np.nan)
+        return float(value) if np.ndim(value) == 0 else np.nan
+
+    def text(self, digits: int) -> str:
+        """The values, the ridge with one digit fewer."""
+        return ", ".join([*parameter_texts(self.kernel, digits), f"ridge {self.ridge:.{digits - 1}g}"])
+
+
+@dataclass(frozen=True)
+class Family:
+    """`kernels` on the features of `descriptor`, or on plain vectors. With `has_slopes`, rows include forces.
+
+    Tuning leaves the parameters in `fixed` alone, and the `ridge` unless it is None. It tries the kernels'
+    own length scales if they are `started`. With `inducing`, a regression on more rows than that is confined
+    to the kernels of so many leading rows.
+    """
+
+    descriptor: Descriptor | None = None
+    has_slopes: bool = False
+    kernels: tuple[Kernel, ...] = ()
+    started: bool = False
+    fixed: tuple[str, ...] = ()
+    ridge: float | None = None
+    inducing: int | None = None
+
+    def given(self, kernel: object, length_scale: float | None, ridge: float | None) -> "Family":
+        """With the user's choices. A length scale means something for one kernel only: the first."""
+        if not (length_scale is None or 0 < length_scale < np.inf) or not (
+            ridge is None or 0 <= ridge < np.inf
+        ):
+            raise MfjaxError(
+                "The length scale must be positive and the ridge not negative. Omit them to tune them."
+            )
+        names = (self.descriptor or Descriptor).kernels
+        names = [name for name in names if not (self.has_slopes and name == "laplacian")] or ["gaussian"]
+        choices = names[: 1 if length_scale else None] if kernel is None else [kernel]
+        kernels = tuple(self._prepared(resolved(choice, Kernel, KERNELS), length_scale) for choice in choices)
+        return replace(
+            self,
+            kernels=kernels,
+            started=isinstance(kernel, Kernel),
+            fixed=("length_scale",) if length_scale else (),
+            ridge=None if ridge is None else float(ridge),
+        )
+
+    def _prepared(self, kernel: Kernel, length_scale: float | None) -> Kernel:
+        own, name = parameters_of(kernel).get("length_scale"), name_in(KERNELS, kernel)
+        if length_scale:
+            if own is None:
+                raise MfjaxError(f"The kernel {name} has no parameter length_scale. Omit that argument.")
+            own = np.full(own.shape, float(length_scale))
+            kernel = with_parameters(kernel, {"length_scale": own})
+        if isinstance(kernel, Radial) and own is not None and (own.ndim or own <= 0):
+            raise MfjaxError(f"The length scale of {name} is {own}. Give one positive number.")
+        if self.has_slopes and metric_of(kernel) == "cityblock":
+            raise MfjaxError("The Laplacian kernel has no slope at zero. Fit forces with another kernel.")
+        return kernel
+
+    def exact_rows(self, n_rows: int) -> int:
+        return min(n_rows, self.inducing or n_rows)
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        """The names of what is left to tuning."""
+        names = ["kernel"] if len(self.kernels) > 1 else []
+        names += [name for name in parameters_of(self.kernels[0]) if name not in self.fixed]
+        names += [f"descriptor.{name}" for name in parameters_of(self.descriptor)]
+        return (*names, "ridge") if self.ridge is None else tuple(names)
+
+    def lift(self, kernel: Kernel, descriptor: Descriptor | None = None) -> Kernel:
+        """`kernel` on the problem's rows or, given a `descriptor`, on rows of coordinates."""
+        if descriptor is not None:
+            kernel = OnCoordinates(descriptor, kernel)
+        elif self.descriptor is not None:
+            kernel = self.descriptor.kernel(kernel)
+        return WithSlopes(kernel) if self.has_slopes else kernel
+
+    def points(self, features: Float[np.ndarray, "rows d"]) -> Float[np.ndarray, "points _width"]:
+        """The plain vectors within the rows, which are the same for any kernel."""
+        return self.lift(Gaussian(1.0)).points(features)
+
+    def check(self, features: Float[np.ndarray, "rows d"]) -> None:
+        """Refuse a user's kernel that is no kernel on these rows."""
+        for kernel in (kernel for kernel in self.kernels if not is_built_in(kernel)):
+            name, width = name_in(KERNELS, kernel), self.points(features).shape[1]
+            with tracing(kernel, f"vectors of {width} features"):
+                found = jax.eval_shape(type(kernel).matrix, kernel, np.ones((3, width)), np.ones((2, width)))
+            if np.shape(found) != (3, 2):
+                raise MfjaxError(f"{name}.matrix gives {found} for 3 and 2 rows. Return the shape (3, 2).")
+            gram = np.asarray(gram_matrix(self.lift(kernel), pad_rows(features, "edge")))
+            if not is_covariance(gram):
+                fault = "symmetric and positive definite" if np.isfinite(gram).all() else "finite"
+                forces = (
+                    " To learn forces it needs two derivatives at zero distance." if self.has_slopes else ""
+                )
+                raise MfjaxError(
+                    f"The kernel {name} is not {fault} on the training frames. "
+                    f"Check its formula and its starting values.{forces}"
+                )
+
+
+def metric_of(kernel: Kernel) -> str:
+    """SciPy's name for the distance that a length scale divides."""
+    return kernel.metric if isinstance(kernel, Radial) else Radial.metric
+
+
+def is_covariance(gram: Float[np.ndarray, "rows rows"]) -> bool:
+    """Whether it is finite, symmetric and positive definite, but for rounding."""
+    rounding = max(1e-6, 100 * least_ridge(len(gram))) * np.diag(gram).mean()
+    if not (np.isfinite(gram).all() and np.abs(gram - gram.T).max() < rounding):
+        return False
+    return dpotrf(gram + rounding * np.eye(len(gram)))[1] == 0
