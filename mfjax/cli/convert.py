@@ -29,12 +29,15 @@ def convert(
 ) -> None:
     """Store a public database of Fock matrices as a dataset, or write a dataset's labels as a CSV table."""
     from mfjax.data import read, write
+    from mfjax.data.dataset import TABLE_COLUMNS
     from mfjax.data.readers.reading import read_database
     from mfjax.data.tables.writing import write_table
     from mfjax.disk.overwriting import check_output
 
     is_table = output.suffix.lower() == ".csv"
-    check_output(output, "table" if is_table else "dataset", source)
+    check_output(
+        output, "table" if is_table else "dataset", source, columns=TABLE_COLUMNS if is_table else ()
+    )
     if output.exists() and output.stat().st_size:
         raise MfjaxError(f"{output} exists, and may hold labels. Remove it, or choose another output.")
     if is_table:

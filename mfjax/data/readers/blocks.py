@@ -13,7 +13,8 @@ from mfjax.data.readers.forces import FORCE_NAMES, Forces, Stated, force_column,
 from mfjax.data.readers.keys import ENERGY_NAMES, Keys, common_unit
 from mfjax.data.readers.periodicity import Cell, check_isolated
 from mfjax.data.tables.parsing import parse_numbers
-from mfjax.data.units import is_energy, is_force, unit_factor
+from mfjax.data.tables.spellings import Names
+from mfjax.data.units import is_energy, is_force, unit_factor, unit_name
 from mfjax.errors import MfjaxError, MissingLevelError
 from mfjax.names import name_key
 
@@ -83,14 +84,18 @@ class ParsedFrames:
         check_isolated(self.data, cells)
 
     @property
-    def names(self) -> list[Sequence[str]]:
+    def names(self) -> list[Names]:
         """Whatever might name the frames: their ids if they have some, other keys, files, or comments."""
         folders = [file.rpartition("/")[0] for file in self._files]
-        ids = [self.data.ids] if self._is_named else []
-        return [*ids, *self._keys.complete, *filter(any, (self._files, folders, self._comments))]
+        ids = [Names(self.data.ids)] if self._is_named else []
+        keys = [Names(texts, key) for key, texts in self._keys.complete.items() if name_key(key) != "id"]
+        return [*ids, *keys, *map(Names, filter(any, (self._files, folders, self._comments)))]
 
-    def labels(self, levels: Sequence[str], property: str) -> Labels:
-        """The keys `levels`, with gaps in frames that lack one, in any unit that the source states."""
+    def labels(self, levels: Sequence[str], property: str, wanted: str | None) -> Labels:
+        """The keys `levels`, with gaps in frames that lack one, in any unit that the source states.
+
+        `wanted` is the unit that the user states, which holds where the source states none.
+        """
         found, columns, units = [], [], []
         for level in levels:
             name, texts = self._keys.cells(level)
@@ -100,16 +105,18 @@ class ParsedFrames:
                     f"({', '.join(self._keys.names[:40]) or 'none'}), or give a table of labels."
                 )
             values = parse_numbers(texts, lambda row, name=name: f"frame {self.data.ids[row]}, key {name}")
-            unit, factors = common_unit(self._keys.label_units(name, property), name)
+            unit, factors = common_unit(self._keys.label_units(name, property, wanted), name)
             found.append(name)
             columns.append(values * factors)
             units.append(unit)
+        if wanted and any(units):
+            units = [unit or unit_name(wanted) for unit in units]
         if len(set(units)) > 1:
             if not all(map(is_energy, units)):
                 raise MfjaxError(
                     f"{' and '.join(found)} are in different units "
                     f"({', '.join(unit or 'not stated' for unit in units)}). Choose levels of one property, "
-                    "or state each one's with a key LEVEL_unit."
+                    "and give a unit that is not stated with --unit or a key LEVEL_unit."
                 )
             columns = [x * unit_factor(unit, units[-1]) for x, unit in zip(columns, units, strict=True)]
         return Labels.from_array(np.transpose(columns), found, unit=units[-1])

@@ -42,10 +42,16 @@ _COLON_PAIR = re.compile(r"\b([A-Za-z]\w*): *([-+]?\.?\d\S*?)[,;]?(?!\S)")  # as
 _ENERGY = re.compile(
     rf"(?:^\s*(?=-|\S+\s*$)|\b(?:E|(?i:energy|scf done:?))\s+)({_DECIMAL})(?!\S)(?!\s+[-+]?\.?\d)"
 )
-_ENERGY_UNIT = re.compile(r" (?<=\d )\(?((?i:hartrees?|eh|ha|m?ev|kcal/mol|kj/mol))\)?[,;]?(?!\S|\s*=)")
-_IN_BOHR = re.compile(
-    r"(?:^\W*|\b(?:coordinates|coords|positions|geometry|units?)\W+)(?:in\W+)?bohrs?\b(?!/)"
+_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|(?<==)'(?:\\.|[^'\\])*'""")
+_UNIT_AFTER = re.compile(  # Au is gold
+    r" (?<=\d ) *[(\[]?(au|AU|(?i:a\.u\.?|hartrees?|eh|ha|m?ev|ry|rydbergs?"
+    r"|(?:kcal|kj)(?:/mole?)?|cm-1|debye))[)\]]?[,;.]?(?!\S|\s*=)"
 )
+_IN_BOHR = re.compile(
+    r"^\W*(?:in\W+)?bohrs?(?=\s*(?:$|[,;.)\]]|\w+\s*[=:]))"
+    r"|\b(?:coordinates|coords|positions|geometry|units?)\W+(?:in\W+)?bohrs?\b(?!/|\W*(?:to|into)\b|\s*->)"
+)
+_IN_DOUBT = re.compile(r"(?<![\w=/])(?:[aå]ng(?:str\w+)?|å|convert\w*|original\w*|was|were|not)\b")
 _CELL = re.compile(
     r"\b(?:cell|lattice|box)(?:[(\[{](abcabc|h|genh)[)\]}])?\s*[:=]?"
     r"((?:\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?!\S)){3,})"
@@ -57,15 +63,23 @@ _IPI_OTHERS = re.compile(r"forces?(_\w+)?|velocities|momenta|[fvp]_centroid")
 
 def read_comment(comment: str) -> tuple[dict[str, str], str, Cell | None]:
     """The keys as text, the layout of the atoms' lines, and any cell, in the unit of the positions."""
-    keys, lowered = split_pairs(comment) if "=" in comment else {}, comment.lower()
+    keys = split_pairs(comment) if "=" in comment else {}
+    if keys:  # A quoted value says nothing about the frame's units or cell.
+        comment = _QUOTED.sub('""', comment)
+    lowered = comment.lower()
     if not keys:
         keys = dict(_COLON_PAIR.findall(comment))
         if (energy := _ENERGY.search(comment)) and "energy" not in map(str.lower, keys):
             keys["energy"] = energy[1]
-    for unit in _ENERGY_UNIT.finditer(comment):
+    for unit in _UNIT_AFTER.finditer(comment):
         number = re.split(r"[\s=:]", comment[: unit.start()])[-1]
         keys |= {f"{key}_unit": unit[1] for key, text in keys.items() if text == number}
-    if "bohr" in lowered and _IN_BOHR.search(lowered):
+    if "bohr" in lowered and _IN_BOHR.search(lowered) and "lengthunit" not in map(name_key, keys):
+        if _IN_DOUBT.search(lowered):
+            raise MfjaxError(
+                "its comment leaves open whether the positions are in bohr. "
+                "Say only 'coordinates in bohr' or 'coordinates in angstrom'."
+            )
         keys["length_unit"] = "bohr"
     units = _ipi_units(lowered) if "{" in comment else {}
     if "positions" in units:

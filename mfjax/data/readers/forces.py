@@ -10,14 +10,13 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.data.labels import Labels
-from mfjax.data.readers.keys import common_unit
+from mfjax.data.readers.keys import ENERGY_WORD, common_unit
 from mfjax.data.units import parse_force_unit, unit_factor
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
 
 FORCE_NAMES = ("forces", "force", "f", "gradients", "gradient")
 _FORCE = re.compile(r"(gradients?|(?<![a-z])grads?(?![a-z]))|forces?|(?<![^_])f(?![^_])")
-_ENERGY = re.compile(r"energy|energies|(?<![^_])e(?![^_])")
 
 
 class ForceColumn(NamedTuple):
@@ -36,7 +35,7 @@ def force_column(name: str) -> ForceColumn | None:
 
 def stem_of(level: str) -> str:
     """What `hf_energy` and `E_hf` share with `hf`."""
-    return name_key(_ENERGY.sub("", level.lower()))
+    return name_key(ENERGY_WORD.sub("", level.lower()))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from mfjax.data.limits import check_size
 from mfjax.data.readers.blocks import Block, Header
 from mfjax.data.readers.forces import force_column
+from mfjax.data.readers.keys import fitting_word, names_an_energy
 from mfjax.data.readers.periodicity import CELL_NAMES, Cell, cell_from
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
@@ -54,17 +55,21 @@ def read_npz(path: Path) -> Iterator[Block]:
     numbers, cells = np.broadcast_to(numbers, positions.shape[:2]), _cells(arrays, len(positions))
     # r_unit and e_unit, as sGDML writes them, and their like.
     units = {
-        name_key(name).removesuffix("s").removesuffix("unit") or "units": str(array.astype(str).item())
+        name_key(name).removesuffix("s").removesuffix("unit"): str(array.astype(str).item())
         for name, array in arrays.items()
         if name_key(name).endswith(("unit", "units")) and array.size == 1
     }
+    if plain := _find(arrays, ["units", "unit"]):
+        units["units"] = " ".join(dict.fromkeys(arrays.pop(plain).astype(str).ravel().tolist()))
     if "r" in units and names[1].lower() == "r":
         units["positions"] = units["r"]
     levels, table = _find(arrays, ["levels"]), _find(arrays, ["E"])
     if levels and table and arrays[table].shape == (len(positions), arrays[levels].size):
         columns = arrays.pop(levels).astype(str).ravel().tolist()
         arrays |= dict(zip(columns, arrays.pop(table).T, strict=True))
-        units = dict.fromkeys(columns, units["e"]) | units if "e" in units else units
+        energy = units.get("e") or units.get("energy")
+        energy = energy or fitting_word("units", units.get("units", ""), names_an_energy)
+        units = dict.fromkeys(columns, energy) | units
     keys = {
         name: array.ravel()
         for name, array in arrays.items()

@@ -31,7 +31,8 @@ from mfjax.data.readers.npz import read_npz
 from mfjax.data.readers.objects import read_ase_database, read_objects, read_trajectory
 from mfjax.data.readers.xyz import read_xyz
 from mfjax.data.store import journal_of, read_store
-from mfjax.data.tables.merging import read_tables
+from mfjax.data.tables.merging import by_file_names, read_tables
+from mfjax.data.tables.spellings import Names
 from mfjax.disk.overwriting import is_sqlite
 from mfjax.errors import MfjaxError, about
 from mfjax.names import split_names
@@ -95,8 +96,11 @@ def read_with_notes(
     path, names, name = _path(source), split_names(levels), property or "energy"
     tables, forces = _tables(labels), True if stated else forces
     if tables and not names:
-        files = ", ".join(str(table) for table in tables if isinstance(table, Path))
-        raise MfjaxError(f"Name the columns of {files or 'the table'} to read, with --levels or levels=.")
+        files = [str(table) for table in tables if isinstance(table, Path)]
+        raise MfjaxError(
+            f"Name the columns of {', '.join(files) or 'the table'} to read, with --levels or levels=."
+            + (f" {by_file_names(files)}" if len(files) > 1 else "")
+        )
     data = _read_whole(path) if path else None
     if forces and (not names if data is None else bool(tables)):
         raise MfjaxError(
@@ -108,7 +112,7 @@ def read_with_notes(
         with about(path):
             return _stored(data, names, property, unit, bool(forces), stated), []
     if data is not None:
-        frame_names = [] if data.ids == tuple(map(str, range(len(data)))) else [data.ids]
+        frame_names = [] if data.ids == tuple(map(str, range(len(data)))) else [Names(data.ids)]
         return data.with_labels(name, _joined(tables, names, name, data.ids, frame_names, unit).to(unit)), []
 
     with _undamaged(path), about(path):
@@ -121,7 +125,7 @@ def read_with_notes(
         with suppress(MfjaxError):
             joined = joined.to(_joined(tables, names, name, frames.data.ids, frames.names, None).unit)
     with about(path):
-        found = frames.labels(names, name) if joined is None else joined
+        found = frames.labels(names, name, unit) if joined is None else joined
         found, notes = with_forces(frames, found, name, unit, forces, stated)
         return frames.data.with_labels(name, found), notes
 
@@ -138,7 +142,7 @@ def _joined(
     levels: Sequence[str],
     property: str,
     ids: Sequence[str],
-    names: Sequence[Sequence[str]],
+    names: Sequence[Names],
     unit: str | None,
 ) -> Labels:
     paths = [table for table in tables if isinstance(table, Path)]

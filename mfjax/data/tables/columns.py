@@ -9,9 +9,11 @@ from jaxtyping import Float
 
 from mfjax.data.dataset import TABLE_COLUMNS
 from mfjax.data.tables.headings import split_unit, split_units, standard_unit
-from mfjax.data.tables.joining import is_counter, is_identifier, join
+from mfjax.data.tables.joining import join
 from mfjax.data.tables.parsing import parse_numbers
 from mfjax.data.tables.sheets import Cells
+from mfjax.data.tables.spellings import Names
+from mfjax.data.tables.topics import is_counter, is_identifier
 from mfjax.data.units import unit_factor, unit_name
 from mfjax.errors import MfjaxError, MissingLevelError
 from mfjax.names import find_name, name_key
@@ -30,7 +32,7 @@ def read_columns(
     levels: Sequence[str],
     property: str,
     ids: Sequence[str],
-    names: Sequence[Sequence[str]],
+    names: Sequence[Names],
     unit: str | None,
 ) -> tuple[dict[str, Column], str]:
     """Those of `levels` that `sheet` has, joined to the frames, and a list of all that it has."""
@@ -59,7 +61,7 @@ def read_columns(
         and [name for name in header if name] == list(TABLE_COLUMNS)
         and set(others[0][1]) <= set(ids)
     )
-    places = join(others, in_order, ids, [ids] if is_own else names)
+    places = join(others, in_order, ids, [Names(ids)] if is_own else names)
     joined = {level: c._replace(values=np.append(c.values, np.nan)[places]) for level, c in found.items()}
     return joined, offer
 
@@ -84,7 +86,7 @@ def _wide(sheet: Cells, rows: Any, levels: Sequence[str], property: str, unit: s
     }
     taken = [index for index, _ in places.values()]
     others = [(name, list(rows[i])) for i, name in enumerate(sheet.header) if i not in taken]
-    return found, others, sheet.header
+    return found, others, [sheet.name] if sheet.header == ["column1"] else sheet.header
 
 
 def _long(sheet: Cells, rows: Any, levels: Sequence[str], property: str, unit: str | None) -> _Found:

@@ -13,28 +13,18 @@ import pandas as pd
 from jaxtyping import Int
 
 from mfjax.data.tables.spellings import Names
+from mfjax.data.tables.topics import (
+    ROW_COUNTERS,
+    is_about_something_else,
+    is_counter,
+    is_identifier,
+    is_namesake,
+)
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
 
-_ROW_COUNTERS = ("", "#", "row", "unnamed:0")
-_COUNTERS = (*_ROW_COUNTERS, "frame", "index", "idx")
-_NAMING = re.compile(
-    r"(mol|molecule|structure|conf|conformer|config|configuration|geom|geometry|snapshot|frame|file|xyz|job)?"
-    r"(id|name|file|path|index|idx|number|no\.?|nr\.?)?"
-)
-_TIME = re.compile(r"\d[-+\d:./TZ]*(s|min|h)?")
 _REMEDY = "Put the frames' ids in a column called id, or remove this one to join row by row."
 Places = Int[np.ndarray, " frames"]
-
-
-def is_identifier(header: str) -> bool:
-    """Whether a column's header says that it names or counts the frames."""
-    return is_counter(header) or bool(_NAMING.fullmatch(name_key(header)))
-
-
-def is_counter(header: str) -> bool:
-    """Whether a column's header suits a mere count of the rows, such as a DataFrame's index."""
-    return name_key(header) in _COUNTERS
 
 
 def natural_key(name: str) -> str:
@@ -46,16 +36,15 @@ def join(
     columns: Sequence[tuple[str, Sequence[str]]],
     in_order: Int[np.ndarray, " rows"],
     ids: Sequence[str],
-    names: Sequence[Sequence[str]],
+    ways: Sequence[Names],
 ) -> Places:
     """Each frame's row, or -1 where it has none.
 
-    `columns` are the headers and cells of all but the labels, and `in_order` is the join by position. `names`
+    `columns` are the headers and cells of all but the labels, and `in_order` is the join by position. `ways`
     holds every way in which the frames are named, with `ids` first unless they are mere row numbers.
     """
     table = [(header, Names(cells)) for header, cells in columns]
-    ways = [Names(way) for way in names]
-    has_ids = bool(ways) and ways[0].written == list(ids)
+    has_ids = bool(ways) and not ways[0].key and ways[0].written == list(ids)
     by_id = [column for column in table if name_key(column[0]) == "id"]
     if by_id and has_ids:
         places = _by_name(by_id, ways[:1])
@@ -75,8 +64,10 @@ def join(
         )
     places = in_order if places is None else places
     for header, cells in table:
-        _check_against_names(header, cells, places, ways)
-        _check_strangers(header, cells, places, ways, has_ids)
+        is_aside = is_about_something_else(header, cells, ways)
+        _check_against_names(header, cells, places, ways, is_aside)
+        if not is_aside:
+            _check_strangers(header, cells, places, ways, has_ids)
     return places
 
 
@@ -84,10 +75,27 @@ def _by_name(columns: Sequence[tuple[str, Names]], ways: Sequence[Names]) -> Pla
     """The join by a column whose cells all name frames, or which names them all."""
     found: dict[str, Places] = {}
     for header, cells in columns:
-        joins = (_named_rows(header, cells, frames) for frames in ways)
-        if (places := next((places for places in joins if places is not None), None)) is not None:
+        if (places := _reading(header, cells, ways)) is not None:
             found[header] = places
     return _agreed({header: places for header, places in found.items() if is_identifier(header)} or found)
+
+
+def _reading(header: str, cells: Names, ways: Sequence[Names]) -> Places | None:
+    """One column's join. Whole numbers match by chance, so they match a key only under its name."""
+    found = None
+    for frames in ways:
+        is_needless = found is not None or (frames.key and cells.are_whole)
+        if is_needless and not is_namesake(header, frames.key):
+            continue
+        if (places := _named_rows(header, cells, frames)) is None:
+            continue
+        if found is not None and (found != places).any():
+            raise MfjaxError(
+                f"{_called(header)} matches both the frames' names and their key {frames.key}, which are in "
+                "different orders. Put the frames' ids in a column called id."
+            )
+        found = places
+    return found
 
 
 def _agreed(joins: Mapping[str, Places]) -> Places | None:
@@ -110,7 +118,7 @@ def _named_rows(header: str, cells: Names, frames: Names) -> Places | None:
             if by_cores and not _cores_suffice(header, cells, frames):
                 return None
             places = _rows(ours, theirs)
-            may_be_position = (by_cores or name_key(header) in _ROW_COUNTERS) and cells.count_rows()
+            may_be_position = (by_cores or name_key(header) in ROW_COUNTERS) and cells.count_rows()
             if may_be_position and len(ours) == len(theirs) and ours != theirs:
                 raise MfjaxError(
                     f"{_called(header)} counts the rows, and also matches the frames' names, which are in "
@@ -158,16 +166,18 @@ def _by_number(columns: Sequence[tuple[str, Names]], n_frames: int) -> Places | 
     return None
 
 
-def _check_against_names(header: str, cells: Names, places: Places, ways: Sequence[Names]) -> None:
+def _check_against_names(
+    header: str, cells: Names, places: Places, ways: Sequence[Names], is_aside: bool
+) -> None:
     """Refuse a column that is much like some names of the frames, and has them in another order."""
     counts = cells.count_rows()
     if counts and is_counter(header):
         return
     only_whole = counts or (is_counter(header) and cells.are_whole)
     for frames in ways:
-        for ours, theirs in cells.beside(frames):
+        for spelling, (ours, theirs) in enumerate(cells.beside(frames)):
             shared = Counter(ours) & Counter(theirs)
-            mostly = 2 * len(shared) > len(ours) and not only_whole
+            mostly = 2 * len(shared) > len(ours) and not (only_whole or (is_aside and spelling == 3))
             if not (mostly or shared.total() == len(ours) == len(theirs)):
                 continue
             for frame, row in enumerate(places.tolist()):
@@ -176,9 +186,12 @@ def _check_against_names(header: str, cells: Names, places: Places, ways: Sequen
                     and ours[row] != theirs[frame]
                     and (ours[row] in shared or theirs[frame] in shared)
                 ):
+                    is_other_key = frames.key and not is_namesake(header, frames.key)
+                    by_key = f" To join by that key, call it {frames.key}." if is_other_key else ""
                     raise MfjaxError(
                         f"{_called(header)} looks like the frames' names in another order: it has "
-                        f"{cells.written[row]!r} for the frame with {frames.written[frame]!r}. {_REMEDY}"
+                        f"{cells.written[row]!r} for the frame with {frames.written[frame]!r}. "
+                        f"{_REMEDY}{by_key}"
                     )
             return
 
@@ -187,7 +200,7 @@ def _check_strangers(header: str, cells: Names, places: Places, ways: Sequence[N
     """Refuse names that the frames' own do not bear out, and numbers that are out of order."""
     rows, says_so = places[places >= 0].tolist(), is_identifier(header)
     cores = [cells.cores[row] for row in rows]
-    if 2 * len(set(cores)) <= max(len(cores), 2) or (is_counter(header) and cells.are_whole):
+    if 2 * len(set(cores)) <= max(len(cores), 2) or (name_key(header) in ROW_COUNTERS and cells.are_whole):
         return
     if not cells.are_words:
         numbers = [int(core) for core in cores if core.isdecimal()]
@@ -199,8 +212,6 @@ def _check_strangers(header: str, cells: Names, places: Places, ways: Sequence[N
     named = [way for way in rivals if way.are_words and len(set(way.written)) == len(places)]
     if not says_so and any(way.cores == cores for way in named):
         return
-    if not says_so and _are_remarks(cells, named):
-        return
     is_numbered = all(core[:1].isdecimal() for core in cores) and bool(cells.affixes[0] or cells.affixes[1])
     if named or (cores != sorted(cores, key=natural_key) and (says_so or is_numbered)):
         frames = f"The first is called {named[0].written[0]!r}" if named else "They have no names"
@@ -208,14 +219,6 @@ def _check_strangers(header: str, cells: Names, places: Places, ways: Sequence[N
             f"{_called(header)} holds names such as {cells.written[0]!r}, which match no frame or only some. "
             f"{frames}. {_REMEDY}"
         )
-
-
-def _are_remarks(cells: Names, named: Sequence[Names]) -> bool:
-    """Whether cells are dates, times or phrases, of which most mention no frame."""
-    known = {name for way in named for name in way.folded}
-    if 2 * sum(not known.isdisjoint(cell.split()) for cell in cells.folded) > len(cells.folded):
-        return False
-    return all(map(_TIME.fullmatch, cells.written)) or any(len(cell.split()) != 1 for cell in cells.written)
 
 
 def _rows(keys: list[str], frames: list[str]) -> Places:

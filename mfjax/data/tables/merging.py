@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from mfjax.data.tables.columns import Column, missing, read_columns
 from mfjax.data.tables.sheets import read_sheet
+from mfjax.data.tables.spellings import Names
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError, about
 
@@ -21,7 +22,7 @@ def read_tables(
     levels: Sequence[str],
     property: str,
     ids: Sequence[str],
-    names: Sequence[Sequence[str]],
+    names: Sequence[Names],
     unit: str | None = None,
 ) -> tuple[list[str], Float[np.ndarray, "frames levels"], str | None]:
     """The tables' spelling of `levels`, their values for the frames `ids`, and the values' unit.
@@ -49,6 +50,12 @@ def read_tables(
     return [given[level][0][1].level for level in levels], np.column_stack(merged), common
 
 
+def by_file_names(files: Sequence[str | Path]) -> str:
+    """What to type for tables of one level each."""
+    names = " and ".join(Path(file).stem for file in files)
+    return f"A table of one level goes by its file's name: list {names} in --levels, cheapest first."
+
+
 def _common_unit(parts: Sequence[tuple[str, Column]], wanted: str | None) -> str | None:
     stated = next(((title, column) for title, column in parts if column.unit), None)
     silent = next(((title, column) for title, column in parts if not column.unit), None)
@@ -73,7 +80,7 @@ def _merged(
             raise MfjaxError(
                 f"{parts[origins[row]][0]} and {title} both give {column.level} for frame {ids[row]}, as "
                 f"{merged[row]:.12g} and {values[row]:.12g}. Remove one. If they are two levels, give each "
-                "its own header, or call a table of one level by its file's name without the extension."
+                f"its own header. {by_file_names([parts[origins[row]][0], title])}"
             )
         new = np.isnan(merged)
         merged[new], origins[new] = values[new], index

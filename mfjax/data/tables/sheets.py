@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from mfjax.data.tables.headings import lone_unit, split_unit, split_units
-from mfjax.data.tables.joining import is_identifier
 from mfjax.data.tables.parsing import plain_number
+from mfjax.data.tables.topics import is_identifier
 from mfjax.data.tables.writing import from_cell
 from mfjax.errors import MfjaxError, MissingLevelError
 from mfjax.names import find_name, name_key
@@ -72,7 +72,7 @@ def read_sheet(source: Path | pd.DataFrame, levels: Sequence[str], property: str
     sheet = next(iter(starts or texts))
     lines, start, numbered = texts[sheet], starts.get(sheet), False
     if start is None:
-        start, numbered = _first_line(lines, levels, property, _own_level(name, levels) is not None)
+        start, numbered = _first_line(lines, levels, property, name)
     above = re.findall(r'[^,;|\t"]+', lines[start - 1]) if start and not numbered else []
     if above and all(map(lone_unit, above)) and re.search(r"[,;|\t]", lines[start - 1]):
         # A row of units above the header is read as one below it.
@@ -132,19 +132,19 @@ def _is_row_of_units(header: list[str], cells: list[str]) -> bool:
     return any(map(lone_unit, under_labels)) and not any(map(_NUMBER_CELL.match, cells))
 
 
-def _first_line(lines: list[str], levels: Sequence[str], property: str, is_own: bool) -> tuple[int, bool]:
+def _first_line(lines: list[str], levels: Sequence[str], property: str, file: str) -> tuple[int, bool]:
     """Where a table starts in which no line names a level, and whether it has no header."""
     start = next((row for row, line in enumerate(lines) if line.strip()), 0)
     first = lines[start]
     is_data = any(plain_number(word.lower()) is not None for word in re.split(r"[\s,;]+", first))
     if any(re.fullmatch(r"column\d+", name_key(level)) for level in levels) and first.strip():
         return start, True
-    if is_own and first.strip():
+    if _own_level(file, levels) is not None and first.strip():
         named = _header_line(lines, [property, "value"])
         return (start, is_data or first.strip().lower() == "nan") if named is None else (named, False)
     advice = (
         "Give it a header, or call its columns column1, column2 and so on, or its only column of labels "
-        "by the file's name without the extension."
+        f"{file!r}, after the file."
         if is_data
         else "Name the levels as its header does, and save it as xlsx or as CSV in UTF-8."
     )

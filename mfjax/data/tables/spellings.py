@@ -7,25 +7,30 @@ from os.path import commonprefix
 
 from mfjax.data.tables.parsing import plain_number
 
-# An apostrophe that marks text in a spreadsheet, a folder, or an extension.
-_AROUND_STEM = re.compile(r"^.*[/\\]|^'+|\.[A-Za-z]\w*$")
+# An apostrophe that marks text in a spreadsheet, an extension, or the slash after a folder.
+_AROUND_PATH = re.compile(r"^'+|\.[A-Za-z]\w*$|[/\\]+$")
+_BETWEEN_WORDS = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")
 
 
 class Names:
-    """A column's cells, or one name for each frame, in spellings from the strictest to the loosest."""
+    """A column's cells, or one name for each frame, in spellings from the strictest to the loosest.
 
-    def __init__(self, written: Sequence[str]) -> None:
-        self.written = list(written)
+    `key` is the frames' key that holds them. It is empty for their ids, files and comments.
+    """
+
+    def __init__(self, written: Sequence[str], key: str = "") -> None:
+        self.written, self.key = list(written), key
 
     @cached_property
     def stems(self) -> list[str]:
-        """What `runs/007.log` shares with `7` and `7.0`."""
-        return [_number(_AROUND_STEM.sub("", name).strip()) for name in self.written]
+        """What `runs/007.log` and `7/orca.out` share with `7` and `7.0`."""
+        paths = [_AROUND_PATH.sub("", name).replace("\\", "/") for name in self.written]
+        return [_number(name.strip()) for name in _telling_parts(paths)]
 
     @cached_property
     def folded(self) -> list[str]:
-        """The stems in one letter case."""
-        return [stem.casefold() for stem in self.stems]
+        """The stems in one letter case, and with one mark between words."""
+        return [_BETWEEN_WORDS.sub("_", stem.casefold()) for stem in self.stems]
 
     @cached_property
     def affixes(self) -> tuple[str, str]:
@@ -69,6 +74,21 @@ class Names:
         yield self.stems, other.stems
         yield self.folded, other.folded
         yield self.cores, other.cores
+
+
+def _telling_parts(paths: list[str]) -> list[str]:
+    """The last parts of each path that tell it from the others, less those with which all end."""
+    if not any("/" in path for path in paths):
+        return paths
+    backwards = [path.split("/")[::-1] for path in paths]
+    filled = [parts for parts in backwards if parts != [""]]
+    count = len(set(paths))
+    start = min(len(commonprefix(filled)), min(map(len, filled)) - 1) if count > 1 else 0  # noqa: RUF071
+    for stop in range(start + 1, max(map(len, backwards))):
+        names = ["/".join(parts[start:stop][::-1]) for parts in backwards]
+        if len(set(names)) == count:
+            return names
+    return ["/".join(parts[start:][::-1]) for parts in backwards]
 
 
 def _number(text: str) -> str:

@@ -82,7 +82,15 @@ def test_energies_in_ordinary_files(name):
         ("hf=-76.25 ENERGY_UNIT=a.u.", "hf", "hartree"),
         ("hf=-76.25 hf_unit=eV energy_unit=Ha", "HF", "eV"),
         ("hf=[-76.25] Units=kJ/mol", "hf", "kJ/mol"),
-        ("hf_ev=-76.25 energy_unit=Ha", "hf_ev", None),
+        ("hf_ev=-76.25 energy_unit=Ha", "hf_ev", "eV"),
+        ("e0_hartree=-76.25", "e0_hartree", "hartree"),
+        ("energy(eV)=-76.25", "energy(eV)", "eV"),
+        ("Energy = -76.25 a.u.", "energy", "hartree"),
+        ("Energy:   -76.25   au", "energy", "hartree"),
+        ("E = -76.25 Ry", "E", "Ry"),
+        ("E = -76.25 kcal", "E", "kcal/mol"),
+        ("E = -76.25 Au cluster", "E", None),
+        ('E=-76.25 note="not -76.25 eV but Eh"', "E", None),
     ],
 )
 def test_energies_as_programs_write_them(read, comment, key, unit):
@@ -103,6 +111,44 @@ def test_units_may_differ_between_frames_and_levels(read):
     assert read("mu=1 energy_unit=eV", levels="mu", property="dipole").labels["dipole"].unit is None
 
 
+@pytest.mark.parametrize(
+    ("comment", "options", "value"),
+    [
+        ("x_hartree=2", {"levels": "x_hartree", "unit": "eV"}, 2 * units.Hartree),
+        ("x=2 Ry", {"levels": "x", "unit": "eV"}, units.Hartree),
+        ("x=2 au", {"levels": "x", "unit": "debye"}, 2 * units.Bohr / units.Debye),
+        ("a=2 b_hartree=1", {"levels": "a,b_hartree", "unit": "eV"}, 2),
+        ("E_hf=2 energy_unit=Ha", {"levels": "E_hf", "unit": "eV"}, 2 * units.Hartree),
+        ("dipole=2 energy_unit=Ha", {"levels": "dipole", "unit": "debye"}, 2),
+    ],
+)
+def test_labels_in_the_unit_asked_for(read, comment, options, value):
+    assert read(comment, **options).labels["energy"].values[0, 0] == pytest.approx(value)
+
+
+def test_a_unit_that_may_be_another_keys_is_refused_with_remedies_that_work(read):
+    comment = "energy=-76 energy_unit=hartree gap=5"
+    with pytest.raises(MfjaxError, match=r"--unit hartree.*gap_unit=hartree.*--property gap"):
+        read(comment, levels="gap", unit="eV")
+    assert read(comment, levels="gap", unit="hartree").labels["energy"].values.item() == 5
+    assert read(comment, levels="gap", unit="eV", property="gap").labels["gap"].values.item() == 5
+    converted = read(f"{comment} gap_unit=hartree", levels="gap", unit="eV").labels["energy"]
+    assert converted.values.item() == pytest.approx(5 * units.Hartree)
+    with pytest.raises(MfjaxError, match="in eV and in hartree"):
+        read("gap_ev=5 Eh", levels="gap_ev")
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_an_array_of_units(tmp_path, count):
+    arrays = {"z": [1, 1], "R": [[[0, 0, 0], [0, 0, 1.4]]] * count, "units": ["hartree", "bohr"]}
+    np.savez(tmp_path / "one.npz", E=np.ones(count), **arrays)
+    np.savez(tmp_path / "two.npz", E=np.ones((count, 2)), levels=["hf", "mp2"], **arrays)
+    for name, levels in (("one.npz", "E"), ("two.npz", "hf,mp2")):
+        data = mfjax.read(tmp_path / name, levels=levels, unit="eV")
+        np.testing.assert_allclose(data.labels["energy"].values, units.Hartree)
+        np.testing.assert_allclose(data.positions[:, 1, 2], 1.4 * units.Bohr)
+
+
 def test_ipi_positions_in_bohr():
     assert mfjax.read(CASES / "ipi_bohr.xyz").positions[0, 1, 0] == pytest.approx(0.917064, abs=1e-6)
 
@@ -118,6 +164,12 @@ def test_ipi_positions_in_bohr():
         ("Coordinates in Bohr", units.Bohr),
         ("pos_units=pm", 0.01),
         ("r=1.8 r_unit=bohr", 1),
+        ("water, geometry in bohr, energy=-76", units.Bohr),
+        ('energy=-76 note="original coordinates in bohr, now angstrom"', 1),
+        ("note='positions{atomic_unit} cut from box 3 3 3 '", 1),
+        ("converted from coordinates in bohr to angstrom", 1),
+        ("coordinates in bohr once, length_unit=angstrom", 1),
+        ("Bohr model of water", 1),
         ("scan at 1.8 bohr", 1),
         ("wavelength=180 unit=nm", 1),
     ],
@@ -130,6 +182,8 @@ def test_stated_units_of_length(read, comment, factor):
     ("comment", "cause"),
     [
         ("units=a.u.", "Replace it with length_unit="),
+        ("original coordinates in bohr, now angstrom", "leaves open whether"),
+        ('units="from bohr to angstrom"', "Replace it with length_unit="),
         ("length_unit=inch", "positions are in 'inch'"),
         ("Step: 1 forces{atomic_unit}", "forces, not positions"),
         ('Lattice="1 2"', "Lattice or pbc cannot be read"),

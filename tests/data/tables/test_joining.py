@@ -52,6 +52,16 @@ def test_outputs_listed_by_a_shell_find_their_conformers():
         ("id=m2 id=m0 id=m1", ",e 0,1 1,2 2,3"),
         (NAMELESS, "id,e 2.0,3 0.0,1 1.0,2"),
         (NAMELESS, "id,e 3.000000e+00,3 1.000000e+00,1 2.000000e+00,2"),
+        (CONFORMERS, "path,e conf1/orca.out,1 conf10/orca.out,3 conf2/orca.out,2"),
+        (CONFORMERS, r"x,e C:\runs\conf10\sp\,3 C:\runs\conf1\sp\,1 C:\runs\conf2\sp\,2"),
+        (WORDS, "file,e runs/urea/OUTCAR,3 runs/water/OUTCAR,1 runs/Benzene/OUTCAR,2"),
+        ("id=a/1 id=a/2 id=b/1", "x,e runs/b/1.out,3 runs/a/1.out,1 runs/a/2.out,2"),
+        ("rank=2 rank=3 rank=1", "frame,e 1,1 2,2 3,3"),
+        ("rank=2 rank=3 rank=1", "Rank,e 1,3 2,1 3,2"),
+        ("time=2 time=4 time=6", "Time(fs),e 6,3 2,1 4,2"),
+        ("smiles=O smiles=C smiles=N", "smiles,e N,3 O,1 C,2"),
+        ("id=88101 id=88102 id=88103", "job_id,e 88103,3 88101,1 88102,2"),
+        (NAMELESS, "frame,e 0,1 10,2 100,3"),
         (NAMELESS, "No.,e 3,3 1,1 2,2"),
         (NAMELESS, "smiles,e O,1 c1ccccc1,2 NC(N)=O,3"),
     ],
@@ -78,12 +88,49 @@ def test_rows_find_their_frames(read, comments, table):
         (NAMELESS, "x,e 2,3 ,2 0,1", "frame numbers in another order"),
         (NAMELESS, "x,e c1_t7,1 c10_t5,3 c2_t9,2", "They have no names"),
         (NAMELESS, "id,e 103,3 101,1 102,2", "frame numbers in another order"),
+        (NAMELESS, "path,e conf1/orca.out,1 conf10/orca.out,3 conf2/orca.out,2", "They have no names"),
+        (NAMELESS, "frame,e 0,1 100,3 20,2", "frame numbers in another order"),
+        (NAMELESS, "job_id,e 2,3 0,1 5,2", "frame numbers in another order"),
+        (NAMELESS, "name,e 300K,3 100K,1 200K,2", "They have no names"),
+        (CONFORMERS, "job_id,e b_sp,1 c_sp,2 a_sp,3", "match no frame"),
+        ("id=T100 id=T200 id=T300", "T,e 300K,3 100K,1 200K,2", "names in another order"),
+        ("i=0 i=10 i=20", "step,e 20,3 0,1 10,2", "call it i"),
+        ("id=1,rank=2 id=2,rank=3 id=3,rank=1", "rank,e 2,1 3,2 1,3", "both the frames' names and their key"),
         (NAMELESS, "id,e 1,1 2,2", "from 0 or from 1"),
     ],
 )
 def test_a_column_that_could_name_the_frames_otherwise_is_refused(read, comments, table, cause):
     with pytest.raises(MfjaxError, match=cause):
         read(comments, table)
+
+
+@pytest.mark.parametrize("comments", [NAMELESS, CONFORMERS])
+@pytest.mark.parametrize(
+    "column",
+    [
+        "time 1.5ps 0.5ps 1.0ps",
+        "T 300K 100K 200K",
+        "x 2s 1s 7s",
+        "x 3m12s 1m11s 2m50s",
+        "host node31 node2 node1",
+        "job_id 88123 88120 88131",
+        "point_group C2v Cs D2h",
+        "canonical_smiles O C=O CC",
+    ],
+)
+def test_a_column_about_something_else_is_passed_over(read, comments, column):
+    header, *cells = column.split()
+    assert read(comments, pd.DataFrame({header: cells, "e": [1.0, 2.0, 3.0]})).tolist() == [1, 2, 3]
+
+
+def test_phrases_are_names_unless_they_are_remarks(read):
+    table = pd.DataFrame({"compound": ["tert butanol", "acetic acid", "Diethyl Ether"], "e": [3.0, 1.0, 2.0]})
+    assert read("id=acetic_acid id=diethyl_ether id=tert-butanol", table).tolist() == [1, 2, 3]
+    with pytest.raises(MfjaxError, match="match no frame"):
+        read(WORDS, table)
+    assert read(WORDS, table.rename(columns={"compound": "Notes"})).tolist() == [3, 1, 2]
+    with pytest.raises(MfjaxError, match="match no frame"):
+        read(WORDS, pd.DataFrame({"note": ["urea ran", "water failed", "dry benzene"], "e": [3.0, 1.0, 2.0]}))
 
 
 def test_a_row_without_a_label_shows_where_the_count_starts(read):

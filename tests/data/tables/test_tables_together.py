@@ -80,6 +80,29 @@ def test_tables_without_headers_are_levels_by_their_files_names():
 
 
 @pytest.mark.parametrize(
+    ("levels", "remedy"),
+    [
+        (None, "list target and cheap in --levels, cheapest first"),
+        ("column1,column1", "list target and cheap in --levels, cheapest first"),
+        ("column1,column2", "Choose from target; cheap"),
+        ("column1,target", "Choose from target; cheap"),
+        ("target", "its only column of labels 'cheap'"),
+    ],
+)
+def test_no_table_is_dropped(levels, remedy):
+    with pytest.raises(MfjaxError, match=remedy):
+        mfjax.read(CASES / "plain.xyz", labels=[CASES / "target.dat", CASES / "cheap.dat"], levels=levels)
+
+
+def test_convert_says_why_it_keeps_its_earlier_table(tmp_path):
+    data = Dataset.from_frames([2], np.zeros((1, 1, 3))).with_labels("e", Labels.from_array([[1.0]], ["hf"]))
+    mfjax.write(data, tmp_path / "data.h5")
+    convert(tmp_path / "data.h5", tmp_path / "data.csv")
+    with pytest.raises(MfjaxError, match="exists, and may hold labels"):
+        convert(tmp_path / "data.h5", tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(
     "tables",
     [
         {"one": "id,high (meV)\nb,4000\na,3000\n", "two": "low\n1\n2\n"},
