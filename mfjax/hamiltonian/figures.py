@@ -15,6 +15,8 @@ _RECORDED = {
     "replay_error": "on the replay pool",
     "residual": "training residual",
     "validation": "held-out residual",
+    "label_loss": "own loss on the labels",
+    "loss": "own loss",
 }
 
 

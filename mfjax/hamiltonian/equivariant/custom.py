@@ -50,7 +50,7 @@ class CustomBackbone(eqx.Module):
                 f"The backbone {self.name} gave {shape or type(found).__name__} for {atoms} atoms. Return "
                 "one array of shape (atoms, channels), (atoms, 4, channels) or (atoms, 9, channels)."
             )
-        tensors = found.reshape(atoms, -1, shape[-1]).astype(jnp.float32)
+        tensors = found.reshape(atoms, -1, found.shape[-1]).astype(jnp.float32)
         return jnp.pad(tensors, [(0, 0), (0, _HARMONICS[-1] - tensors.shape[1]), (0, 0)])
 
     def probe(self, layout: Layout) -> Float[np.ndarray, "atoms harmonics channels"]:

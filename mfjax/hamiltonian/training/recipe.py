@@ -47,13 +47,13 @@ class Recipe:
                 raise MfjaxError(f"The {name} is {function!r}. Give a function.")
         if method is None:
             method = "replay" if loss is None else "paper"
-        if not callable(method):
+        if isinstance(method, str):
             method = choose("method", method, METHODS)
-        elif _needs_more_than_a_setup(method):
+        elif not _takes_a_setup(method):
             raise MfjaxError("A `method` makes a `Term` from a `Setup`. Give a function of H as `loss`.")
         if loss is not None and method != "paper":
             raise MfjaxError("A `loss` takes the place of the paper's. Leave out the method.")
-        if not unlabelled and (loss is not None or callable(method)):
+        if not unlabelled and (loss is not None or method not in METHODS):
             raise MfjaxError(
                 "A `loss` or a `method` of your own acts on unlabelled frames. Give some, or a `label_loss`."
             )
@@ -108,7 +108,8 @@ class Recipe:
         found = {}
         if model.backbone is not None:
             found["backbone"] = _traced(lambda: probed(model.backbone, model.layout))
-        if (optimiser := self.optimiser) is not None:
+        optimiser: Any = self.optimiser
+        if optimiser is not None:
             found["optimiser"] = _traced(lambda w: optimiser.update(w, optimiser.init(w), w), model.trainable)
         if unknown and self.loss is not None:
             system = unknown.frames.system(0)
@@ -128,12 +129,12 @@ def _name(piece: Any) -> str:
     return getattr(piece, "__qualname__", type(piece).__name__)
 
 
-def _needs_more_than_a_setup(factory: Callable) -> bool:
+def _takes_a_setup(factory: Any) -> bool:
     try:
         inspect.signature(factory).bind(None)
     except TypeError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _traced(function: Callable, *arguments: Any) -> str:

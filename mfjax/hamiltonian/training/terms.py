@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from mfjax import dft
 from mfjax.errors import MfjaxError
@@ -22,7 +22,7 @@ from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Snapshot
 from mfjax.hamiltonian.training.feeds import Draw, Feed, Labelled
 
-Corrections = Float[Array, "frames size size"]
+Corrections = Float[np.ndarray | Array, "frames size size"]
 Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
 Gradient = tuple[PyTree, dict[str, float]]  # and the mean absolute errors in hartree, by name
 Loss = Callable[..., Any]  # of (h, system), or on labelled frames of (h, label, system)
@@ -167,12 +167,12 @@ def _label_gradient(
 
 @eqx.filter_jit
 def _loss_gradient(
-    loss: Loss, learned: Array, baseline: Array, weight: Array, *given: Array | dft.System
+    loss: Loss, learned: Array, baseline: ArrayLike, weight: ArrayLike, *given: Array | dft.System
 ) -> tuple[Array, Array]:
     """The gradient in the correction, and what to record: the loss, or the second of a pair."""
 
     def scaled(learned: Array) -> tuple[Array, Array]:
-        found = loss(baseline + learned, *given)
+        found = loss(learned + baseline, *given)
         value, recorded = found if isinstance(found, tuple) else (found, found)
         if jnp.shape(value) or jnp.shape(recorded):
             raise MfjaxError("A loss must give one number for a frame. Sum or average over its entries.")

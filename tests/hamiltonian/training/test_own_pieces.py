@@ -107,7 +107,7 @@ def test_own_losses_are_descended_and_their_last_weights_kept(start, water, leve
     label = water.hamiltonians[level.name][0]
 
     def loss(h, system):
-        return -5000 * jnp.vdot(h, system.overlap)
+        return 10000 * jnp.vdot(h, system.overlap)
 
     def label_loss(h, label, system):
         return hamiltonian.label_loss(h, label, system) + jnp.sum((h - label) ** 2)

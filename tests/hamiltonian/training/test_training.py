@@ -131,7 +131,8 @@ def test_an_adapter_starts_at_zero_and_learns_beside_frozen_weights(supervised, 
     loaded = hamiltonian.load(tmp_path / "net.h5")
     assert jax.tree.structure(loaded) == jax.tree.structure(net)
     assert same(loaded, net)
-    assert loaded.model.with_adapter(seed=1) is loaded.model
+    model = loaded.model
+    assert model.with_adapter(seed=1) is model
 
 
 def test_the_papers_method_descends_the_papers_loss(water, level):
