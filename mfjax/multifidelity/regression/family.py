@@ -104,7 +104,7 @@ class Family:
     def tuned(self) -> tuple[str, ...]:
         """The names of what is left to tuning."""
         names = ["kernel"] if len(self.kernels) > 1 else []
-        names += [name for name in parameters_of(self.kernels[0]) if name not in self.fixed]
+        names += [name for name in parameters_of(next(iter(self.kernels))) if name not in self.fixed]
         names += [f"descriptor.{name}" for name in parameters_of(self.descriptor)]
         return (*names, "ridge") if self.ridge is None else tuple(names)
 

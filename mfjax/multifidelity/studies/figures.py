@@ -75,7 +75,9 @@ def learning_figures(study: Findings) -> Iterator[tuple[str, Picture]]:
         ),
         (
             "figure-s3-validation",
-            _by_method(summary, ["mfml"], needs=["o-mfml"] if summary["n_validation"].any() else []),
+            _by_method(
+                summary, ["mfml"], needs=["o-mfml"] if summary["n_validation"].to_numpy().any() else []
+            ),
             "n_labels",
             "o-MFML with its validation set counted in its size.",
         ),
