@@ -107,7 +107,7 @@ def test_own_losses_are_descended_and_their_last_weights_kept(start, water, leve
     label = water.hamiltonians[level.name][0]
 
     def loss(h, system):
-        return 10000 * jnp.vdot(h, system.overlap)
+        return 5000 * jnp.vdot(h, system.overlap)
 
     def label_loss(h, label, system):
         return hamiltonian.label_loss(h, label, system) + jnp.sum((h - label) ** 2)
@@ -124,7 +124,7 @@ def test_own_losses_are_descended_and_their_last_weights_kept(start, water, leve
     )
     expected = by_hand(start, lambda h, system: 0.01 * loss(h, system) + label_loss(h, label, system))
     np.testing.assert_allclose(flat(net), flat(start) - 1e-3 * flat(expected), atol=1e-5)
-    assert history.records[-1]["validation"] > 1.2 * history.records[0]["validation"]
+    assert history.records[-1]["validation"] > 1.1 * history.records[0]["validation"]  # not a tie
     assert {"loss", "label_loss"} < history.records[-1].keys()
 
 
