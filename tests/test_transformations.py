@@ -92,6 +92,7 @@ FUNCTIONS = {
         of.h(t), of.system
     ),
     "hamiltonian.self_consistency_loss": lambda of, t: hamiltonian.self_consistency_loss(of.h(t), of.system),
+    "hamiltonian.label_loss": lambda of, t: hamiltonian.label_loss(of.h(t), of.h(-1.0), of.system),
     "hamiltonian.Network": Subjects.prediction,
     "mf.coulomb_matrix": lambda of, t: mf.coulomb_matrix(np.array([8, 1, 1]), POSITIONS + t * MOTION / 10),
     "mf.Gaussian": lambda of, t: jax.jit(mf.Gaussian(2 + t))(FEATURES[0], FEATURES[1]),
@@ -114,9 +115,9 @@ def test_the_table_has_every_public_function_that_is_not_part_of_a_shell():
     shells = {
         "dft": "Shape Solution System few_shapes forces mean_field minao_density molecule "
         "prefetch serial_blas",
-        "hamiltonian": "History Observables evaluate load observables predict predicted_name "
-        "remove_checkpoint train",
-        "mf": "Calculator Kernel Model Plan Study curves fit load plan",
+        "hamiltonian": "Graph History Observables ReplayTerm Setup Sizes Term evaluate load observables "
+        "predict predicted_name remove_checkpoint train",
+        "mf": "Calculator Descriptor Kernel Model Plan Radial Study curves fit load plan",
     }
     for prefix, part in {"dft": dft, "hamiltonian": hamiltonian, "mf": mf}.items():
         pure = {name for name in part.__all__ if callable(getattr(part, name))} - set(shells[prefix].split())

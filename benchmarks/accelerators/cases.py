@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.losses import distance
 from mfjax.hamiltonian.training.optimiser import State, initial_state, update
+from mfjax.runtime.devices import sized_for
 
 
 def step(
@@ -58,7 +58,7 @@ def cases() -> dict[str, tuple[Callable, tuple, float]]:
 
 def prepare(path: Path, platform: str) -> None:
     # Chunks are sized by the backend, and the CPU computes its values with the same ones.
-    with patch.object(jax, "default_backend", lambda: platform):
+    with sized_for(platform):
         found = cases()
         stored = {"names": list(found)}
         for name, (function, arguments, tolerance) in found.items():

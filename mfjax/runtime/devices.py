@@ -21,11 +21,22 @@ from mfjax.runtime.memory import free_memory, require_memory
 Item = TypeVar("Item")
 Results = list[Sequence[Any]]
 _AXIS = "frames"
+_PLATFORM: contextvars.ContextVar[str | None] = contextvars.ContextVar("platform", default=None)
 
 
 def on_cpu() -> bool:
     """Tiles and chunks are sized for the caches on a CPU, and far larger on an accelerator."""
-    return jax.default_backend() == "cpu"
+    return (_PLATFORM.get() or jax.default_backend()) == "cpu"
+
+
+@contextmanager
+def sized_for(platform: str) -> Generator[None, None, None]:
+    """Size tiles and chunks as on `platform`, to export a program for a device that is elsewhere."""
+    token = _PLATFORM.set(platform)
+    try:
+        yield
+    finally:
+        _PLATFORM.reset(token)
 
 
 def join_hosts() -> None:

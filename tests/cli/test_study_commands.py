@@ -8,6 +8,7 @@ from pyscf import gto, mp
 
 import mfjax
 from mfjax import multifidelity as mf
+from mfjax.multifidelity.regression.ordering import nested_order
 from mfjax.multifidelity.studies.figures import FIGURES
 from mfjax.multifidelity.studies.splits import paper_split
 
@@ -63,7 +64,7 @@ def test_the_paper_preset_makes_the_papers_table_and_figures(run):
     values, costs = data.labels["energy"].to("kcal/mol").values, data.labels["energy"].costs
     features, means = mf.DESCRIPTORS["coulomb"].covering(data).describe(data), values[pool].mean(axis=0)
     rows = pool[
-        mf.ordering.nested_order(np.ones((len(pool), 1)), np.full(len(pool), 5), np.random.default_rng(0))
+        nested_order(np.ones((len(pool), 1)), np.full(len(pool), 5), np.random.default_rng(0))
     ]
     sizes, held = (128, 64, 32, 16, 8), (features[validation], values[validation] - means)
     f = mf.solve(
@@ -109,7 +110,7 @@ def test_pilot_plan_label_inspect_fit(run):
         "label frames.xyz --level hf/sto-3g:6 --level mp2/6-31g:7 --auxbasis none --workers 1 --timeout 0 -o "
         "data.h5"
     )
-    with pytest.raises(SystemExit, match="cheapest first"):
+    with pytest.raises(SystemExit, match="Label more frames at hf/sto-3g"):
         run("inspect data.h5")
     printed = run("inspect data.h5 --levels mp2/6-31g --figure levels.png")
     assert "The levels are nested" in printed and Path("levels.png").stat().st_size > 1000

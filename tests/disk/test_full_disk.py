@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import mfjax
 from mfjax.cli import main
-from mfjax.data import hdf5, store
+from mfjax.data import store
+from mfjax.disk import hdf5
 
 def limit(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))

@@ -17,15 +17,15 @@ from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.training.optimiser import initial_state, update
 from mfjax.hamiltonian.training.terms import _loss_gradient, _papers_loss
+from mfjax.runtime.devices import sized_for
 
 WATER = mfjax.Dataset.from_frames([8, 1, 1], [[[0, 0, 0.1], [0, 0.76, -0.5], [0.1, -0.8, -0.45]]])
 
 
 @pytest.fixture(params=["cuda", "tpu"])
-def lower(request, monkeypatch):
+def lower(request):
     """Checks a function's program: on the device throughout, in one precision, with no rounded product."""
     platform = request.param
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
 
     def check(function, *arguments):
         text = jax.export.export(jax.jit(function), platforms=[platform])(*arguments).mlir_module()
@@ -35,7 +35,7 @@ def lower(request, monkeypatch):
         assert products and not [line for line in products if "f32" in line and "HIGHEST" not in line]
         return text
 
-    with mfjax.float32() if platform == "tpu" else nullcontext():
+    with sized_for(platform), mfjax.float32() if platform == "tpu" else nullcontext():
         yield check
 
 
