@@ -9,7 +9,7 @@ from mfjax.hamiltonian.losses import label_loss, self_consistency_loss, self_con
 from mfjax.hamiltonian.network import Network, load
 from mfjax.hamiltonian.training.checkpoints import remove_checkpoint
 from mfjax.hamiltonian.training.history import History
-from mfjax.hamiltonian.training.recipe import METHODS
+from mfjax.hamiltonian.training.pieces import METHODS
 from mfjax.hamiltonian.training.replay import ReplayTerm
 from mfjax.hamiltonian.training.run import train
 from mfjax.hamiltonian.training.terms import Setup, Term

@@ -17,7 +17,7 @@ from mfjax.hamiltonian.training.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.training.feeds import Feed, Unlabelled
 from mfjax.hamiltonian.training.history import Entry
 from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update
-from mfjax.hamiltonian.training.recipe import Recipe
+from mfjax.hamiltonian.training.pieces import Recipe
 from mfjax.hamiltonian.training.terms import Term
 from mfjax.hamiltonian.training.validation import Validation
 from mfjax.runtime import devices

@@ -31,7 +31,7 @@ from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
 from mfjax.hamiltonian.training.history import Entry, History
 from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
 from mfjax.hamiltonian.training.optimiser import Optimiser
-from mfjax.hamiltonian.training.recipe import Factory, Recipe
+from mfjax.hamiltonian.training.pieces import Factory, Pieces
 from mfjax.hamiltonian.training.terms import Loss
 from mfjax.runtime.devices import is_first_host, together
 from mfjax.runtime.precision import is_float32
@@ -99,7 +99,7 @@ def train(
     progress = progress or (lambda fraction, status: None)
     labelled, unlabelled = (None if part is None else as_dataset(part) for part in (labelled, unlabelled))
     _check_options(labelled, unlabelled, self_consistency_weight, seed)
-    recipe = Recipe.checked(
+    pieces = Pieces.checked(
         method, loss, label_loss, optimiser, labelled=labelled is not None, unlabelled=unlabelled is not None
     )
     batches = jax.device_count() if batches is None else batches
@@ -125,18 +125,18 @@ def train(
     progress(0.0, "preparing")
     model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone)
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
-    settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches} | recipe.names()
+    settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches} | pieces.names()
     if sizes not in (None, Sizes()):
         settings["sizes"] = asdict(model.sizes)
     if is_float32():
         settings["float32"] = True
     if unlabelled is not None:
-        settings |= {"method": recipe.method_name, "self_consistency_weight": float(self_consistency_weight)}
+        settings |= {"method": pieces.method_name, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
     unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
     feeds = [feed for feed in (known, unknown) if feed]
-    terms = recipe.terms(known, unknown, float(self_consistency_weight), batches, budget, rng)
+    terms = pieces.terms(known, unknown, float(self_consistency_weight), batches, budget, rng)
     known_charges = set(start.charges if start else ())
     charges = known_charges.union(*(data.charges.tolist() for data in datasets))
 
@@ -154,21 +154,21 @@ def train(
         checkpoints = None
         if checkpoint is not None:
             run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
-            run |= recipe.fingerprints(model, known, unknown)
+            run |= pieces.fingerprints(model, known, unknown)
             with together():
                 if is_first_host():
                     background.enter_context(sole_writer(checkpoint))
                 checkpoints = Checkpoints(checkpoint, run, checkpoint_seconds)
                 background.enter_context(closing(checkpoints))
         snapshot = checkpoints and checkpoints.latest()
-        background.enter_context(compiling(model, terms, recipe.optimiser, budget))
+        background.enter_context(compiling(model, terms, pieces.optimiser, budget))
         if not (start or snapshot):
             model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
-        descent = Descent(model, terms, feeds, recipe, budget, progress, observe)
+        descent = Descent(model, terms, feeds, pieces, budget, progress, observe)
         if snapshot:
             descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")
-        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and recipe.method == "paper" else _FINE_TUNING_RATE
+        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and pieces.method == "paper" else _FINE_TUNING_RATE
         outcome = descent.run(fine_rate if start else _RATE, checkpoints)
 
     history = History(

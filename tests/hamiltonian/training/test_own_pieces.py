@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from mfjax import Dataset, MfjaxError, dft, hamiltonian
 from mfjax.hamiltonian.equivariant.correction import Correction
-from mfjax.hamiltonian.training.recipe import Recipe
+from mfjax.hamiltonian.training.pieces import Recipe
 
 SGD = optax.sgd(1e-3)
 

@@ -30,7 +30,7 @@ _MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough 
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Pieces:
     """The arguments of `train` of these names. With a `loss`, the `method` is the paper's."""
 
     method: str | Factory
@@ -41,7 +41,7 @@ class Recipe:
     @classmethod
     def checked(
         cls, method: Any, loss: Any, label_loss: Any, optimiser: Any, *, labelled: bool, unlabelled: bool
-    ) -> "Recipe":
+    ) -> "Pieces":
         for name, function in {"loss": loss, "label_loss": label_loss}.items():
             if function is not None and not callable(function):
                 raise MfjaxError(f"The {name} is {function!r}. Give a function.")
