@@ -61,7 +61,7 @@ def power(draws: int = 50) -> None:
 
 
 def alarms() -> None:
-    draws = dict.fromkeys((3, 4, 5, 6, 8, 10), 75) | {15: 25, 20: 20, 50: 4, 1000: 1}
+    draws = dict.fromkeys((3, 4, 5, 6, 8, 10), 75) | {15: 25, 20: 20, 32: 15, 50: 4, 64: 10, 1000: 1}
     for name in SETS:
         data = read(name)
         refused = sum(refusals(data, size, count) for size, count in draws.items())

@@ -63,9 +63,7 @@ def test_the_paper_preset_makes_the_papers_table_and_figures(run):
     pool, validation, test = paper_split(len(data))
     values, costs = data.labels["energy"].to("kcal/mol").values, data.labels["energy"].costs
     features, means = mf.DESCRIPTORS["coulomb"].covering(data).describe(data), values[pool].mean(axis=0)
-    rows = pool[
-        nested_order(np.ones((len(pool), 1)), np.full(len(pool), 5), np.random.default_rng(0))
-    ]
+    rows = pool[nested_order(np.ones((len(pool), 1)), np.full(len(pool), 5), np.random.default_rng(0))]
     sizes, held = (128, 64, 32, 16, 8), (features[validation], values[validation] - means)
     f = mf.solve(
         mf.Matern(150.0), features[rows], values[rows] - means, sizes, method="o-mfml", validation=held

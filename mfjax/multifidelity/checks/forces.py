@@ -20,6 +20,7 @@ from mfjax.multifidelity.descriptors.slopes import internal_motions
 
 # What is read of each level: runs of neighbouring frames, and the atoms in all and in one regression.
 _RUN, _MOST_RUNS, _MOST_ATOMS, _BATCH_ATOMS = 8, 16, 4096, 320
+_STRETCHES = 4
 # A scale must be off by more than this factor, at this chance of a false alarm.
 _MARGIN, _CHANCE = 1.25, 1e-4
 # Under this share of the differences that the forces imply, the labels are taken to show none.
@@ -48,11 +49,18 @@ def check_forces(frames: Dataset, labels: Labels) -> None:
         assert labels.forces is not None
         rows = np.flatnonzero(labels.force_mask[:, index])
         rows = rows[_sample(frames[rows])]
-        if fault := _fault(frames[rows], labels.values[rows, index], labels.forces[rows, index], labels.unit):
-            suspect("forces", f"The forces at {labels.levels[index]} {fault}")
+        # Files are put together from several runs, and the rest would hide one run's fault.
+        stretches = np.array_split(rows, _STRETCHES) if len(rows) >= _STRETCHES * _RUN else []
+        for some in (rows, *stretches):
+            values, forces = labels.values[some, index], labels.forces[some, index]
+            if fault := _fault(frames[some], values, forces, labels.unit, whole=some is rows):
+                where = "" if some is rows else f" of frames {frames.ids[some[0]]} to {frames.ids[some[-1]]}"
+                suspect("forces", f"The forces at {labels.levels[index]}{where} {fault}")
 
 
-def _fault(frames: Dataset, values: np.ndarray, forces: np.ndarray, unit: str | None) -> str | None:
+def _fault(
+    frames: Dataset, values: np.ndarray, forces: np.ndarray, unit: str | None, *, whole: bool
+) -> str | None:
     if not forces.any() and (frames.n_atoms > 1).sum() > 2:
         return "are all zero, as a placeholder is. Compute them, or leave them out."
     slope, deviation, freedom, explained = _agreement(frames, values, forces)
@@ -74,7 +82,12 @@ def _fault(frames: Dataset, values: np.ndarray, forces: np.ndarray, unit: str | 
             "or to another property. Check their unit too, or leave them out."
         )
     factor, tolerance = np.sqrt(explained) / slope, 0.03 + 3 * deviation / abs(slope)
-    return f"are about {factor:.3g} times what the labels imply. {explain_factor(factor, tolerance, unit)}"
+    remedy = (
+        explain_factor(factor, tolerance, unit)
+        if whole
+        else "Some of them may be gradients or in another unit. Export all the frames alike."
+    )
+    return f"are about {factor:.3g} times what the labels imply. {remedy}"
 
 
 def _sample(frames: Dataset) -> Int[np.ndarray, " rows"]:

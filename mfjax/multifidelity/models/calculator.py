@@ -14,8 +14,8 @@ from mfjax.multifidelity.models.potential import finite_values_and_forces
 
 # Words for what is given in units of energy, and is no potential energy surface.
 _OTHER_PROPERTIES = re.compile(
-    r"\b((band)?gaps?|homo|lumo|exc|excitation|dipole|ioni[sz]ation|affinity|eigenvalue|fock matrix"
-    r"|frequency)\b|^(ip|ea|zpve)$"
+    r"\b(e|band|hl)?(gaps?|homo|lumo|homolumo|exc|excitations?)\b|^(ip|ea|zpve)$"
+    r"|\b(dipole|ioni[sz]ation|affinity|eigenvalue|fock matrix|frequency)\b"
 )
 
 
@@ -38,7 +38,7 @@ class Calculator(calculator.Calculator):
             )
         # Labels from a text file are all called the energy, so their key or column may say more.
         for name in (model.record.definition, model.property_name, model.target) if check_names else ():
-            if _OTHER_PROPERTIES.search(_words(name)):
+            if _OTHER_PROPERTIES.search(_words(name)) or re.fullmatch("[st][1-9]", name.lower()):
                 raise MfjaxError(
                     f"This is a model of {name!r}, and {advice} If it is that energy, pass check_names=False."
                 )

@@ -156,3 +156,16 @@ def test_faults_show_in_twenty_uncorrelated_frames(name, shared_data):
     }.items():
         with pytest.raises(MfjaxError, match=words):
             check(changed(data, change))
+
+
+@pytest.mark.parametrize("factor", [-1, units.Bohr, 0])
+def test_a_fault_in_one_stretch_of_a_file_is_refused(factor):
+    random, frames = np.random.default_rng(0), [molecule("H2O") for _ in range(64)]
+    for atoms in frames:
+        atoms.positions += random.normal(0, 0.05, (3, 3))
+        atoms.calc = EMT()
+    data = from_atoms(frames, [atoms.get_potential_energy() for atoms in frames], "eV")
+    check(data)
+    scales = np.where(np.arange(64) < 48, 1, factor)[:, None, None, None]
+    with pytest.raises(MfjaxError, match="of frames 48 to 63"):
+        check(changed(data, lambda forces: scales * forces))

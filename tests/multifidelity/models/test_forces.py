@@ -135,7 +135,7 @@ def test_the_calculator_takes_energies_by_any_name_and_nothing_else(water):
     for fields in (
         {"property_name": "excitation_1"},
         {"property_name": "predicted:lumo"},
-        {"levels": ("low", "mid", "HomoLumoGap")},
+        *({"levels": ("low", "mid", key)} for key in ("HomoLumoGap", "S1", "Eexc", "egap", "EHOMO")),
         {"definition": "vertical excitation energy of singlet 1 by TDA"},
     ):
         with pytest.raises(MfjaxError, match=r"needs a potential energy.*check_names=False"):
