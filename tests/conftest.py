@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import pytest
 from hypothesis import settings
+from jax.experimental.compilation_cache import compilation_cache
 from jaxtyping import install_import_hook
 
 # Compilation is most of the tests' time, and these emitters take a third less of it.
@@ -35,10 +36,16 @@ def stored():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_compilation_cache(tmp_path_factory):
-    """The command line would otherwise fill the user's."""
+def _shared_compilation_cache(tmp_path_factory, worker_id):
+    """One for each run, so that no worker or child process compiles what another has. Not the user's."""
+    run = tmp_path_factory.getbasetemp()
+    folder = str((run if worker_id == "master" else run.parent) / "compiled")
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR", folder)
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    compilation_cache.reset_cache()  # collecting the tests may have compiled without one
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", folder)
         yield
 
 
