@@ -17,7 +17,7 @@ from mfjax.hamiltonian.training.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.training.feeds import Feed, Unlabelled
 from mfjax.hamiltonian.training.history import Entry
 from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update
-from mfjax.hamiltonian.training.pieces import Recipe
+from mfjax.hamiltonian.training.pieces import Pieces
 from mfjax.hamiltonian.training.terms import Term
 from mfjax.hamiltonian.training.validation import Validation
 from mfjax.runtime import devices
@@ -68,16 +68,16 @@ class Descent:
         model: Correction,
         terms: Sequence[Term],
         feeds: Sequence[Feed],
-        recipe: Recipe,
+        pieces: Pieces,
         budget: Budget,
         progress: Progress,
         observe: Callable[[Correction, Entry], None],
     ) -> None:
         self.model, self.terms, self.feeds, self.budget = model, terms, feeds, budget
-        self.progress, self.observe, self.optimiser = progress, observe, recipe.optimiser
+        self.progress, self.observe, self.optimiser = progress, observe, pieces.optimiser
         self.state = initial_state(model.trainable, self.optimiser)
         unknown = next((feed for feed in feeds if isinstance(feed, Unlabelled)), None)
-        self.validation = unknown and Validation(unknown, model, ranks=not recipe.has_own_loss)
+        self.validation = unknown and Validation(unknown, model, ranks=not pieces.has_own_loss)
         self.records: list[Entry] = []
         self._errors: defaultdict[str, list[float]] = defaultdict(list)
         self._latest: dict[str, float] = {}
