@@ -7,12 +7,12 @@ import numpy as np
 
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.parameters import is_built_in, name_in, resolved, tracing
 from mfjax.multifidelity.descriptors.base import Descriptor
 from mfjax.multifidelity.descriptors.coulomb import BagOfBonds, Coulomb, SortedCoulomb, coulomb_matrix
 from mfjax.multifidelity.descriptors.distances import InverseDistances
 from mfjax.multifidelity.descriptors.local import Local
 from mfjax.multifidelity.descriptors.slatm import Slatm
+from mfjax.multifidelity.objects import is_built_in, name_in, resolved, tracing
 
 __all__ = ["DESCRIPTORS", "Descriptor", "coulomb_matrix", "descriptor_for", "name_of"]
 

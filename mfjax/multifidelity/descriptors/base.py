@@ -14,7 +14,7 @@ from mfjax.data import Dataset
 from mfjax.data.offsets import element_counts, elements_of
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.parameters import is_built_in
+from mfjax.multifidelity.objects import is_built_in
 from mfjax.runtime.devices import on_cpu
 from mfjax.runtime.memory import require_memory
 from mfjax.runtime.pytrees import Function

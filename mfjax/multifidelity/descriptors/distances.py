@@ -12,9 +12,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
-from mfjax.multifidelity.core.parameters import is_built_in
 from mfjax.multifidelity.descriptors.base import Descriptor
 from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, BondGraph, matches, reduced_lengths
+from mfjax.multifidelity.objects import is_built_in
 
 # Each symmetry costs one more kernel matrix, and the features grow with the square of the atoms.
 MOST_SYMMETRIES, MOST_ATOMS = 48, 64

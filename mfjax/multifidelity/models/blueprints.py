@@ -8,8 +8,8 @@ import numpy as np
 
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import KERNELS, Kernel
-from mfjax.multifidelity.core.parameters import name_in
 from mfjax.multifidelity.descriptors import DESCRIPTORS, Descriptor
+from mfjax.multifidelity.objects import name_in
 
 _REGISTRIES: dict[str, Any] = {"KERNELS": KERNELS, "DESCRIPTORS": DESCRIPTORS}
 _SEQUENCES = {"tuple": tuple, "list": list}

@@ -16,7 +16,6 @@ from mfjax.multifidelity.checks.queries import Domain, advising
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
-from mfjax.multifidelity.core.parameters import parameters_of
 from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
 from mfjax.multifidelity.descriptors.slopes import force_rows
 from mfjax.multifidelity.models.model import Model
@@ -24,6 +23,7 @@ from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features
 from mfjax.multifidelity.models.selection import Selection, chosen_labels, select, validation_labels
+from mfjax.multifidelity.objects import parameters_of
 from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.gaps import fill_gaps

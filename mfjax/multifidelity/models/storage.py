@@ -12,11 +12,11 @@ from mfjax.data.store import read_dataset, write_dataset
 from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.checks.queries import Domain
-from mfjax.multifidelity.core.parameters import is_built_in, with_parameters
 from mfjax.multifidelity.descriptors import name_of
 from mfjax.multifidelity.models.blueprints import blueprint_of, built_from, registered
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows
+from mfjax.multifidelity.objects import is_built_in, with_parameters
 from mfjax.multifidelity.regression.family import Setting
 from mfjax.multifidelity.regression.surrogate import Expansion, Surrogate
 

@@ -4,9 +4,9 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from mfjax.data.offsets import elements_of
-from mfjax.multifidelity.core.parameters import parameter_texts
 from mfjax.multifidelity.descriptors import name_of
 from mfjax.multifidelity.models.storage import Contents
+from mfjax.multifidelity.objects import parameter_texts
 
 
 def summary(contents: Contents) -> str:

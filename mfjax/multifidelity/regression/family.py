@@ -11,7 +11,11 @@ from scipy.linalg.lapack import dpotrf  # pyright: ignore[reportAttributeAccessI
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import least_ridge
 from mfjax.multifidelity.core.kernels import KERNELS, Gaussian, Kernel, Radial, gram_matrix
-from mfjax.multifidelity.core.parameters import (
+from mfjax.multifidelity.core.tiles import pad_rows
+from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.descriptors.coordinates import OnCoordinates
+from mfjax.multifidelity.descriptors.slopes import WithSlopes
+from mfjax.multifidelity.objects import (
     is_built_in,
     name_in,
     parameter_texts,
@@ -20,10 +24,6 @@ from mfjax.multifidelity.core.parameters import (
     tracing,
     with_parameters,
 )
-from mfjax.multifidelity.core.tiles import pad_rows
-from mfjax.multifidelity.descriptors import Descriptor
-from mfjax.multifidelity.descriptors.coordinates import OnCoordinates
-from mfjax.multifidelity.descriptors.slopes import WithSlopes
 
 
 class Setting(NamedTuple):

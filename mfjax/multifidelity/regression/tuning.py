@@ -21,9 +21,9 @@ from scipy.spatial.distance import pdist
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import least_ridge
 from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
-from mfjax.multifidelity.core.parameters import is_built_in, parameters_of, with_parameters
 from mfjax.multifidelity.core.tiles import pad_rows
 from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.objects import is_built_in, parameters_of, with_parameters
 from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.family import Family, Setting, is_covariance, metric_of
 

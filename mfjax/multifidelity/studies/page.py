@@ -5,8 +5,8 @@ from typing import Any
 
 from mfjax.data.tables.writing import write_table
 from mfjax.disk.overwriting import check_output
-from mfjax.multifidelity.core.parameters import parameter_texts
 from mfjax.multifidelity.models.presets import PAPER
+from mfjax.multifidelity.objects import parameter_texts
 from mfjax.multifidelity.studies.figures import FIGURES, cost_figures, leading_curve, learning_figures
 from mfjax.multifidelity.studies.findings import Findings, duration
 from mfjax.report.axes import save_figure

@@ -15,10 +15,10 @@ from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.parameters import parameters_of
 from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
 from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.rows import Rows
+from mfjax.multifidelity.objects import parameters_of
 from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.family import Family, Setting
