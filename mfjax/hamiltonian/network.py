@@ -97,13 +97,13 @@ class Network(Function):
 
     @property
     def model(self) -> Correction:
-        """The weights with their tables, all as leaves, so that new tables compile nothing anew."""
-        return self.fixed.model.with_trainable(self.weights)
+        """The weights in float32 with their tables, all as leaves, so that new tables compile nothing."""
+        return self.fixed.model.with_trainable(jax.tree.map(lambda w: w.astype(np.float32), self.weights))
 
     @property
     def elements(self) -> tuple[int, ...]:
         """The atomic numbers that it knows."""
-        return self.model.layout.elements
+        return self.fixed.model.layout.elements
 
     @property
     def provenance(self) -> list[dict[str, Any]]:
@@ -200,7 +200,7 @@ class Network(Function):
             file["provenance"] = self.provenance_json
             if backbone:
                 file.attrs["backbone"], file["probe"] = backbone.name, backbone.probe(model.layout)
-            for name, values in _arrays(model).items():
+            for name, values in named_arrays(model).items():
                 file.create_dataset(name, data=np.asarray(values), fletcher32=np.ndim(values) > 0)
 
     def plot(self, mol: gto.Mole) -> Any:
@@ -239,7 +239,7 @@ def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
             raise MfjaxError(f"{path} has the built-in backbone. Leave out `backbone`.")
         blank = Correction.untrained(layout, level["basis"], None if own else Sizes(**sizes), 0, backbone)
         blank = blank.with_adapter(seed=0) if "adapter" in file else blank
-        shapes = {name: values.shape for name, values in _arrays(blank).items()}
+        shapes = {name: values.shape for name, values in named_arrays(blank).items()}
         other = MfjaxError(f"{path} was saved with another backbone. Build the {own} exactly as it was then.")
         if own and any(name not in file or file[name].shape != shape for name, shape in shapes.items()):
             raise other
@@ -266,9 +266,9 @@ def _loading(backbone: str) -> str:
     return f"`hamiltonian.load(path, backbone={backbone}(...))`"
 
 
-def _arrays(model: Correction) -> dict[str, Array]:
-    """A model's arrays by their names in a file, in the order of its leaves."""
-    nodes = jax.tree.leaves_with_path(model, is_leaf=lambda node: isinstance(node, nnx.Variable))
+def named_arrays(tree: PyTree) -> dict[str, Any]:
+    """The leaves of a tree, in order, by the names that a model's have in a file."""
+    nodes = jax.tree.leaves_with_path(tree, is_leaf=lambda node: isinstance(node, nnx.Variable))
     return {
         jax.tree_util.keystr((*path, *within[1:]), simple=True, separator="/"): leaf
         for path, node in nodes

@@ -125,4 +125,4 @@ def linearise(
 
 @jax.jit
 def pull_back(linearisation: Any, gradient: Float[Array, "frames size size"]) -> PyTree:
-    return linearisation(gradient)[0]
+    return linearisation(gradient.astype(jnp.float32))[0]

@@ -14,6 +14,7 @@ from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.graph import DEGREE, Graph
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.equivariant.rotations import wigner
+from mfjax.runtime.tracing import tracing
 
 _HARMONICS = [(degree + 1) ** 2 for degree in range(DEGREE + 1)]
 # Four atoms with no symmetry, in Å, and one that pads them.
@@ -38,12 +39,14 @@ class CustomBackbone(eqx.Module):
         copy.eval()
         structure, weights, constants = nnx.split(copy, nnx.Param, ...)
         weights = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), weights)
-        return cls(weights, jax.tree.map(_storable, constants), structure, type(module).__name__)
+        return cls(weights, jax.tree.map(storable, constants), structure, type(module).__name__)
 
     def __call__(self, graph: Graph) -> Tensors:
         """The module's features, with zeros for the degrees that it leaves out."""
         module = nnx.merge(self.structure, self.weights, jax.lax.stop_gradient(self.constants), copy=True)
-        found, atoms = module(graph), len(graph.species)
+        remedy = "Its `__call__` must take a `hamiltonian.Graph` alone, and be written with jax.numpy."
+        with tracing(f"The backbone {self.name} fails on a graph", remedy):
+            found, atoms = module(graph), len(graph.species)
         shape = getattr(found, "shape", ())
         if shape[:-1] not in [(atoms,), *((atoms, count) for count in _HARMONICS)]:
             raise MfjaxError(
@@ -55,10 +58,10 @@ class CustomBackbone(eqx.Module):
 
     def probe(self, layout: Layout) -> Float[np.ndarray, "atoms harmonics channels"]:
         """Its features on a fixed molecule, by which one module is told from another."""
-        return np.asarray(probed(self, layout)[0])
+        return np.asarray(_probed(self, layout)[0])
 
     def check_symmetry(self, layout: Layout) -> None:
-        features, turned_back = map(np.asarray, probed(self, layout))
+        features, turned_back = map(np.asarray, _probed(self, layout))
         if not np.abs(features - turned_back).max() <= 1e-3 * np.abs(features).max():
             warnings.warn(
                 f"The features of {self.name} are not finite, or do not follow a molecule that is turned, "
@@ -70,7 +73,7 @@ class CustomBackbone(eqx.Module):
 
 @jax.jit(static_argnames="layout")
 @jax.default_matmul_precision("highest")
-def probed(backbone: CustomBackbone, layout: Layout) -> tuple[Tensors, Tensors]:
+def _probed(backbone: CustomBackbone, layout: Layout) -> tuple[Tensors, Tensors]:
     """The probe's features, and those of its image with an edge of padding on each atom, turned back."""
     numbers = jnp.array([*np.resize(layout.elements, 4), 0])
     plain, image = (
@@ -80,7 +83,11 @@ def probed(backbone: CustomBackbone, layout: Layout) -> tuple[Tensors, Tensors]:
     return plain, jnp.einsum("ji,ajc->aic", wigner(jnp.asarray(_TURN[None]), DEGREE)[0], image)
 
 
-def _storable(leaf: object) -> Array:
+def is_key(leaf: Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def storable(leaf: object) -> Array:
     """A random key becomes its integers, which `jax.random` takes as well."""
     array = jnp.asarray(leaf)
-    return jax.random.key_data(array) if jnp.issubdtype(array.dtype, jax.dtypes.prng_key) else array
+    return jax.random.key_data(array) if is_key(array) else array

@@ -12,12 +12,12 @@ import numpy as np
 
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
+from mfjax.hamiltonian.equivariant.custom import is_key, storable
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.training.feeds import Feed, Unlabelled
 from mfjax.hamiltonian.training.history import Entry
 from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update
-from mfjax.hamiltonian.training.pieces import Pieces
 from mfjax.hamiltonian.training.terms import Term
 from mfjax.hamiltonian.training.validation import Validation
 from mfjax.runtime import devices
@@ -61,23 +61,25 @@ def compiling(
 
 
 class Descent:
-    """One run: its model, the optimiser's state, and the records so far."""
+    """One run: its model, the optimiser's state, and the records so far. `ranks` is `Validation`'s."""
 
     def __init__(
         self,
         model: Correction,
         terms: Sequence[Term],
         feeds: Sequence[Feed],
-        pieces: Pieces,
+        optimiser: Optimiser | None,
         budget: Budget,
         progress: Progress,
         observe: Callable[[Correction, Entry], None],
+        *,
+        ranks: bool,
     ) -> None:
         self.model, self.terms, self.feeds, self.budget = model, terms, feeds, budget
-        self.progress, self.observe, self.optimiser = progress, observe, pieces.optimiser
+        self.progress, self.observe, self.optimiser = progress, observe, optimiser
         self.state = initial_state(model.trainable, self.optimiser)
         unknown = next((feed for feed in feeds if isinstance(feed, Unlabelled)), None)
-        self.validation = unknown and Validation(unknown, model, ranks=not pieces.has_own_loss)
+        self.validation = unknown and Validation(unknown, model, ranks=ranks)
         self.records: list[Entry] = []
         self._errors: defaultdict[str, list[float]] = defaultdict(list)
         self._latest: dict[str, float] = {}
@@ -116,7 +118,7 @@ class Descent:
 
     def snapshot(self) -> Snapshot:
         owns = [term.snapshot() for term in self.terms]  # first, since a term may have to finish its work
-        arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(jax.tree.leaves(self._trees()))}
+        arrays = {str(i): np.asarray(storable(leaf)) for i, leaf in enumerate(jax.tree.leaves(self._trees()))}
         notes = {
             "budget": self.budget.notes(),
             "sources": [feed.notes() for feed in self.feeds],
@@ -130,8 +132,10 @@ class Descent:
     def restore(self, snapshot: Snapshot) -> None:
         """Go on exactly where `snapshot` was taken."""
         arrays, notes = snapshot
-        structure = jax.tree.structure(self._trees())
-        leaves = jax.device_put([arrays[str(i)] for i in range(structure.num_leaves)])
+        fresh, structure = jax.tree.flatten(self._trees())
+        leaves = jax.device_put([arrays[str(i)] for i in range(len(fresh))])
+        for i in np.flatnonzero([*map(is_key, fresh)]):
+            leaves[i] = jax.random.wrap_key_data(leaves[i], impl=jax.random.key_impl(fresh[i]))
         self.state, calibration, best = jax.tree.unflatten(structure, leaves)
         self.model = replace(self.model.with_trainable(self.state.weights), calibration=calibration)
         self.records = notes["records"]

@@ -10,8 +10,6 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PyTree
 from optax.contrib import MuonDimensionNumbers, muon
 
-from mfjax.errors import MfjaxError
-
 Optimiser = optax.GradientTransformation | optax.MultiSteps
 CLIP_ABOVE = 2.0
 SKIP_ABOVE = 20.0
@@ -72,28 +70,18 @@ def update(
 
     A step that is not finite changes neither weights nor moments, and is counted.
     """
-    gradient = jax.tree.map(lambda *terms: sum(terms), *gradients)
+    gradient = optax.tree.cast_like(jax.tree.map(lambda *terms: sum(terms), *gradients), state.weights)
     if optimiser is None:
         gradient, accepted, typical = _clipped(gradient, state)
         direction, moments = _MUON.update(gradient, state.moments, state.weights)
         change = optax.tree.scale(rate, direction)
     else:
-        change, moments = _proposed(optimiser, gradient, state)
+        change, moments = optimiser.update(gradient, state.moments, state.weights)
         accepted = jnp.isfinite(optax.tree.norm(gradient) + optax.tree.norm(change))
         typical = state.typical_norm
     weights = optax.apply_updates(state.weights, change)
     weights, moments = optax.tree.where(accepted, (weights, moments), (state.weights, state.moments))
     return State(weights, moments, typical, state.steps + 1, state.skipped + ~accepted)
-
-
-def _proposed(optimiser: Optimiser, gradient: PyTree, state: State) -> tuple[PyTree, PyTree]:
-    try:
-        return optimiser.update(gradient, state.moments, state.weights)
-    except TypeError as error:
-        raise MfjaxError(
-            f"The optimiser cannot step from a gradient alone ({error}). If it needs the loss's value, as a "
-            "line search does, write a loop around `Network.untrained`."
-        ) from error
 
 
 def _clipped(gradient: PyTree, state: State) -> tuple[PyTree, Bool[Array, ""], Float[Array, ""]]:

@@ -1,27 +1,27 @@
 """What a run descends, and how: the user's own pieces, checked, and the terms that they make."""
 
 import inspect
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
-from mfjax.hamiltonian.equivariant.custom import probed
 from mfjax.hamiltonian.losses import self_consistency_loss
-from mfjax.hamiltonian.network import digest
+from mfjax.hamiltonian.network import digest, named_arrays
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
-from mfjax.hamiltonian.training.optimiser import Optimiser
+from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update
 from mfjax.hamiltonian.training.replay import ReplayTerm
-from mfjax.hamiltonian.training.terms import LabelTerm, Loss, LossTerm, SelfConsistencyTerm, Setup, Term
+from mfjax.hamiltonian.training.terms import LabelTerm, LossTerm, SelfConsistencyTerm, Setup, Term
 from mfjax.names import choose
+from mfjax.runtime.tracing import tracing
 
+Loss = Callable[..., Any]  # of (h, system), or on labelled frames of (h, label, system)
 Factory = Callable[[Setup], Term]
 _FACTORIES: dict[str, Factory] = {"replay": ReplayTerm, "paper": SelfConsistencyTerm}
 METHODS = tuple(_FACTORIES)
@@ -42,15 +42,13 @@ class Pieces:
     def checked(
         cls, method: Any, loss: Any, label_loss: Any, optimiser: Any, *, labelled: bool, unlabelled: bool
     ) -> "Pieces":
-        for name, function in {"loss": loss, "label_loss": label_loss}.items():
-            if function is not None and not callable(function):
-                raise MfjaxError(f"The {name} is {function!r}. Give a function.")
         if method is None:
             method = "replay" if loss is None else "paper"
         if isinstance(method, str):
             method = choose("method", method, METHODS)
-        elif not _takes_a_setup(method):
-            raise MfjaxError("A `method` makes a `Term` from a `Setup`. Give a function of H as `loss`.")
+        else:
+            with tracing("A `method` must make a `Term` from a `Setup`", "Give a function of H as `loss`."):
+                inspect.signature(method).bind(None)
         if loss is not None and method != "paper":
             raise MfjaxError("A `loss` takes the place of the paper's. Leave out the method.")
         if not unlabelled and (loss is not None or method not in METHODS):
@@ -62,10 +60,6 @@ class Pieces:
         if optimiser is not None and not (hasattr(optimiser, "init") and hasattr(optimiser, "update")):
             raise MfjaxError(f"The optimiser is {optimiser!r}. Give one of Optax's, as `optax.adam(1e-3)`.")
         return cls(method, None if loss is self_consistency_loss else loss, label_loss, optimiser)
-
-    @property
-    def has_own_loss(self) -> bool:
-        return self.loss is not None or self.label_loss is not None
 
     @property
     def method_name(self) -> str:
@@ -101,44 +95,38 @@ class Pieces:
             raise MfjaxError(f"The method gave {term!r}. It must return a `hamiltonian.Term`.")
         return [term] if term.draws_labels else [*terms, term]
 
-    def fingerprints(
-        self, model: Correction, known: Labelled | None, unknown: Unlabelled | None
-    ) -> dict[str, str]:
-        """What the user's own pieces compute, which a checkpoint must share with a run."""
-        found = {}
-        if model.backbone is not None:
-            found["backbone"] = _traced(lambda: probed(model.backbone, model.layout))
-        optimiser: Any = self.optimiser
+    def residual_ranks(self, terms: list[Term]) -> bool:
+        """Whether these terms aim at self-consistency, so that the held-out residual can judge them."""
+        return self.label_loss is None and isinstance(terms[-1], ReplayTerm | SelfConsistencyTerm)
+
+    def states(self, model: Correction) -> dict[str, str]:
+        """What a checkpoint must share with an own backbone and optimiser. The optimiser is tried here."""
+        found, optimiser = {}, self.optimiser
+        if own := model.backbone:  # a checkpoint holds its weights, but not its constants
+            found["backbone"] = f"{own.name} {_shapes((own.weights, model.weights))} {digest(own.constants)}"
         if optimiser is not None:
-            found["optimiser"] = _traced(lambda w: optimiser.update(w, optimiser.init(w), w), model.trainable)
-        if unknown and self.loss is not None:
-            system = unknown.frames.system(0)
-            found["loss"] = _traced(self.loss, system.core, system)
-        if known and self.label_loss is not None:
-            system = known.frames.system(0)
-            found["label_loss"] = _traced(self.label_loss, system.core, system.core, system)
+            remedy = "If it needs more, as a line search does, write a loop around `Network.untrained`."
+            with tracing("The optimiser cannot step from a gradient alone", remedy):
+                state = initial_state.eval_shape(model.trainable, optimiser)
+                update.eval_shape(state, [model.trainable], np.float32(0), optimiser)
+            found["optimiser"] = f"{_name(optimiser)} {_shapes(state.moments)}"
         return found
 
 
 def _own_term(setup: Setup, loss: Loss) -> Term:
-    """A new function is traced anew, and so sees a variable that has changed since an earlier run."""
-    return LossTerm(setup, partial(loss))
+    """The term of a user's loss, which is first tried on one frame's shapes."""
+    system, labelled = setup.feed.frames.system(0), isinstance(setup.feed, Labelled)
+    name, matrices = ("label_loss", ["h", "label"]) if labelled else ("loss", ["h"])
+    remedy = f"Write `{name}({', '.join(matrices)}, system)` with jax.numpy, to give one number for a frame."
+    with tracing(f"The {name} cannot be differentiated", remedy):
+        eqx.filter_eval_shape(jax.grad(loss), *(system.core for _ in matrices), system)
+    # A new function is traced anew, and so sees a variable that has changed since an earlier run.
+    return LossTerm(setup, lambda *given: (value := loss(*given), value), name)
+
+
+def _shapes(tree: Any) -> dict[str, tuple[int, ...]]:
+    return {name: leaf.shape for name, leaf in named_arrays(tree).items()}
 
 
 def _name(piece: Any) -> str:
     return getattr(piece, "__qualname__", type(piece).__name__)
-
-
-def _takes_a_setup(factory: Any) -> bool:
-    try:
-        inspect.signature(factory).bind(None)
-    except TypeError:
-        return False
-    return True
-
-
-def _traced(function: Callable, *arguments: Any) -> str:
-    """A fingerprint of a function's operations and constants, such as a learning rate."""
-    program = jax.make_jaxpr(partial(function))(*arguments)
-    text = re.sub("0x[0-9a-f]+", "", str(program))  # addresses differ from one process to the next
-    return digest((np.frombuffer(text.encode(), np.uint8), program.consts))

@@ -31,8 +31,7 @@ from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
 from mfjax.hamiltonian.training.history import Entry, History
 from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
 from mfjax.hamiltonian.training.optimiser import Optimiser
-from mfjax.hamiltonian.training.pieces import Factory, Pieces
-from mfjax.hamiltonian.training.terms import Loss
+from mfjax.hamiltonian.training.pieces import Factory, Loss, Pieces
 from mfjax.runtime.devices import is_first_host, together
 from mfjax.runtime.precision import is_float32
 
@@ -125,6 +124,7 @@ def train(
     progress(0.0, "preparing")
     model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone)
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
+    states = pieces.states(model)
     settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches} | pieces.names()
     if sizes not in (None, Sizes()):
         settings["sizes"] = asdict(model.sizes)
@@ -153,8 +153,8 @@ def train(
             background.enter_context(closing(part))
         checkpoints = None
         if checkpoint is not None:
-            run = settings | _fingerprints(labelled, labels, unlabelled, start) | {"level": str(level)}
-            run |= pieces.fingerprints(model, known, unknown)
+            run = settings | states | _fingerprints(labelled, labels, unlabelled, start)
+            run["level"] = str(level)
             with together():
                 if is_first_host():
                     background.enter_context(sole_writer(checkpoint))
@@ -164,7 +164,8 @@ def train(
         background.enter_context(compiling(model, terms, pieces.optimiser, budget))
         if not (start or snapshot):
             model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
-        descent = Descent(model, terms, feeds, pieces, budget, progress, observe)
+        ranks = pieces.residual_ranks(terms)
+        descent = Descent(model, terms, feeds, pieces.optimiser, budget, progress, observe, ranks=ranks)
         if snapshot:
             descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,7 +12,6 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from mfjax import dft
-from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction, linearise, pull_back
 from mfjax.hamiltonian.inputs.builds import Matrix
 from mfjax.hamiltonian.inputs.labels import padded_label
@@ -25,7 +24,7 @@ from mfjax.hamiltonian.training.feeds import Draw, Feed, Labelled
 Corrections = Float[np.ndarray | Array, "frames size size"]
 Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
 Gradient = tuple[PyTree, dict[str, float]]  # and the mean absolute errors in hartree, by name
-Loss = Callable[..., Any]  # of (h, system), or on labelled frames of (h, label, system)
+Objective = Callable[..., tuple[Array, Array]]  # a frame's loss, and the number to record for it
 _LOSS_UNIT = 1e-3  # Eh: keeps gradients far above Adam's epsilon
 
 
@@ -106,47 +105,43 @@ class LabelTerm(Term):
 
 
 class LossTerm(Term):
-    """The mean over the frames of a pure `loss` of each one's H, its label if it has one, and its system."""
+    """The mean over the frames of a pure `objective` of each one's H, any label, and its system.
 
-    def __init__(self, setup: Setup, loss: Loss) -> None:
+    It is recorded as `name`, and `builds` are the purposes of the Fock builds that it spends on a frame.
+    """
+
+    def __init__(self, setup: Setup, objective: Objective, name: str, builds: Sequence[str] = ()) -> None:
         super().__init__(setup)
-        self.loss, self.draws = loss, self.feed.draws(self.size)
-        self.name = "label_loss" if isinstance(self.feed, Labelled) else "loss"
+        self.objective, self.name, self.builds = objective, name, builds
+        self.draws = self.feed.draws(self.size)
 
     def gradient(self, model: Correction) -> Gradient:
         return self.gradient_on(model, next(self.draws))
 
     def gradient_on(self, model: Correction, draw: Draw) -> Gradient:
-        self.feed.used.update(draw.rows)
+        feed = self.feed
+        feed.used.update(draw.rows)
         learned, to_weights = self.linearise(model, draw.rows)
         corrections = dict(zip(draw.rows, np.asarray(learned), strict=True))
         weight = np.asarray(self.weight / len(draw.rows))
 
         def differentiate(prepared: tuple[Frame, dft.System]) -> tuple[Array, Array]:
             frame, system = prepared
-            given = self._arguments(frame, system)
-            return _loss_gradient(self.loss, corrections[frame.row], frame.baseline, weight, *given)
+            for purpose in self.builds:
+                feed.frames.count(purpose)
+            label = [padded_label(feed.frames, frame, feed.labels)] if isinstance(feed, Labelled) else []
+            own = corrections[frame.row]
+            return _loss_gradient(self.objective, own, frame.baseline, weight, *label, system)
 
         gradients, values = zip(*draw.apply(differentiate), strict=True)
         return to_weights(np.stack(gradients)), {self.name: float(np.mean(values))}
-
-    def _arguments(self, frame: Frame, system: dft.System) -> tuple:
-        if isinstance(self.feed, Labelled):
-            return padded_label(self.feed.frames, frame, self.feed.labels), system
-        return (system,)
 
 
 class SelfConsistencyTerm(LossTerm):
     """The paper's loss, ‖H - F(D(H))‖², differentiated through the eigenproblem and the Fock build."""
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, _papers_loss)
-        self.name = "residual"
-
-    def _arguments(self, frame: Frame, system: dft.System) -> tuple:
-        for purpose in ("training", "response"):
-            self.feed.frames.count(purpose)
-        return (system,)
+        super().__init__(setup, _papers_loss, "residual", ("training", "response"))
 
 
 def _papers_loss(h: Array, system: dft.System) -> tuple[Array, Array]:
@@ -167,15 +162,16 @@ def _label_gradient(
 
 @eqx.filter_jit
 def _loss_gradient(
-    loss: Loss, learned: Array, baseline: ArrayLike, weight: ArrayLike, *given: Array | dft.System
+    objective: Objective,
+    learned: Array,
+    baseline: ArrayLike,
+    weight: ArrayLike,
+    *given: ArrayLike | dft.System,
 ) -> tuple[Array, Array]:
-    """The gradient in the correction, and what to record: the loss, or the second of a pair."""
+    """The gradient in the correction, and the number to record."""
 
-    def scaled(learned: Array) -> tuple[Array, Array]:
-        found = loss(learned + baseline, *given)
-        value, recorded = found if isinstance(found, tuple) else (found, found)
-        if jnp.shape(value) or jnp.shape(recorded):
-            raise MfjaxError("A loss must give one number for a frame. Sum or average over its entries.")
+    def scaled(learned: Array) -> tuple[ArrayLike, Array]:
+        value, recorded = objective(learned + baseline, *given)
         return weight * value / _LOSS_UNIT, recorded
 
     return jax.grad(scaled, has_aux=True)(learned)

@@ -20,7 +20,7 @@ _TIE = 1.1
 class Validation:
     """Checks a model on the held-out frames of `feed`, and remembers the best that it has seen.
 
-    Unless it `ranks`, the latest counts as the best: the residual is no judge of a user's own loss.
+    Unless it `ranks`, the latest counts as the best: the residual is no judge of a user's own loss or term.
     """
 
     def __init__(self, feed: Unlabelled, model: Correction, *, ranks: bool) -> None:

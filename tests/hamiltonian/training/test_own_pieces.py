@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from mfjax import Dataset, MfjaxError, dft, hamiltonian
 from mfjax.hamiltonian.equivariant.correction import Correction
-from mfjax.hamiltonian.training.pieces import Recipe
+from mfjax.hamiltonian.training.pieces import Pieces
 
 SGD = optax.sgd(1e-3)
 
@@ -137,22 +137,24 @@ def test_the_public_label_loss_is_the_default(start, water):
     np.testing.assert_allclose(flat(ours), flat(theirs), atol=1e-6)
 
 
-def test_an_own_term_is_added_to_the_labels(start, water):
-    class Decay(hamiltonian.Term):
+def test_an_own_term_is_added_to_the_labels_and_its_last_weights_kept(start, water):
+    class Growth(hamiltonian.Term):
         def gradient(self, model):
-            return jax.tree.map(lambda w: self.weight * np.asarray(w), model.trainable), {}
+            return jax.tree.map(lambda w: -self.weight * np.asarray(w, float), model.trainable), {}
 
-    options, seen = {"start": start, "optimiser": SGD, "steps": 1}, []
-    hamiltonian.train(
-        water[:1],
-        water[1:3],
-        method=Decay,
-        self_consistency_weight=50,
-        on_record=lambda net, _: seen.append(net),
-        **options,
+    options = {"start": start, "optimiser": SGD, "steps": 1}
+    net, history = hamiltonian.train(
+        water[:1], water[1:3], method=Growth, self_consistency_weight=1000, **options
     )
     labels_alone = hamiltonian.train(water[:1], **options)[0]
-    np.testing.assert_allclose(flat(seen[-1]), flat(labels_alone) - 0.05 * flat(start), atol=1e-6)
+    np.testing.assert_allclose(flat(net), flat(labels_alone) + flat(start), atol=1e-6)
+    assert history.records[-1]["validation"] > 1.1 * history.records[0]["validation"]  # not a tie
+
+
+def test_weights_promoted_to_float64_predict_as_before(start, water):
+    promoted = jax.tree.map(lambda w: np.float64(1) * w, start)
+    assert flat(promoted).dtype == np.float64
+    np.testing.assert_array_equal(pure(promoted, water), pure(start, water))
 
 
 def test_a_network_of_other_sizes_is_saved_with_them(start, tiny, tmp_path):
@@ -227,11 +229,11 @@ def test_a_backbone_that_breaks_a_symmetry_is_pointed_out(function, water, level
 
 @pytest.mark.slow
 def test_a_checkpoint_goes_on_with_the_same_pieces_and_refuses_others(water, tiny, tmp_path):
-    def pieces(rate=1e-3, scale=2.0, seed=0):
+    def pieces(rate=1e-3, seed=0):
         return {
-            "optimiser": optax.adam(rate),
-            "loss": lambda h, system: scale * jnp.vdot(h, system.overlap),
-            "label_loss": lambda h, label, system: scale * jnp.sum((h - label) ** 2),
+            "optimiser": optax.noisy_sgd(rate, key=0),  # its state holds a random key
+            "loss": lambda h, system: jnp.vdot(h, system.overlap),
+            "label_loss": lambda h, label, system: jnp.sum((h - label) ** 2),
             "backbone": Small(seed),
         }
 
@@ -242,9 +244,10 @@ def test_a_checkpoint_goes_on_with_the_same_pieces_and_refuses_others(water, tin
 
     whole = run(**pieces())
     np.testing.assert_array_equal(flat(run(**pieces()).model), flat(whole.model))
+    assert np.abs(flat(run(**pieces(rate=0.0))) - flat(whole)).max() > 0  # the last step is at the new rate
     for options, names in [
-        (pieces(rate=2e-3), "optimiser"),
-        (pieces(scale=3.0), "loss and label_loss"),
+        (pieces() | {"optimiser": optax.adam(1e-3)}, "optimiser"),
+        (pieces() | {"label_loss": hamiltonian.label_loss}, "label_loss"),
         (pieces(seed=1), "backbone"),
         (pieces() | {"backbone": None, "sizes": tiny}, ".*sizes and backbone"),
     ]:
@@ -255,6 +258,11 @@ def test_a_checkpoint_goes_on_with_the_same_pieces_and_refuses_others(water, tin
 def test_pieces_that_cannot_serve_are_refused(start, water, tiny):
     for options, message in [
         ({"optimiser": optax.polyak_sgd(), "start": start}, "from a gradient alone"),
+        ({"optimiser": optax.lookahead(SGD, 2, 0.5), "start": start}, "from a gradient alone"),
+        ({"backbone": nnx.Linear(3, 3, rngs=nnx.Rngs(0))}, "must take a `hamiltonian.Graph`"),
+        ({"label_loss": lambda h, label: h.sum(), "start": start}, r"label_loss\(h, label, system\)"),
+        ({"label_loss": lambda h, *_: np.asarray(h).sum(), "start": start}, "with jax.numpy"),
+        ({"label_loss": lambda h, *_: (h.sum(), {}), "start": start}, "one number for a frame"),
         ({"sizes": tiny, "start": start}, "has its sizes"),
         ({"backbone": Small(), "start": start}, "has its sizes and its backbone"),
         ({"backbone": Small(), "sizes": tiny}, "those of the built-in backbone"),
@@ -265,10 +273,10 @@ def test_pieces_that_cannot_serve_are_refused(start, water, tiny):
         ({"label_loss": lambda h, label, system: h - label, "start": start}, "one number for a frame"),
     ]:
         with pytest.raises(MfjaxError, match=message):
-            hamiltonian.train(water[:2], steps=1, **options)
+            hamiltonian.train(water[:2], steps=0, **options)
     # Under pytest the annotations of `train` would refuse these first.
     with pytest.raises(MfjaxError, match="Give one of Optax's"):
-        Recipe.checked(None, None, None, optax.adam, labelled=True, unlabelled=False)
+        Pieces.checked(None, None, None, optax.adam, labelled=True, unlabelled=False)
     for options, message in [({"backbone": Small}, "instance"), ({"sizes": (1, 4, 8)}, "hamiltonian.Sizes")]:
         with pytest.raises(MfjaxError, match=message):
             Correction.untrained(start.model.layout, "sto-3g", **options)
