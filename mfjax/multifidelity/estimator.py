@@ -13,6 +13,7 @@ from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.core.tiles import query_chunks
+from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.family import Family
 from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order
 from mfjax.multifidelity.regression.problem import Problem
@@ -56,9 +57,9 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
         ]
         problem = Problem(features[rows], values[rows], design[rows], np.arange(len(rows)), folds[rows])
         with jax.enable_x64(True):
-            self.surrogate_ = learn(
-                problem, method, Family().given(self.kernel, self.length_scale, self.ridge)
-            )
+            family = Family().given(self.kernel, self.length_scale, self.ridge)
+            family.check(problem.features[:BLOCK])
+            self.surrogate_ = learn(problem, method, family)
         self.features_, self.error_ = problem.features, self.surrogate_.error
         self.kernel_ = self.surrogate_.expansions[0].setting.kernel
         return self

@@ -1,7 +1,6 @@
 """Kernels and descriptors as objects. Their float leaves are their parameters, and the rest is fixed."""
 
-from collections.abc import Callable, Generator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -69,11 +68,10 @@ def resolved(choice: object, base: type[_Tree], registry: Mapping[str, Callable[
     return with_parameters(choice, parameters_of(choice))
 
 
-@contextmanager
-def tracing(part: object, inputs: str) -> Generator[None, None, None]:
-    """Turn the failure of a user's object on its first `inputs` into a refusal."""
+def traced(method: Callable[..., Any], part: object, inputs: str, *arrays: np.ndarray) -> Any:
+    """The shape that a user's `method` gives for `arrays`, or a refusal that calls them `inputs`."""
     try:
-        yield
+        return jax.eval_shape(method, part, *arrays)
     except MfjaxError:
         raise
     except (TypeError, ValueError, IndexError) as error:
@@ -88,6 +86,7 @@ def _check_fields(part: Any, base: Any) -> None:
     for field in fields(part):
         if hasattr(base, field.name) and field is not base.__dataclass_fields__.get(field.name):
             raise MfjaxError(f"mf.{base.__name__} uses the name {field.name}. Rename that field of {kind}.")
+    _refuse_static_arrays(part)
     for path, leaf in jax.tree.leaves_with_path(part):
         if not (eqx.is_array(leaf) or isinstance(leaf, float)):
             raise MfjaxError(
@@ -96,6 +95,19 @@ def _check_fields(part: Any, base: Any) -> None:
             )
         if np.iscomplexobj(leaf) or not np.size(leaf) or not np.isfinite(leaf).all():
             raise MfjaxError(f"The {_name(path)} of {kind} is {leaf}. Start from finite real numbers.")
+
+
+def _refuse_static_arrays(part: Any) -> None:
+    """`jax.jit` compares static fields with ==, which fails for arrays, but only at the second fit."""
+    for field in fields(part):
+        for leaf in jax.tree.leaves(getattr(part, field.name), lambda node: isinstance(node, eqx.Module)):
+            if isinstance(leaf, eqx.Module):
+                _refuse_static_arrays(leaf)
+            elif field.metadata.get("static") and isinstance(leaf, np.ndarray | jax.Array):
+                raise MfjaxError(
+                    f"The static field {field.name} of {type(part).__name__} holds an array. Use a tuple of "
+                    "numbers, and call jnp.array on it in the class's methods."
+                )
 
 
 def _name(path: tuple) -> str:

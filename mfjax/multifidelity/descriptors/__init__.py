@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import jax
 import numpy as np
 
 from mfjax.data import Dataset
@@ -12,7 +11,7 @@ from mfjax.multifidelity.descriptors.coulomb import BagOfBonds, Coulomb, SortedC
 from mfjax.multifidelity.descriptors.distances import InverseDistances
 from mfjax.multifidelity.descriptors.local import Local
 from mfjax.multifidelity.descriptors.slatm import Slatm
-from mfjax.multifidelity.objects import is_built_in, name_in, resolved, tracing
+from mfjax.multifidelity.objects import is_built_in, name_in, resolved, traced
 
 __all__ = ["DESCRIPTORS", "Descriptor", "coulomb_matrix", "descriptor_for", "name_of"]
 
@@ -31,14 +30,11 @@ def descriptor_for(choice: object, *frames: Dataset) -> Descriptor:
     """The user's `choice`, with room for `frames`. By default: inverse distances if they suit, or local."""
     if choice is None:
         with suppress(MfjaxError):
-            return InverseDistances.covering(*frames)
+            return InverseDistances().widened(*frames)
     descriptor = resolved("local" if choice is None else choice, Descriptor, DESCRIPTORS).widened(*frames)
     if not is_built_in(descriptor):
-        size = descriptor.n_atoms
-        with tracing(descriptor, f"{size} atomic numbers and positions"):
-            found = jax.eval_shape(
-                type(descriptor).__call__, descriptor, np.ones(size, int), np.ones((size, 3))
-            )
+        size, call = descriptor.n_atoms, type(descriptor).__call__
+        found = traced(call, descriptor, f"{size} atoms", np.ones(size, int), np.ones((size, 3)))
         if getattr(found, "ndim", None) != 1 or found.dtype.kind != "f":
             raise MfjaxError(f"{name_of(descriptor)} returns {found}. Return one flat array of floats.")
     return descriptor

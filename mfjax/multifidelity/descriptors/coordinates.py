@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 
 from mfjax.data import Dataset
 from mfjax.multifidelity.core.kernels import Kernel
@@ -20,26 +20,20 @@ class OnCoordinates(Kernel):
     inner: Kernel
 
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
-        def features(rows: ArrayLike) -> Array:
-            atoms = jnp.reshape(rows, (-1, self.descriptor.n_atoms, 4))
-            return jax.vmap(self.descriptor)(atoms[:, :, 0].astype(int), atoms[:, :, 1:])
+        return self.descriptor.kernel(self.inner).matrix(self._features(x), self._features(y))
 
-        return self.descriptor.kernel(self.inner).matrix(features(x), features(y))
+    def points(self, x: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "points _width"]:
+        return self.descriptor.kernel(self.inner).points(np.asarray(self._features(x)))
+
+    @jax.jit
+    def _features(self, rows: ArrayLike) -> Array:
+        atoms = jnp.reshape(rows, (-1, self.descriptor.n_atoms, 4))
+        return jax.vmap(self.descriptor)(atoms[:, :, 0].astype(int), atoms[:, :, 1:])
 
 
-class Coordinates(Descriptor):
-    """The rows of `OnCoordinates`, with the atoms in the order of the descriptor `of`."""
-
-    of: Descriptor
-
-    def __call__(
-        self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]
-    ) -> Float[Array, " d"]:
-        return jnp.column_stack([numbers, positions]).ravel()
-
-    @classmethod
-    def beneath(cls, of: Descriptor) -> "Coordinates":
-        return cls(of, elements=of.elements, counts=of.counts, n_atoms=of.n_atoms)
-
-    def order(self, data: Dataset) -> Int[np.ndarray, "frames atoms"]:
-        return self.of.order(data)
+def coordinates_of(
+    descriptor: Descriptor, frames: Dataset, along: Float[np.ndarray, "frames atoms 3"] | None = None
+) -> Float[np.ndarray, "frames d"]:
+    """The rows of `OnCoordinates`, or their derivatives `along` a displacement of each frame."""
+    numbers, vectors = descriptor.arranged(frames, frames.positions if along is None else along)[::2]
+    return np.dstack([numbers if along is None else np.zeros_like(numbers), vectors]).reshape(len(frames), -1)

@@ -1,5 +1,6 @@
 """A user's kernels and descriptors as JSON and arrays. Only registered classes are rebuilt."""
 
+from collections import ChainMap
 from dataclasses import fields
 from typing import Any
 
@@ -11,7 +12,11 @@ from mfjax.multifidelity.core.kernels import KERNELS, Kernel
 from mfjax.multifidelity.descriptors import DESCRIPTORS, Descriptor
 from mfjax.multifidelity.objects import name_in
 
-_REGISTRIES: dict[str, Any] = {"KERNELS": KERNELS, "DESCRIPTORS": DESCRIPTORS}
+# In a file, a built-in name means the built-in class, whatever a user has registered under it since.
+_REGISTRIES: dict[str, ChainMap[str, Any]] = {
+    "KERNELS": ChainMap(dict(KERNELS), KERNELS),
+    "DESCRIPTORS": ChainMap(dict(DESCRIPTORS), DESCRIPTORS),
+}
 _SEQUENCES = {"tuple": tuple, "list": list}
 
 
@@ -33,15 +38,21 @@ def blueprint_of(value: Any, arrays: list[np.ndarray], place: str = "") -> Any:
             f"The model cannot be saved, since {place} holds a {type(value).__name__}. A file holds numbers, "
             "text, arrays, kernels and descriptors. Move the rest from the fields into the class's methods."
         )
-    registry, kind = "KERNELS" if isinstance(value, Kernel) else "DESCRIPTORS", type(value).__name__
-    if type(value) not in _REGISTRIES[registry].values():
+    kind = type(value).__name__
+    parts = {f.name: blueprint_of(getattr(value, f.name), arrays, f"{kind}.{f.name}") for f in fields(value)}
+    return {"object": [*entry(value), parts]}
+
+
+def entry(part: Kernel | Descriptor) -> tuple[str, str]:
+    """The registry and the name by which a file knows the object's class."""
+    registry, kind = "KERNELS" if isinstance(part, Kernel) else "DESCRIPTORS", type(part).__name__
+    if type(part) not in _REGISTRIES[registry].values():
         raise MfjaxError(
-            f"The model cannot be saved until its class {kind} has a name. Put "
+            f"The model cannot be saved until its class {kind} has a name of its own. Put "
             f'mf.{registry}["my-{kind.lower()}"] = {kind} before saving, '
             "and in any program that loads the file."
         )
-    parts = {f.name: blueprint_of(getattr(value, f.name), arrays, f"{kind}.{f.name}") for f in fields(value)}
-    return {"object": [registry, name_in(_REGISTRIES[registry], value), parts]}
+    return registry, name_in(_REGISTRIES[registry], part)
 
 
 def built_from(blueprint: Any, file: Any) -> Any:

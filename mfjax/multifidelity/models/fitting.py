@@ -23,7 +23,6 @@ from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features
 from mfjax.multifidelity.models.selection import Selection, chosen_labels, select, validation_labels
-from mfjax.multifidelity.objects import parameters_of
 from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.gaps import fill_gaps
@@ -117,11 +116,13 @@ def fit(
         rows.features, values, terms, rows.owners, selection.folds[rows.owners], rows.displacements
     )
     family = replace(rows.family.given(kernel, length_scale, ridge), inducing=inducing)
-    tuned, points = family.tuned, None
-    if parameters_of(rows.descriptor):
-        steps = Columns(fill_gaps(problem, family).values, terms).steps[:, chosen.delta :]
-        rows, family = rows.with_tuned_descriptor(selection.frames, family, steps)
-        problem = replace(problem, features=rows.features)
+    tuned = family.tuned(len(values))
+    rows, family = rows.tuned(
+        selection.frames,
+        family,
+        lambda: Columns(fill_gaps(problem, family).values, terms).steps[:, chosen.delta :],
+    )
+    problem, points = replace(problem, features=rows.features), None
     if validation is not None and held is not None:
         points = rows.describe(validation, None), design(validation), held.values
     surrogate = learn(problem, chosen, family, points)

@@ -6,45 +6,33 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset
-from mfjax.data.offsets import Offset, design_of
+from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.labels import check_atoms
-from mfjax.multifidelity.checks.queries import Domain
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.tiles import query_chunks
 from mfjax.multifidelity.descriptors import Descriptor, name_of
 from mfjax.multifidelity.models.potential import Potential, finite_values_and_forces
-from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features
 from mfjax.multifidelity.models.selection import labels_at
 from mfjax.multifidelity.models.storage import Contents, read_model, write_model
 from mfjax.multifidelity.models.summary import summary
-from mfjax.multifidelity.regression.surrogate import Surrogate
+from mfjax.multifidelity.objects import is_built_in
 from mfjax.runtime.devices import gather
 from mfjax.runtime.precision import refuse_rounding, require_precision
 
 _FRAMES_PER_GRADIENT = 32
 
 
-class Model(eqx.Module):
-    """Σ offsets + Σᵢ wᵢ k(query, xᵢ), to which a Δ method adds the query's baseline value.
-
-    `baseline_offset` is what a Δ model expects of that value.
-    """
-
-    record: Record = eqx.field(static=True)
-    domain: Domain
-    rows: Rows
-    surrogate: Surrogate
-    baseline_offset: Offset | None
+class Model(Contents):
+    """Σ offsets + Σᵢ wᵢ k(query, xᵢ), to which a Δ method adds the query's baseline value."""
 
     @overload
     def predict(
@@ -159,12 +147,9 @@ class Model(eqx.Module):
 
     def _rows_for(self, queries: Dataset) -> Rows:
         """The training rows, with room for `queries`."""
-        rows, kernel = self.rows.covering(self.domain.frames, queries), self.surrogate.expansions[0].kernel
-        if not (
-            rows is self.rows
-            or self._contents.is_built_in
-            or rows.reproduce(kernel, self.rows.sample(kernel))
-        ):
+        rows, first = self.rows.covering(self.domain.frames, queries), self.surrogate.expansions[0]
+        harmless = rows is self.rows or is_built_in(rows.descriptor, first.setting.kernel)
+        if not (harmless or rows.reproduce(first.kernel, self.rows.sample(first.kernel))):
             raise MfjaxError(
                 "A frame has more atoms or other elements than the training frames, and making room for it "
                 f"changes the values of {self.kernel} on {self.descriptor}. Let padding atoms, whose "
@@ -195,11 +180,7 @@ class Model(eqx.Module):
 
     def save(self, path: str | Path) -> None:
         """Write one self-contained HDF5 file."""
-        write_model(path, self._contents)
-
-    @property
-    def _contents(self) -> Contents:
-        return Contents(self.record, self.domain, self.rows, self.surrogate, self.baseline_offset)
+        write_model(path, self)
 
     def plot(self, test: Dataset | None = None, **options: Any) -> Any:
         """A Matplotlib figure of the labels by level, or of the errors and error bars on `test`.
@@ -295,7 +276,7 @@ class Model(eqx.Module):
         return self.surrogate.approximation_error
 
     def __repr__(self) -> str:
-        return summary(self._contents)
+        return summary(self)
 
 
 def load(path: str | Path) -> Model:

@@ -1,5 +1,9 @@
 """How a model's frames become the rows of its regression."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,11 +14,12 @@ from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
 from mfjax.multifidelity.core.tiles import query_chunks
 from mfjax.multifidelity.descriptors import Descriptor
-from mfjax.multifidelity.descriptors.coordinates import Coordinates
+from mfjax.multifidelity.descriptors.coordinates import coordinates_of
 from mfjax.multifidelity.descriptors.slopes import as_values
+from mfjax.multifidelity.objects import parameters_of
 from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.family import Family
-from mfjax.multifidelity.regression.tuning import tune_descriptor
+from mfjax.multifidelity.regression.tuning import best_candidate
 
 _SAMPLE = 8
 
@@ -39,10 +44,7 @@ class Rows(eqx.Module):
         owners: Int[np.ndarray, " rows"],
         displacements: Float[np.ndarray, "rows atoms 3"] | None,
     ) -> "Rows":
-        features = descriptor.describe(frames[: owners.max() + 1])
-        if displacements is not None:
-            slopes = descriptor.describe(frames[owners], displacements)
-            features = np.column_stack([features[owners], slopes, ~displacements.any(axis=(1, 2))])
+        features = _features(descriptor.describe, frames, owners, displacements)
         return cls(descriptor, owners, displacements, features)
 
     def leading(self, count: int) -> "Rows":
@@ -71,16 +73,19 @@ class Rows(eqx.Module):
         """What lifts a kernel to these rows."""
         return Family(self.descriptor, self.displacements is not None)
 
-    def with_tuned_descriptor(
-        self, frames: Dataset, family: Family, terms: Float[np.ndarray, "rows terms"]
+    def tuned(
+        self, frames: Dataset, family: Family, terms: Callable[[], Float[np.ndarray, "rows terms"]]
     ) -> tuple["Rows", Family]:
-        """The rows of `frames` and their `family`, once the descriptor's parameters are tuned to `terms`."""
-        assert self.descriptor is not None
-        leading = self.leading(BLOCK)
-        plain = Rows.of(Coordinates.beneath(self.descriptor), frames, leading.owners, leading.displacements)
-        family = tune_descriptor(family, self.features, terms, plain.features)
-        assert family.descriptor is not None
-        return Rows.of(family.descriptor, frames, self.owners, self.displacements), family
+        """The rows of `frames` and their checked `family`, with any descriptor tuned to `terms()`."""
+        family.check(self.features[:BLOCK])
+        if self.descriptor is None or not parameters_of(self.descriptor):
+            return self, family
+        leading, describe = self.leading(BLOCK), partial(coordinates_of, self.descriptor)
+        coordinates = _features(describe, frames, leading.owners, leading.displacements)
+        kernel, descriptor = best_candidate(family, self.descriptor, coordinates, terms())[0]
+        assert descriptor is not None
+        family = replace(family, descriptor=descriptor, kernels=(kernel,), started=True)
+        return Rows.of(descriptor, frames, self.owners, self.displacements), family
 
     def sample(self, kernel: Kernel) -> Float[np.ndarray, "few few"]:
         """A lifted kernel's values among a few rows, by which to tell later that it is still the same."""
@@ -94,6 +99,16 @@ class Rows(eqx.Module):
             return False
         noise = max(np.finfo(part.dtype).eps for part in (found, sample)) ** 0.5
         return bool(np.abs(found - sample).max() <= 10 * noise * np.abs(sample).max())
+
+
+def _features(
+    describe: Callable[..., np.ndarray], frames: Dataset, owners: np.ndarray, displacements: np.ndarray | None
+) -> Float[np.ndarray, "rows d"]:
+    features = describe(frames[: owners.max() + 1])
+    if displacements is None:
+        return features
+    slopes = describe(frames[owners], displacements)
+    return np.column_stack([features[owners], slopes, ~displacements.any(axis=(1, 2))])
 
 
 def checked_features(

@@ -3,8 +3,9 @@
 import json
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from mfjax.data.offsets import Offset
@@ -12,8 +13,7 @@ from mfjax.data.store import read_dataset, write_dataset
 from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.checks.queries import Domain
-from mfjax.multifidelity.descriptors import name_of
-from mfjax.multifidelity.models.blueprints import blueprint_of, built_from, registered
+from mfjax.multifidelity.models.blueprints import blueprint_of, built_from, entry, registered
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows
 from mfjax.multifidelity.objects import is_built_in, with_parameters
@@ -26,26 +26,26 @@ _KIND = "kernel model"
 _ERRORS = ("error", "offsets_error", "approximation_error", "force_error")
 
 
-class Contents(NamedTuple):
-    record: Record
+class Contents(eqx.Module):
+    """All that a model holds. `baseline_offset` is what a Δ model expects of a query's baseline value."""
+
+    record: Record = eqx.field(static=True)
     domain: Domain
     rows: Rows
     surrogate: Surrogate
     baseline_offset: Offset | None
 
-    @property
-    def is_built_in(self) -> bool:
-        return is_built_in(self.rows.descriptor, self.surrogate.expansions[0].setting.kernel)
-
 
 def write_model(path: str | Path, contents: Contents) -> None:
-    record, domain, rows, surrogate, baseline = contents
+    domain, rows, surrogate = contents.domain, contents.rows, contents.surrogate
     arrays: dict[str, Any] = {"elements": domain.elements, "owners": rows.owners}
     arrays |= {name: getattr(surrogate, name) for name in ("part_errors", *_ERRORS)}
     if rows.displacements is not None:
         arrays["displacements"] = rows.displacements
     offsets = {f"offsets/{index}": offset for index, offset in enumerate(surrogate.offsets)}
-    for name, offset in (offsets | ({} if baseline is None else {"baseline_offset": baseline})).items():
+    if contents.baseline_offset is not None:
+        offsets["baseline_offset"] = contents.baseline_offset
+    for name, offset in offsets.items():
         arrays |= {f"{name}/{field.name}": getattr(offset, field.name) for field in fields(offset)}
     for index, expansion in enumerate(surrogate.expansions):
         arrays |= {
@@ -54,23 +54,25 @@ def write_model(path: str | Path, contents: Contents) -> None:
         }
     if rows.descriptor is None:
         arrays["features"] = rows.features
-    attributes, settings = {"record": json.dumps(asdict(record))}, [e.setting for e in surrogate.expansions]
-    if contents.is_built_in:
-        attributes["settings"] = json.dumps([(s.name, s.length_scale, s.ridge) for s in settings])
-        if rows.descriptor is not None:
-            attributes.update(descriptor=name_of(rows.descriptor), layout=json.dumps(asdict(rows.descriptor)))
+    attributes = {"record": json.dumps(asdict(contents.record))}
+    settings = [expansion.setting for expansion in surrogate.expansions]
+    if built_in := is_built_in(rows.descriptor, settings[0].kernel):
+        attributes["settings"] = json.dumps([(entry(s.kernel)[1], s.length_scale, s.ridge) for s in settings])
+        if (descriptor := rows.descriptor) is not None:
+            attributes.update(descriptor=entry(descriptor)[1], layout=json.dumps(asdict(descriptor)))
     else:
         parameters: list[np.ndarray] = []
         attributes["objects"] = json.dumps(blueprint_of([rows.descriptor, *map(tuple, settings)], parameters))
         arrays |= {f"parameters/{index}": array for index, array in enumerate(parameters)}
         arrays["sample"] = rows.sample(surrogate.expansions[0].kernel)
-    with create_file(path, _KIND, 1 if contents.is_built_in else FORMAT_VERSION) as file:
+    with create_file(path, _KIND, 1 if built_in else FORMAT_VERSION) as file:
         file.attrs.update(attributes)
         write_dataset(file.create_group("frames"), domain.frames)
         file.update(arrays)
 
 
-def read_model(path: str | Path) -> Contents:
+def read_model(path: str | Path) -> tuple:
+    """The fields of `Contents`."""
     with open_file(path, _KIND, FORMAT_VERSION) as opened:
         file: Any = opened
         frames, owners = read_dataset(file["frames"]), file["owners"][()]
@@ -103,7 +105,7 @@ def read_model(path: str | Path) -> Contents:
                 f"The registered kernel or descriptor gives other values than when {path} was saved. "
                 "Register the classes that it was fitted with, or fit it again."
             )
-        return Contents(
+        return (
             Record(**_fields(file.attrs["record"])),
             Domain.of(frames, np.asarray(file["elements"])),
             rows,

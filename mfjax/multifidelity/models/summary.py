@@ -11,7 +11,7 @@ from mfjax.multifidelity.objects import parameter_texts
 
 def summary(contents: Contents) -> str:
     """A title, and a line each on the frames, labels, kernel and errors."""
-    record, domain, _, surrogate, baseline_offset = contents
+    record, domain, surrogate = contents.record, contents.domain, contents.surrogate
     descriptor, setting = contents.rows.descriptor, surrogate.expansions[0].setting
     unit = f" {record.unit}" if record.unit else ""
     formulas = sorted(set(domain.formulas))
@@ -48,7 +48,7 @@ def summary(contents: Contents) -> str:
     if own := len(surrogate.expansions) - 1:
         rows["kernel"] += f"; {own} of the dearer levels tuned apart"
     needs = "geometries alone" if descriptor else "each frame's features"
-    rows["needs"] = f"each frame's value at {record.levels[0]}" if baseline_offset else needs
+    rows["needs"] = f"each frame's value at {record.levels[0]}" if contents.baseline_offset else needs
     if surrogate.approximation_error:
         count, misfit = len(surrogate.expansions[0].weights), surrogate.approximation_error
         rows["inducing"] = f"{count} points, which miss the other labels by {misfit:.3g}{unit} on average"

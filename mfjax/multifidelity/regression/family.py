@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from scipy.linalg.lapack import dpotrf  # pyright: ignore[reportAttributeAccessIssue]
@@ -21,9 +20,12 @@ from mfjax.multifidelity.objects import (
     parameter_texts,
     parameters_of,
     resolved,
-    tracing,
+    traced,
     with_parameters,
 )
+
+# Fewer rows than this cannot tell noise from signal, so they get a plain interpolant.
+FEWEST_ROWS = 8
 
 
 class Setting(NamedTuple):
@@ -100,9 +102,10 @@ class Family:
     def exact_rows(self, n_rows: int) -> int:
         return min(n_rows, self.inducing or n_rows)
 
-    @property
-    def tuned(self) -> tuple[str, ...]:
-        """The names of what is left to tuning."""
+    def tuned(self, n_rows: int) -> tuple[str, ...]:
+        """The names of what a search on so many rows chooses."""
+        if n_rows < FEWEST_ROWS:
+            return ()
         names = ["kernel"] if len(self.kernels) > 1 else []
         names += [name for name in parameters_of(next(iter(self.kernels))) if name not in self.fixed]
         names += [f"descriptor.{name}" for name in parameters_of(self.descriptor)]
@@ -116,27 +119,21 @@ class Family:
             kernel = self.descriptor.kernel(kernel)
         return WithSlopes(kernel) if self.has_slopes else kernel
 
-    def points(self, features: Float[np.ndarray, "rows d"]) -> Float[np.ndarray, "points _width"]:
-        """The plain vectors within the rows, which are the same for any kernel."""
-        return self.lift(Gaussian(1.0)).points(features)
-
     def check(self, features: Float[np.ndarray, "rows d"]) -> None:
         """Refuse a user's kernel that is no kernel on these rows."""
         for kernel in (kernel for kernel in self.kernels if not is_built_in(kernel)):
-            name, width = name_in(KERNELS, kernel), self.points(features).shape[1]
-            with tracing(kernel, f"vectors of {width} features"):
-                found = jax.eval_shape(type(kernel).matrix, kernel, np.ones((3, width)), np.ones((2, width)))
+            name, width = name_in(KERNELS, kernel), self.lift(Gaussian(1.0)).points(features).shape[1]
+            x = np.ones((3, width))
+            found = traced(type(kernel).matrix, kernel, f"vectors of {width} features", x, x[:2])
             if np.shape(found) != (3, 2):
                 raise MfjaxError(f"{name}.matrix gives {found} for 3 and 2 rows. Return the shape (3, 2).")
             gram = np.asarray(gram_matrix(self.lift(kernel), pad_rows(features, "edge")))
             if not is_covariance(gram):
                 fault = "symmetric and positive definite" if np.isfinite(gram).all() else "finite"
-                forces = (
-                    " To learn forces it needs two derivatives at zero distance." if self.has_slopes else ""
-                )
+                advice = " Forces need two derivatives at zero distance." if self.has_slopes else ""
                 raise MfjaxError(
                     f"The kernel {name} is not {fault} on the training frames. "
-                    f"Check its formula and its starting values.{forces}"
+                    f"Check its formula and its starting values.{advice}"
                 )
 
 

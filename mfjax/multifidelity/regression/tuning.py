@@ -1,249 +1,87 @@
-"""Choosing the kernel, its parameters and the ridge, by gradient descent on the labels' likelihood.
+"""Choosing the kernel, the parameters and the ridge: where searches start, and which of them wins."""
 
-With the amplitude at its best, minus the log likelihood per label is, but for a constant, the log of
-e = rms(L⁻¹y) · (Π Lᵢᵢ)^(1/n): the typical error in predicting each label from those before it. The terms of a
-model are independent, so the score is the log of their e added in quadrature.
-"""
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache, partial
-from itertools import product
-from typing import Any, NamedTuple
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
-from scipy.optimize import minimize
-from scipy.spatial.distance import pdist
+from jaxtyping import Float
 
-from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.cholesky import least_ridge
-from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
-from mfjax.multifidelity.core.tiles import pad_rows
 from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.objects import is_built_in, parameters_of, with_parameters
 from mfjax.multifidelity.regression.factoring import BLOCK
-from mfjax.multifidelity.regression.family import Family, Setting, is_covariance, metric_of
+from mfjax.multifidelity.regression.family import FEWEST_ROWS, Family, Setting
+from mfjax.multifidelity.regression.likelihood import LENGTH_SCALE, Candidate, Search
 
-# Length scales are in median distances, and ridges in units of the kernel's diagonal.
-_WIDTHS, _RIDGES = (0.5, 4.0), (1e-10, 1e-7, 1e-4, 1e-1)
-_WIDTH_BOUNDS, _LEAST_RIDGE, _LARGEST_RIDGE = (2.0**-9, 2.0**9), 1e-11, 10
-# Fewer rows than this cannot tell noise from signal, so they get a plain interpolant.
-_FEWEST_ROWS, _PLAIN = 8, np.log([2.0, 1e-8])
-# Evaluations for each parameter, and in all.
-_EVALUATIONS, _MOST_EVALUATIONS = 16, 128
-_FAILED = 1e3
-# A level gets hyperparameters of its own if they cut its e by a tenth and gain 2 each in log likelihood.
+# The length scale and ridge of a plain interpolant, in the units of a search.
+_PLAIN = np.log([2.0, 1e-8])
+# A level gets hyperparameters of its own if they cut its error by a tenth and gain 2 each in log likelihood.
 _LEAST_GAIN, _LEAST_EVIDENCE = 0.1, 2.0
-_LENGTH_SCALE = "kernel.length_scale"
+# A start is scaled by one of these if that cuts the error by a hundredth.
+_SCALINGS, _SCALING_GAIN = 10.0 ** np.r_[-5:0, 1:6], 0.01
 
 
 def tune(
     family: Family, features: Float[np.ndarray, "rows d"], terms: Float[np.ndarray, "rows terms"]
 ) -> Setting:
     """Fill in what `family` leaves open. `terms` add up to the target, and each ends in NaN where unknown."""
-    family.check(features[:BLOCK])
     if _is_settled(family):
         return Setting(family.kernels[0], family.ridge or 0.0)
-    found, ridge = _best(family, features, terms, None)
+    found, ridge = best_candidate(family, None, features, terms)
     return Setting(found.kernel, ridge)
-
-
-def tune_descriptor(
-    family: Family,
-    features: Float[np.ndarray, "rows d"],
-    terms: Float[np.ndarray, "rows terms"],
-    coordinates: Float[np.ndarray, "_leading _width"],
-) -> Family:
-    """`family` with its descriptor tuned, and its kernel along with it as a start for `tune`.
-
-    `coordinates` are the leading rows as `Coordinates` describes them.
-    """
-    family.check(features[:BLOCK])
-    found = _best(family, features, terms, coordinates)[0]
-    return replace(family, descriptor=found.descriptor, kernels=(found.kernel,), started=True)
 
 
 def retune(
     family: Family, shared: Setting, features: Float[np.ndarray, "rows d"], term: Float[np.ndarray, " rows"]
 ) -> Setting:
     """Hyperparameters for one term alone where they pay, and else `shared` itself."""
-    if _is_settled(family) or len(term) < 2 * _FEWEST_ROWS:
+    if _is_settled(family) or len(term) < 2 * FEWEST_ROWS:
         return shared
-    search = _Search(family, shared.kernel, features, term[:, None], None)
+    search = Search(family, Candidate(shared.kernel, None), features, term[:, None])
     score, (found, ridge) = search.descend([search.start])
     gain = search.value(np.append(search.start, np.log(max(shared.ridge, 1e-300) / search.diagonal))) - score
     evidence = _LEAST_EVIDENCE * (1 + max(len(search.start), 1))
-    return (
-        Setting(found.kernel, ridge) if gain > max(_LEAST_GAIN, evidence / min(len(term), BLOCK)) else shared
-    )
-
-
-class _Candidate(NamedTuple):
-    """What a search varies. The descriptor is None where the features are fixed."""
-
-    kernel: Kernel
-    descriptor: Descriptor | None
+    pays = gain > max(_LEAST_GAIN, evidence / min(len(term), BLOCK))
+    return Setting(found.kernel, ridge) if pays else shared
 
 
 def _is_settled(family: Family) -> bool:
-    return all(name.startswith("descriptor.") for name in family.tuned)
+    return all(name.startswith("descriptor.") for name in family.tuned(FEWEST_ROWS))
 
 
-def _best(
-    family: Family, features: np.ndarray, terms: np.ndarray, coordinates: np.ndarray | None
-) -> tuple[_Candidate, float]:
-    if len(terms) < _FEWEST_ROWS:
-        search = _Search(family, family.kernels[-1], features, terms, coordinates)
+def best_candidate(
+    family: Family, descriptor: Descriptor | None, rows: np.ndarray, terms: np.ndarray
+) -> tuple[Candidate, float]:
+    """The best kernel and ridge. A `descriptor` is tuned along with them, on `rows` of coordinates."""
+    candidates = [Candidate(kernel, descriptor) for kernel in family.kernels]
+    if len(terms) < FEWEST_ROWS:
+        search = Search(family, candidates[-1], rows, terms)
         return search.at(np.append(search.start if family.started else search.wide * _PLAIN[0], _PLAIN[1]))
-    searches = (_Search(family, kernel, features, terms, coordinates) for kernel in family.kernels)
+    searches = (search for given in candidates for search in _searches(family, given, rows, terms))
     return min((search.descend(search.starts) for search in searches), key=lambda found: found[0])[1]
 
 
-class _Search:
-    """One kernel's score on the leading rows, at points of a shift for each parameter and the log ridge.
+def _searches(family: Family, given: Candidate, rows: np.ndarray, terms: np.ndarray) -> Iterator[Search]:
+    """A search from the `given` values, and one from other decades of the positive ones if that looks better.
 
-    A leaf whose entries are all positive is multiplied by exp(shift), and so stays positive. Any other moves
-    by the shift times its size. Shifts count from the given values, but for the length scale (which `wide`
-    marks) from the median distance. `start` holds the shifts of the given values.
+    Far from its scale a parameter has no slope to follow. All are scaled together, and then each field alone.
+    The length scale is left out, since every search tries it at the data's distances.
     """
-
-    def __init__(
-        self,
-        family: Family,
-        kernel: Kernel,
-        features: np.ndarray,
-        terms: np.ndarray,
-        coordinates: np.ndarray | None,
-    ) -> None:
-        self.least_ridge = np.log(max(_LEAST_RIDGE, least_ridge(len(features))))
-        features, terms = features[:BLOCK], terms[:BLOCK]
-        self.family, self.given = (
-            family,
-            _Candidate(kernel, None if coordinates is None else family.descriptor),
-        )
-        self.rows = pad_rows(features if coordinates is None else coordinates, "edge")
-        self.terms, self.member = pad_rows(np.nan_to_num(terms)), pad_rows(~np.isnan(terms))
-        self.origin = parameters_of(self.given)
-        for name in family.fixed:
-            del self.origin[f"kernel.{name}"]
-        owners = [name for name, leaf in self.origin.items() for _ in range(leaf.size)]
-        self.wide, self.start = np.zeros((2, len(owners)))
-        if _LENGTH_SCALE in self.origin and (scale := self.origin[_LENGTH_SCALE]).min() > 0:
-            points: Any = family.points(features)
-            distances = pdist(points[:: max(len(points) // 128, 1)], metric_of(kernel))  # pyright: ignore
-            median = (float(np.median(distances)) if distances.any() else 0) or 1.0
-            self.origin[_LENGTH_SCALE] = np.asarray(scale / scale.max() * median)
-            self.wide = np.array([name == _LENGTH_SCALE for name in owners], float)
-            self.start = self.wide * np.log(scale.max() / median)
-        self.starts = [self.start] if family.started or not self.wide.any() else []
-        if self.wide.any():
-            self.starts += [self.wide * width for width in np.log(_WIDTHS)]
-        self.gram = lru_cache(4)(self._gram)
-        if not is_built_in(*self.given):
-            self._require_slopes()
-        diagonals = (
-            np.diag(self.gram(tuple(start))[0])[: len(features)].mean() for start in self.starts[::-1]
-        )
-        self.diagonal = next((float(mean) for mean in diagonals if mean > 0), 1.0)
-
-    def at(self, point: np.ndarray) -> tuple[_Candidate, float]:
-        candidate = with_parameters(self.given, self._moved(point[:-1])[0])
-        ridge = float(self.diagonal * np.exp(max(point[-1], self.least_ridge)))
-        return candidate, ridge if self.family.ridge is None else self.family.ridge
-
-    def value(self, point: np.ndarray) -> float:
-        return self.score(point, whole=False)[0]
-
-    def score(self, point: np.ndarray, *, whole: bool = True) -> tuple[float, np.ndarray]:
-        """The score and, if `whole`, all of its gradient. That is zero along a given ridge."""
-        gram, slope, valid = self.gram(tuple(point[:-1]))
-        ridge = np.float64(self.at(point)[1])
-        value, (by_shifts, by_gram) = _score(np.zeros(2), gram, slope, ridge, self.terms, self.member)
-        by_shifts, count = np.asarray(by_shifts, float), len(point) - 1
-        slopes = self._pull_back(point[:-1], by_gram) if whole and count > 1 else by_shifts[: min(count, 1)]
-        slopes = np.append(slopes, by_shifts[1] if self.family.ridge is None else 0)
-        if not (valid and np.isfinite(value) and np.isfinite(slopes).all()):
-            return _FAILED, np.zeros(len(point))
-        return float(value), slopes
-
-    def descend(self, starts: Sequence[np.ndarray]) -> tuple[float, tuple[_Candidate, float]]:
-        """The least score, from the best of a few starting points, and what gives it."""
-        ridges = np.unique(np.log(_RIDGES).clip(min=self.least_ridge))
-        start = min((np.append(*point) for point in product(starts, ridges)), key=self.value)
-        low, high = np.log(_WIDTH_BOUNDS)
-        bounds = [(min(low, own), max(high, own)) for own in self.start * self.family.started]
-        bounds.append((self.least_ridge, np.log(_LARGEST_RIDGE)))
-        # The score is a logarithm, so a small slope is a small relative gain. L-BFGS would stop by its size.
-        budget = min(_EVALUATIONS * max(len(self.start), 1), _MOST_EVALUATIONS)
-        options = {"maxfun": budget, "ftol": 1e-5, "gtol": 4e-3}
-        found = minimize(self.score, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        return float(found.fun), self.at(found.x)
-
-    def _moved(self, shifts: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """The free parameters at `shifts`, and their derivatives in them."""
-        values, rates = {}, {}
-        for name, leaf in self.origin.items():
-            shift, shifts = shifts[: leaf.size].reshape(leaf.shape), shifts[leaf.size :]
-            if leaf.min() > 0:
-                values[name] = rates[name] = np.asarray(leaf * np.exp(shift))
-            else:
-                rates[name] = np.full(leaf.shape, np.abs(leaf).max() or 1.0)
-                values[name] = np.asarray(leaf + rates[name] * shift)
-        return values, rates
-
-    def _matrix(self, values: dict[str, Any]) -> Array:
-        return gram_matrix(self.family.lift(*with_parameters(self.given, values)), self.rows)
-
-    def _gram(self, shifts: tuple[float, ...]) -> tuple[Array, Array | np.ndarray, bool]:
-        """The kernel matrix, its slope in a lone parameter, and whether it is a kernel's at all.
-
-        One forward derivative serves every ridge, and is cheaper than the reverse one that several need.
-        """
-        values, rates = self._moved(np.array(shifts))
-        if len(shifts) == 1:
-            gram, slope = jax.jvp(self._matrix, (values,), (rates,))
-        else:
-            gram = self._matrix(values)
-            slope = np.zeros(gram.shape, gram.dtype)
-        return gram, slope, is_built_in(self.given.kernel) or is_covariance(np.asarray(gram))
-
-    def _pull_back(self, shifts: np.ndarray, by_gram: Array | np.ndarray) -> np.ndarray:
-        values, rates = self._moved(shifts)
-        (slopes,) = jax.vjp(self._matrix, values)[1](by_gram)
-        return np.concatenate([np.ravel(rates[name] * np.asarray(slopes[name])) for name in values])
-
-    def _require_slopes(self) -> None:
-        """A search that could not move would pass the starting values off as tuned."""
-        gram, slope, _ = self.gram(tuple(self.start))
-        if len(self.start) > 1:
-            slope = self._pull_back(self.start, np.ones(gram.shape, gram.dtype))
-        if not np.isfinite(slope).all():
-            raise MfjaxError(
-                f"The kernel matrix has no finite derivative in {', '.join(self.origin)}. Keep zero "
-                "distances out of roots, powers and divisions, or hold a parameter fixed with "
-                "eqx.field(static=True)."
-            )
-
-
-@jax.jit
-@partial(jax.value_and_grad, argnums=(0, 1))
-def _score(
-    shifts: Float[Array, " 2"],
-    gram: Float[Array, "rows rows"],
-    slope: Float[Array, "rows rows"],
-    ridge: Float[Array, ""],
-    terms: Float[Array, "rows terms"],
-    member: Bool[Array, "rows terms"],
-) -> Float[Array, ""]:
-    real, counts = member.any(axis=1), member.sum(axis=0)
-    matrix = jnp.where(real[:, None] & real[None, :], gram + shifts[0] * slope, 0)
-    factor = jnp.linalg.cholesky(matrix + jnp.diag(jnp.where(real, ridge * jnp.exp(shifts[1]), 1)))
-    squares = (member * jax.scipy.linalg.solve_triangular(factor, terms, lower=True) ** 2).sum(axis=0)
-    logs = (
-        jnp.log(squares / counts + jnp.finfo(squares.dtype).tiny)
-        + 2 * (jnp.log(jnp.diag(factor)) @ member) / counts
-    )
-    return jax.nn.logsumexp(logs) / 2
+    search_from = partial(Search, family, rows=rows, terms=terms)
+    yield (first := search_from(given))
+    if is_built_in(*given):
+        return
+    first.require_slopes()
+    positive = tuple(name for name, leaf in first.origin.items() if leaf.min() > 0 and name != LENGTH_SCALE)
+    # The entries of a tuple, such as widths.0 and widths.1, are one field.
+    fields = [tuple(names) for _, names in groupby(positive, lambda name: re.sub(r"\.\d+$", "", name))]
+    best, least = first, first.best_of(first.starts)[0]
+    for names in filter(None, dict.fromkeys([positive, *fields])):
+        values = parameters_of(centre := best.given)
+        for factor in _SCALINGS:
+            search = search_from(with_parameters(centre, {n: np.asarray(factor * values[n]) for n in names}))
+            if (score := search.best_of(search.starts)[0]) < least - _SCALING_GAIN:
+                best, least = search, score
+    if best is not first:
+        yield best

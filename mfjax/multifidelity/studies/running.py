@@ -113,8 +113,7 @@ def curves(
         progress(0.0, f"tuning for {name}")
         steps = Columns(_nested(sets, name)[leading], design[leading]).steps
         tuned_on = Rows(layout, np.arange(len(leading)), None, features[leading])
-        if parameters_of(layout):
-            tuned_on, family = tuned_on.with_tuned_descriptor(sets.pool[leading], family, steps)
+        tuned_on, family = tuned_on.tuned(sets.pool[leading], family, steps.copy)
         setting = tune(family, tuned_on.features, steps)
         values = parameters_of((setting, family.descriptor)).values()
         key = type(setting.kernel), *(value.tobytes() for value in values)
@@ -149,7 +148,7 @@ def curves(
 
     parts = {"pool": whole, "validation": sets.validation, "test": sets.test}
     first, notes = sets.pool.labels[names[0]], list(sets.notes)
-    if any(family.tuned for family, _, _ in groups.values()):
+    if any(family.tuned(len(leading)) for family, _, _ in groups.values()):
         counts = ", ".join(map(str, first.mask[leading].sum(axis=0)))
         notes.append(
             f"The kernel was tuned once for all curves, on {counts} labels by level. "

@@ -14,6 +14,7 @@ from mfjax import Dataset, MfjaxError
 from mfjax import multifidelity as mf
 from mfjax.multifidelity.descriptors import descriptor_for
 from mfjax.multifidelity.estimator import MultifidelityRegressor
+from mfjax.multifidelity.models.blueprints import entry
 from mfjax.multifidelity.regression.family import Family
 from mfjax.multifidelity.regression.tuning import tune
 
@@ -89,7 +90,9 @@ def own(water):
 
 
 def tuned(kernel, length_scale=None):
-    return tune(Family().given(kernel, length_scale, None), X, Y)
+    family = Family().given(kernel, length_scale, None)
+    family.check(X)
+    return tune(family, X, Y)
 
 
 def test_several_parameters_of_any_sign_reach_the_likelihoods_maximum():
@@ -99,6 +102,48 @@ def test_several_parameters_of_any_sign_reach_the_likelihoods_maximum():
     assert ridge == pytest.approx(found.k2.noise_level / found.k1.k1.constant_value, rel=0.3)
     kernel = tuned(Logarithmic(0.0, -0.5)).kernel
     np.testing.assert_allclose(np.exp([kernel.first, kernel.second]), found.k1.k2.length_scale, rtol=0.05)
+
+
+@pytest.mark.parametrize("start", [1e-4, 1e4])
+def test_a_parameter_of_any_name_is_found_from_a_poor_start(start):
+    expected, found = (tuned(Widths(np.full(2, width))).kernel.widths for width in (1.0, start))
+    np.testing.assert_allclose(found, expected, rtol=0.05)
+
+
+def test_few_rows_are_not_said_to_be_tuned(water):
+    few = water[np.flatnonzero(water.labels["energy"].mask[:, -1])[:7]]
+    model = mf.fit(few, "krr", kernel=Cauchy(1.0))
+    assert model.length_scale == pytest.approx(1) and "tuned" not in repr(model)
+
+
+@pytest.mark.filterwarnings("ignore:A JAX array is being set as static")
+def test_a_static_array_is_refused_at_once_and_a_tuple_works():
+    class Fixed(mf.Kernel):
+        widths: object = eqx.field(static=True)
+
+        def matrix(self, x, y):
+            return Widths(jnp.array(self.widths)).matrix(x, y)
+
+    class Outer(mf.Kernel):
+        inner: mf.Kernel
+
+        def matrix(self, x, y):
+            return self.inner.matrix(x, y)
+
+    for kernel in (Fixed(np.ones(2)), Outer(Fixed([np.ones(2)]))):
+        with pytest.raises(MfjaxError, match=r"widths of Fixed holds an array\. Use a tuple"):
+            tuned(kernel)
+    assert tuned(Fixed((1.0, 2.0))).ridge == tuned(Fixed((1.0, 2.0))).ridge
+
+
+def test_built_in_names_in_a_file_mean_the_built_in_classes(water, unseen, tmp_path, monkeypatch):
+    model = mf.fit(water, kernel="matern", ridge=1e-6)
+    monkeypatch.setitem(mf.KERNELS, "matern", Cauchy)
+    monkeypatch.setitem(mf.DESCRIPTORS, "inverse-distances", Decays)
+    model.save(tmp_path / "model.h5")
+    np.testing.assert_array_equal(mf.load(tmp_path / "model.h5").predict(unseen), model.predict(unseen))
+    with pytest.raises(MfjaxError, match="a name of its own"):
+        entry(Cauchy(1.0))
 
 
 def test_a_kernel_without_parameters_gets_a_ridge():
@@ -120,7 +165,7 @@ def test_a_built_in_object_is_tuned_and_saved_as_its_name_is(water, tmp_path):
 
 @pytest.mark.parametrize("name", mf.DESCRIPTORS)
 def test_a_built_in_descriptor_is_an_object_without_arguments(name, water):
-    assert eqx.tree_equal(mf.DESCRIPTORS[name]().widened(water), mf.DESCRIPTORS[name].covering(water))
+    assert eqx.tree_equal(descriptor_for(mf.DESCRIPTORS[name](), water), descriptor_for(name, water))
 
 
 @pytest.mark.parametrize(
@@ -158,7 +203,7 @@ def test_what_is_no_descriptor_is_refused(water):
 
 
 def test_unequal_widths_keep_the_symmetry_of_inverse_distances(water):
-    descriptor = mf.DESCRIPTORS["inverse-distances"].covering(water)
+    descriptor = descriptor_for("inverse-distances", water)
     x, widths = descriptor.describe(water[:5]), np.array([0.1, 0.2, 0.4])
     sides = x, x[:, [1, 0, 2]]
     expected = np.mean([RBF(widths)(a, b) for a in sides for b in sides], axis=0)
@@ -180,6 +225,12 @@ def test_a_descriptor_is_tuned_with_the_kernel(own, unseen, mae):
         own
     )
     np.testing.assert_allclose(own.forces(unseen), unseen.labels["energy"].forces[:, -1], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_descriptors_parameter_is_found_from_a_poor_start(water):
+    model = mf.fit(water, kernel=Cauchy(1.0), descriptor=Decays(500.0))
+    assert model.tuned_descriptor.rate == pytest.approx(2, rel=0.2)
 
 
 @pytest.mark.slow
