@@ -10,6 +10,7 @@ import numpy as np
 
 from mfjax.errors import MfjaxError
 from mfjax.names import choose
+from mfjax.runtime.tracing import tracing
 
 _Tree = TypeVar("_Tree")
 
@@ -70,15 +71,9 @@ def resolved(choice: object, base: type[_Tree], registry: Mapping[str, Callable[
 
 def traced(method: Callable[..., Any], part: object, inputs: str, *arrays: np.ndarray) -> Any:
     """The shape that a user's `method` gives for `arrays`, or a refusal that calls them `inputs`."""
-    try:
+    remedy = "Check its shapes, and write it with jax.numpy so that it works under jax.jit."
+    with tracing(f"{type(part).__name__} fails on {inputs}", remedy):
         return jax.eval_shape(method, part, *arrays)
-    except MfjaxError:
-        raise
-    except (TypeError, ValueError, IndexError) as error:
-        raise MfjaxError(
-            f"{type(part).__name__} fails on {inputs}: {str(error).partition(chr(10))[0].rstrip('.')}. "
-            "Check its shapes, and write it with jax.numpy so that it works under jax.jit."
-        ) from error
 
 
 def _check_fields(part: Any, base: Any) -> None:
