@@ -22,6 +22,7 @@ def test_bundled_data_is_small_and_nested():
     assert not set(train.ids) & set(mfjax.example("multifidelity_test").ids)
 
 
+@pytest.mark.slow
 def test_a_short_demo_prints_and_reports_the_same_figures(run, monkeypatch):
     def few_frames(name):
         return mfjax.example(name)[48:62] if name == "water" else mfjax.example(name)

@@ -9,6 +9,7 @@ import mfjax
 from mfjax.dft.boundary.meanfield import molecule
 
 
+@pytest.mark.slow
 def test_label_train_evaluate_predict(run):
     Path("frames.xyz").write_text("".join(f"2\n\nH 0 0 0\nF 0 0 {r}\n" for r in np.linspace(0.8, 1.1, 8)))
     printed = run(

@@ -137,6 +137,7 @@ def test_refusals(run, files, line, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_new_process_turns_float64_on_reuses_compilations_and_loads_no_pyscf(run, files, monkeypatch):
     run(f"{FIT} -o model.h5")
     for name in ("JAX_ENABLE_X64", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"):

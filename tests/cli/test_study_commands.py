@@ -46,6 +46,7 @@ def test_the_qemfi_reader_stacks_the_molecules_in_the_papers_order(run):
         mfjax.read(".")
 
 
+@pytest.mark.slow
 def test_the_paper_preset_makes_the_papers_table_and_figures(run):
     write_qemfi("urea", molecule("H2O"), 1400, np.arange(1.0, 6))
     write_qemfi("sma", molecule("NH3"), 1300, np.arange(1.0, 6) ** 2)
@@ -85,6 +86,7 @@ def write_hydrogens(path, lengths, comments):
     )
 
 
+@pytest.mark.slow
 def test_curves_from_text_without_costs_keep_names_as_text(run):
     lengths = np.random.default_rng(0).uniform(0.6, 1.3, 64)
     write_hydrogens("a.xyz", lengths, [""] * 64)
@@ -101,6 +103,7 @@ def test_curves_from_text_without_costs_keep_names_as_text(run):
     assert "<b>" not in Path("out/report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_pilot_plan_label_inspect_fit(run):
     lengths = np.random.default_rng(0).uniform(0.6, 1.3, 20)
     write_hydrogens("frames.xyz", lengths, [f'id="=m{row}"' for row in range(20)])

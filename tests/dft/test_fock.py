@@ -114,6 +114,7 @@ def test_mixed_precision_stays_within_a_microhartree_far_from_the_origin(molecul
     ).mixed_precision
 
 
+@pytest.mark.slow
 def test_screening_changes_neither_the_matrix_nor_its_gradient(molecule, symmetric, slope):
     atoms = [("H", (0.3 * (i % 3), 0.2 * (i % 2), 0.5 * i - 0.1 * (i % 2))) for i in range(20)]
     solver = dft.mean_field(molecule(tuple(atoms), "6-31g"), Level.parse("pbe/6-31g", grid_level=0)).run()
@@ -131,6 +132,7 @@ def test_screening_changes_neither_the_matrix_nor_its_gradient(molecule, symmetr
     np.testing.assert_allclose(np.vdot(pull_back(jnp.asarray(weights))[0], step), expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_third_party_ethane_matrices_are_reproduced(shared_data):
     frames = ase.io.read(shared_data / "ethane" / "ethane.xyz", ":2")
     focks, overlaps = (np.load(shared_data / "ethane" / name)[:2] for name in ("focks.npy", "ovlps.npy"))

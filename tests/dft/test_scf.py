@@ -42,6 +42,7 @@ def test_warm_starts_limits_and_failure_are_reported(solved):
         dft.scf(system, system.core, density=system.guess)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "method"), [("methane", "pbe"), ("water", "hf")])
 def test_the_polarizability_equals_finite_fields(name, method, solved, slope):
     solver, system = solved(name, method, "sto-3g", None)
@@ -90,6 +91,7 @@ class Scaled(eqx.Module):
         return -self.strength * rho * self.shape(rho)
 
 
+@pytest.mark.slow
 def test_a_users_functional_plugs_in_and_learns(molecule, slope):
     solver = dft.mean_field(molecule("hydrogen"), Level.parse(".2*hf + slater/6-31g", grid_level=0))
     strength = 0.75 * (3 / np.pi) ** (1 / 3)
@@ -118,6 +120,7 @@ def test_a_nearly_singular_overlap_gives_the_energy_of_the_independent_functions
     assert solution.energy == pytest.approx(helium(5.0, 0.7).kernel(), abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_filling_out_of_order_is_not_called_converged(molecule):
     # Whichever of singlet oxygen's two π* orbitals is filled ends up above the other.
     system = dft.System.from_molecule(

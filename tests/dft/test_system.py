@@ -46,6 +46,7 @@ def test_settings_of_the_object_are_honoured_and_left_alone(customise, molecule)
     np.testing.assert_allclose(fock, solver.get_fock(dm=np.asarray(system.guess)), atol=1e-9, rtol=0)
 
 
+@pytest.mark.slow
 def test_default_auxiliary_basis_ghosts_symmetry_and_omega(molecule):
     mol = molecule("He 0 0 0; ghost-He 0 0 1.5", "def2-svp", symmetry=True)
     solver = pyscf_dft.RKS(mol, xc="cam-b3lyp").density_fit().set(omega=0.5)
@@ -67,6 +68,7 @@ def test_geometries_share_their_shapes(molecule):
     assert jax.tree.flatten(first) == jax.tree.flatten(second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [Level.parse("pbe0/mixed", grid_level=0), Level("hf", "mixed", None, None)])
 def test_padding_changes_no_result_and_no_gradient(level, molecule, symmetric):
     mols = molecule("hydrogen"), molecule("Li 0 0 0; H 0 0 1.6; He 0 2 0", "sto-3g")

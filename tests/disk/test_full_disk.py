@@ -30,7 +30,8 @@ Path("frames.xyz").write_text("1\\n\\nHe 0 0 0\\n")
 mfjax.write(data, "data.h5")
 whole = Path("data.h5").read_bytes()
 
-# Ctrl-C, while HDF5 is calling back into Python.
+# Ctrl-C, while HDF5 is calling back into Python. A job in the background would ignore it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 write = hdf5._Disk.write
 hdf5._Disk.write = lambda *arguments: (signal.raise_signal(signal.SIGINT), write(*arguments))[1]
 refused(lambda: mfjax.write(data, "data.h5"), KeyboardInterrupt)

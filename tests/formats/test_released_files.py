@@ -29,6 +29,7 @@ def test_a_kernel_model_of_format_1_gives_its_energy_error_bar_and_forces(name, 
         np.testing.assert_allclose(forces, answers["forces_in_ev"], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["replay", "paper"])
 def test_a_run_goes_on_from_a_checkpoint_of_format_1(method, stored, tmp_path):
     """It was saved after 21 of 40 steps. The answer is that of the network with which the run ended."""

@@ -28,6 +28,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_local_labels_though_one_is_killed(client, tmp_path, monkeypatch):
     submit, started, late = Client.submit, [], []
 

@@ -65,6 +65,7 @@ def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
         )
 
 
+@pytest.mark.slow
 def test_a_job_that_hangs_or_kills_its_process_fails_alone(tmp_path, monkeypatch):
     def run(job):
         if job.row < 2:
@@ -93,6 +94,7 @@ except mfjax.MfjaxError as error:
 """
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_file(tmp_path):
     mfjax.write(FRAMES, tmp_path / "data.h5")
     done = subprocess.run(
@@ -102,6 +104,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     assert len(mfjax.read(tmp_path / "data.h5")) == 5 and len(list(tmp_path.iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_a_worker_that_has_grown_keeps_its_process_and_so_its_compilations(monkeypatch):
     def grow(job):
         sys.modules["os"].held = np.ones(50_000_000)

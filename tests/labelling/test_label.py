@@ -60,6 +60,7 @@ def test_excitations_equal_the_dense_eigenvalues(tda):
     np.testing.assert_allclose([data.labels[name].values[0, 0] for name in wanted], expected[:2], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_subsets_are_nested_and_a_pool_gives_each_frame_its_own_label():
     frames, levels = hydrogens(np.linspace(0.6, 1.0, 8)), ["hf/sto-3g", "hf/6-31g:4", "mp2/6-31g:2"]
     energy = mfjax.label(frames, levels, workers=2).labels["energy"]

@@ -98,6 +98,7 @@ for attempt in range(3):
 """
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_one_message_and_keeps_the_finished_jobs(tmp_path):
     """It fills up during the first run, is still full in the second, and fills up again in the third."""
     path = tmp_path / "data.h5"

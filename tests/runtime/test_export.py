@@ -62,6 +62,7 @@ def test_the_fock_build(lower):
     lower(dft.fock, system, system.guess)
 
 
+@pytest.mark.slow
 def test_a_training_step(lower):
     system = system_at("pbe")
     model = Correction.untrained(Layout.for_basis("sto-3g", [WATER]), "sto-3g", Sizes(1, 4, 8), 0)

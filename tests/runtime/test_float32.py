@@ -10,6 +10,7 @@ from mfjax import Level, MfjaxError, dft
 from mfjax import multifidelity as mf
 
 
+@pytest.mark.slow
 def test_a_fit_chooses_its_ridge_and_keeps_the_digits_of_total_energies(tmp_path):
     lengths = np.random.default_rng(0).uniform(0.6, 1.6, 120)
     energies = (1 - np.exp(-np.outer(lengths - 0.74, [1.8, 1.9]))) ** 2 * 0.17 - 40_000
@@ -41,6 +42,7 @@ def test_constants_follow_the_precision_into_the_block_and_out_of_it():
     assert scale(np.ones(4))[0] == 1 / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pbe", "cam-b3lyp"])
 def test_the_scf_stays_near_pyscf(method):
     mol = gto.M(atom="O 0 0 0.1; H 0 0.76 -0.5; H 0 -0.76 -0.5", basis="6-31g", verbose=0)

@@ -51,6 +51,7 @@ def alone(inputs, tmp_path_factory):
     return run(inputs, tmp_path_factory.mktemp("alone") / "run", 1, 1)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hosts", "devices"), [(1, 4), (2, 1)])
 def test_steps_and_predictions_are_those_of_one_device(inputs, alone, tmp_path, hosts, devices):
     found = run(inputs, tmp_path / "run", hosts, devices)

@@ -197,6 +197,7 @@ def test_the_public_samples(shared_data):
         mfjax.read(folder / "rmd17_benzene_10frames.npz")
 
 
+@pytest.mark.slow
 def test_qm7s_archive_and_headerless_table(shared_data):
     archive, table = shared_data / "qm7/qm7_xyz.tar.gz", shared_data / "qm7/hof_qm7.txt"
     data = mfjax.read(archive, labels=table, levels="column3,column2")

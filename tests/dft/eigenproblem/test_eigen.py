@@ -90,6 +90,7 @@ def test_a_matrix_function_has_two_derivatives_in_either_mode(name, symmetric, s
         np.testing.assert_allclose(second, slope(lambda t, h=h, s=s: orders[1](t, h, s)), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_matrix_function_ignores_padding_and_has_no_third_derivative():
     h, s = pencil(DEGENERATE)
     padded = dft.matrix_function(jnp.exp, np.pad(h, (0, 2)), np.pad(s, (0, 2)))
@@ -121,6 +122,7 @@ def test_truncation_clips_the_inverse_gap():
     assert [jax.grad(mixing)(0.0, limit) for limit in (None, 1000, 20)] == pytest.approx([-100, -100, -20])
 
 
+@pytest.mark.slow
 def test_density_has_three_exact_derivatives_at_a_degeneracy(symmetric, slope):
     (h, s), dh, ds = pencil(DEGENERATE), symmetric(6, 1), symmetric(6, 2) / 5
 

@@ -140,6 +140,7 @@ def test_the_pure_call_marks_what_it_cannot_predict(net, numbers, positions):
     assert np.isnan(learned(net, numbers, positions)).all()
 
 
+@pytest.mark.slow
 def test_the_pure_call_works_under_jit_vmap_and_grad(net):
     """The frames are padded, and have bonds along the axes."""
     batch = Dataset.from_frames([NUMBERS[:6], NUMBERS[:4]], [POSITIONS[:6], POSITIONS[:4]]).batch(

@@ -26,6 +26,7 @@ def train_on_clock(clock, seconds, *datasets, **options):
     return hamiltonian.train(*datasets, progress=progress, **options)[1], fractions
 
 
+@pytest.mark.slow
 def test_minutes_bound_the_whole_call_and_are_used(clock, water, tiny):
     history, fractions = train_on_clock(
         clock, {"preparing": 20, "compiling": 10, "step": 0.2}, water, minutes=1, sizes=tiny
@@ -36,6 +37,7 @@ def test_minutes_bound_the_whole_call_and_are_used(clock, water, tiny):
     assert fractions[-1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cost", "count"), [(10, 6), (70, 1)])
 def test_dear_solutions_neither_overrun_nor_starve_the_network(
     clock, water, level, tiny, monkeypatch, cost, count

@@ -25,6 +25,7 @@ def interrupt(monkeypatch, step, *datasets, **options):
         hamiltonian.train(*datasets, progress=progress, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [*hamiltonian.METHODS, None])
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(
     water, supervised, tiny, method, tmp_path, monkeypatch

@@ -41,6 +41,7 @@ def test_labels_alone_teach(supervised, water):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("mfjax")]
 
 
+@pytest.mark.slow
 def test_the_papers_loss_alone_cuts_the_error_tenfold(frames, untrained, water, level):
     net, history = hamiltonian.train(unlabelled=frames, level=level, steps=500, method="paper")
     assert error(net, water[20:]) < error(untrained, water[20:]) / 10
@@ -60,6 +61,7 @@ def test_replay_solves_each_frame_once(frames, untrained, water, level):
     assert "response" not in history.fock_builds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", hamiltonian.METHODS)
 def test_unlabelled_frames_add_to_a_few_labels(frames, water, method):
     net, history = hamiltonian.train(water[:2], frames, steps=400, method=method)
@@ -68,6 +70,7 @@ def test_unlabelled_frames_add_to_a_few_labels(frames, water, method):
     assert any("label_error" in record for record in history.records)
 
 
+@pytest.mark.slow
 def test_the_weight_sets_the_share_of_self_consistency(frames, water, tiny):
     """A step of plain descent is the labels' step plus λ times that of self-consistency."""
     options = {"sizes": tiny, "optimiser": optax.sgd(1e-3), "method": "paper"}
@@ -101,6 +104,7 @@ def test_runs_repeat_by_seed_and_never_read_the_labels_of_unlabelled_frames(wate
     assert not same(nets[1], nets[2])
 
 
+@pytest.mark.slow
 def test_fine_tuning_goes_on_from_a_network_and_leaves_it_alone(supervised, frames):
     start = supervised[0]
     before = jax.tree.map(np.array, start)
@@ -112,6 +116,7 @@ def test_fine_tuning_goes_on_from_a_network_and_leaves_it_alone(supervised, fram
     assert "scales" not in history.fock_builds
 
 
+@pytest.mark.slow
 def test_an_adapter_starts_at_zero_and_learns_beside_frozen_weights(supervised, water, with_labels, tmp_path):
     start, frames = supervised[0], Dataset.from_frames(water.numbers, 1.1 * water.positions)
     test, seen = with_labels(frames[20:]), []
@@ -194,6 +199,7 @@ def test_non_finite_gradients_are_skipped_and_a_run_of_nothing_else_is_refused(f
         hamiltonian.train(unlabelled=frames, level=level, steps=10**6, method="paper")
 
 
+@pytest.mark.slow
 def test_mixed_molecules_charges_and_gaps_in_the_labels(shaken, with_labels, level, monkeypatch):
     """In two shapes: water has its own, and H2 is padded to the size of hydroxide."""
     monkeypatch.setattr(dft, "few_shapes", lambda shapes: [s if s.n_atoms == 3 else pair for s in shapes])

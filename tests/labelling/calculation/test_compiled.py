@@ -9,6 +9,7 @@ from mfjax.labelling.calculation.properties import parse_properties
 WATER = [[0.0, 0.0, 0.0], [0.0, 0.76, 0.59], [0.1, -0.76, 0.55]]
 
 
+@pytest.mark.slow
 def test_both_routes_give_the_same_labels_even_without_float64(monkeypatch):
     frames = Dataset.from_frames([8, 1, 1], [WATER])
     options = {"properties": "electronic_dipole", "hamiltonian": True, "grid_level": 1, "workers": 1}

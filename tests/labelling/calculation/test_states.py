@@ -47,6 +47,7 @@ def test_a_saddle_point_is_followed_down_to_a_minimum(frames, drop):
     assert np.linalg.eigvalsh(a + b)[0] > -1e-5
 
 
+@pytest.mark.slow
 def test_the_compiled_route_hands_a_saddle_point_on(monkeypatch):
     frames, level, stationary = diatomic(7, 7, 2.5), "b3lyp/sto-3g", []
 

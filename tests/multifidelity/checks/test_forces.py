@@ -137,6 +137,7 @@ def test_the_noise_at_optimised_geometries_is_no_fault(unit, water):
     check(changed(water, lambda forces: random.normal(0, 1e-4, forces.shape) + 0 * forces, unit=unit))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_data_passes_at_any_size(name, shared_data):
     data, random = public(shared_data, name, 200), np.random.default_rng(0)

@@ -172,6 +172,7 @@ def test_an_order_that_may_be_sensible_passes(order, formaldehyde):
     check_order(formaldehyde, labelled_alike(formaldehyde, order.split(",")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "options"),
     [

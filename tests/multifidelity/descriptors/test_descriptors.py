@@ -115,6 +115,7 @@ def test_symmetries_and_padding(name):
     np.testing.assert_allclose(pdist(wider), pdist(features), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in mf.DESCRIPTORS if name != "inverse-distances"])
 def test_gradient_with_padded_atoms(name):
     numbers, positions = ethanol(padding=2)

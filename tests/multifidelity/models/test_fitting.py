@@ -359,6 +359,7 @@ def test_float32_mode_and_too_little_memory_are_refused(train, model, monkeypatc
         mf.fit(train)
 
 
+@pytest.mark.slow
 def test_qm7b_with_chlorine_at_the_cheap_levels_only(shared_data, mae):
     levels = ["mp2_ccpvdz", "ccsdt_ccpvdz"]
     train, test = (

@@ -87,6 +87,7 @@ def test_force_labels_help_at_any_level(forces, sample, truth, tmp_path):
     assert miss(model) < 0.8 * miss(mf.fit(sample(["H2O"], sizes), **FIXED))
 
 
+@pytest.mark.slow
 def test_a_model_of_forces_reproduces_them_with_the_local_descriptor(sample):
     data = sample(["H2O"], (5, 5, 5), forces=(5, 5, 5))
     model = mf.fit(data, "krr", descriptor="local", length_scale=1.0, ridge=1e-12)

@@ -49,6 +49,7 @@ def test_evidence_lowers_the_ridge_unless_the_labels_are_noisy(noise, least, mos
     assert least <= errors[0] / errors[1] <= most
 
 
+@pytest.mark.slow
 def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_rows(
     sample, mae, tmp_path, monkeypatch
 ):
