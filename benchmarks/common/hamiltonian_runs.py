@@ -70,7 +70,8 @@ class Experiment:
                     solution = solver.run(guess(mol))
                 else:
                     limits = {"energy_tolerance": solver.conv_tol, "gradient_tolerance": solver.conv_tol**0.5}
-                    solution = dft.scf(dft.System.from_pyscf(solver), density=guess(mol), **limits)
+                    system = dft.System.from_pyscf(solver)
+                    solution = dft.scf(system, density=guess(mol), inner_loop=False, **limits)
                 if not solution.converged:
                     raise SystemExit(f"An SCF for the row {name} did not converge, so it has no SCF ratio.")
                 return int(solution.cycles)

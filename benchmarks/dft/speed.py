@@ -82,11 +82,10 @@ def fock_row(name: str, level: Level) -> dict[str, Any]:
 def scf_row(name: str, level: Level) -> dict[str, Any]:
     results = {}
 
-    def ours() -> None:
+    def ours(key: str = "mfjax") -> None:
         system = dft.System.from_molecule(load(name), level)
-        results["mfjax"] = dft.scf(
-            system, energy_tolerance=ENERGY_TOLERANCE, gradient_tolerance=GRADIENT_TOLERANCE
-        )
+        limits = {"energy_tolerance": ENERGY_TOLERANCE, "gradient_tolerance": GRADIENT_TOLERANCE}
+        results[key] = dft.scf(system, inner_loop=key != "plain", **limits)
 
     def theirs() -> None:
         results["pyscf"] = dft.mean_field(load(name), level).run(conv_tol=ENERGY_TOLERANCE)
@@ -94,16 +93,21 @@ def scf_row(name: str, level: Level) -> dict[str, Any]:
     # One cycle compiles everything, and a second such call shows how much of the first was work.
     system = dft.System.from_molecule(load(name), level)
     first, second = (timed(lambda: dft.scf(system, max_cycles=1))[0] for _ in range(2))
+    dft.scf(system, max_cycles=1, inner_loop=False)
     system = None
-    seconds = medians({"mfjax": ours, "pyscf": theirs}, 3 if name == "ethanol" else 1)
+    jobs = {"mfjax": ours, "plain": lambda: ours("plain"), "pyscf": theirs}
+    seconds = medians(jobs, 3 if name == "ethanol" else 1)
     solution, solver = results["mfjax"], results["pyscf"]
     assert solution.converged and solver.converged
     return {
         "kernel() (s)": seconds["pyscf"],
         "cycles": solver.cycles,
+        "plain DIIS (s)": seconds["plain"],
+        "its cycles": int(results["plain"].cycles),
         "mfjax (s)": seconds["mfjax"],
-        "its cycles": int(solution.cycles),
+        "cycles + inner steps": f"{solution.cycles} + {solution.inner_steps}",
         "speed-up": seconds["pyscf"] / seconds["mfjax"],
+        "over plain DIIS": seconds["plain"] / seconds["mfjax"],
         "energy difference (Eh)": abs(float(solution.energy) - solver.e_tot),
         "compile (s)": first - second,
     }

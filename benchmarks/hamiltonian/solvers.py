@@ -38,7 +38,7 @@ def by_pyscf(frames: Dataset, level: Level, criterion: float | None = None) -> l
 
 
 def by_jax(frames: Dataset, level: Level, cycles: int = 100) -> list[int]:
-    """The same by `dft.scf`, in mixed precision: to that tolerance, or for `cycles`."""
+    """The same by `dft.scf` as replay calls it, in mixed precision: to that tolerance, or for `cycles`."""
     builds = []
     for row in range(len(frames)):
         mol = molecule(frames, row, level.basis)
@@ -48,7 +48,7 @@ def by_jax(frames: Dataset, level: Level, cycles: int = 100) -> list[int]:
             "gradient_tolerance": TOLERANCE * mol.nao,
             "max_cycles": cycles,
         }
-        builds.append(int(dft.scf(system, **limits).builds))
+        builds.append(int(dft.scf(system, inner_loop=False, **limits).builds))
     return builds
 
 

@@ -25,10 +25,18 @@ class Iterates(NamedTuple):
 
 def extrapolate(history: Iterates, value: Array, error: Array) -> tuple[Iterates, Array]:
     """Record an iterate, and return the affine combination of the recorded ones with the least error."""
-    slot, latest, error = history.filled % SPACE, value.ravel(), error.ravel()
+    slot = history.filled % SPACE
     history = Iterates(
-        history.values.at[slot].set(latest), history.errors.at[slot].set(error), history.filled + 1
+        history.values.at[slot].set(value.ravel()),
+        history.errors.at[slot].set(error.ravel()),
+        history.filled + 1,
     )
+    return history, best_mixture(history).reshape(value.shape)
+
+
+def best_mixture(history: Iterates) -> Array:
+    """The affine combination of the recorded values with the least error, flattened."""
+    latest, error = (ring[(history.filled - 1) % SPACE] for ring in history[:2])
     steps = jnp.where((jnp.arange(SPACE) < history.filled)[:, None], history.errors - error[None, :], 0)
     # Errors span many orders of magnitude. Normalised, only true dependence makes the matrix singular.
     norms = jnp.linalg.norm(steps, axis=1)
@@ -36,7 +44,7 @@ def extrapolate(history: Iterates, value: Array, error: Array) -> tuple[Iterates
     steps *= scales[:, None]
     least = max(1e-13, 10 * float(jnp.finfo(steps.dtype).eps))
     weights = -scales * (jnp.linalg.pinv(steps @ steps.T, rtol=least, hermitian=True) @ (steps @ error))
-    return history, value + (weights @ (history.values - latest[None, :])).reshape(value.shape)
+    return latest + weights @ (history.values - latest[None, :])
 
 
 def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolerance: float) -> Array:

@@ -21,12 +21,11 @@ def matrix_of(system: System, matrix: ArrayLike) -> Float[Array, "n n"]:
     return jnp.where(mask[:, None] & mask[None, :], symmetric_pair(matrix, system.overlap)[0], 0)
 
 
-def energy_and_fock(
-    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None = None
-) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
-    """E and F = dE/dD. Where the density is 2 occupied occupiedᵀ, passing that factor saves work."""
-    functional = system.functional
-    field = system.repulsion.coulomb(density)
+def exact_exchange(
+    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
+) -> Float[Array, "n n"]:
+    """The functional's share of -K/2, which is zero unless it is a hybrid."""
+    functional, field = system.functional, jnp.zeros_like(density)
     for fraction, integrals in (
         (functional.exact_exchange, system.repulsion),
         (functional.long_range_exchange, system.long_range),
@@ -35,6 +34,14 @@ def energy_and_fock(
             if integrals is None or not integrals.has_exchange:
                 raise MfjaxError("This system has no exchange integrals. Build it again with functional=...")
             field -= fraction / 2 * integrals.exchange(density, occupied)
+    return field
+
+
+def energy_and_fock(
+    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None = None
+) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
+    """E and F = dE/dD. Where the density is 2 occupied occupiedᵀ, passing that factor saves work."""
+    field = system.repulsion.coulomb(density) + exact_exchange(system, density, occupied)
     xc, potential = exchange_correlation(system, density, occupied)
     total = system.nuclear_repulsion + jnp.vdot(density, system.core + field / 2) + xc
     return total, system.core + field + potential
@@ -54,6 +61,14 @@ def filled(system: System, orbitals: Float[Array, "n n"]) -> Float[Array, "n k"]
     """The occupied columns of `orbitals`, padded with zero columns."""
     width = system.shape.n_occupied
     return jnp.where(jnp.arange(width)[None, :] < system.n_occupied, orbitals[:, :width], 0)
+
+
+def orbital_gradient(
+    system: System, x: Float[Array, "n n"], fock: Float[Array, "n n"], occupied: Float[Array, "n k"]
+) -> Float[Array, "n n"]:
+    """(FDS - SDF) / √2 in the orthonormal basis `x`. Its norm is that of PySCF's gradient, 2 F_vo."""
+    product = 2**0.5 * (x.T @ (fock @ occupied)) @ (x.T @ (system.overlap @ occupied)).T
+    return product - product.T
 
 
 @jax.jit

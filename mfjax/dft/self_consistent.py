@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,13 +11,16 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mfjax.dft.boundary.threads import serial_blas
-from mfjax.dft.diis import Iterates, extrapolate, solve_near_identity
+from mfjax.dft.cycles import Limits, iterate
+from mfjax.dft.diis import solve_near_identity
 from mfjax.dft.eigenproblem.derivatives import differentiable_if
-from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy, diagonalise, orthogonaliser
+from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy
 from mfjax.dft.eigenproblem.eigenbasis import Eigenbasis
-from mfjax.dft.kohn_sham import energy_and_fock, filled, from_orbitals, matrix_of, occupied_of
+from mfjax.dft.kohn_sham import from_orbitals, matrix_of, occupied_of
+from mfjax.dft.repulsion import Fitted
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
+from mfjax.runtime.precision import require_precision
 
 
 def _tolerances(system: System) -> tuple[float, float, float]:
@@ -30,7 +33,8 @@ def _tolerances(system: System) -> tuple[float, float, float]:
 class Solution(eqx.Module):
     """What `scf` found. `fock` and `energy` are those of `density`, converged or not.
 
-    `cycles` counts diagonalisations, as PySCF does, and `builds` Fock builds. `gap` is the HOMO-LUMO gap.
+    `cycles` counts the whole Fock builds after the start, and `builds` includes that of a starting density.
+    `inner_steps` counts the inner loop's cheap builds. `gap` is the HOMO-LUMO gap.
     In its derivatives, a degenerate HOMO or LUMO moves as the mean of its set.
     """
 
@@ -41,48 +45,18 @@ class Solution(eqx.Module):
     cycles: Int[Array, ""]
     builds: Int[Array, ""]
     converged: Bool[Array, ""]
+    inner_steps: Int[Array, ""]
 
     def __repr__(self) -> str:
-        names = ("energy", "gap", "cycles", "builds", "converged")
+        names = ("energy", "gap", "cycles", "builds", "inner_steps", "converged")
         return f"Solution({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
 
-class _Cycle(NamedTuple):
-    history: Iterates
-    trial: Array
-    energy: Array
-    fock: Array
-    density: Array
-    converged: Array
-
-
-def _iterate(system: System, start: Array, start_energy: Array, limits: tuple[Array, Array, Array]) -> _Cycle:
-    energy_tolerance, gradient_tolerance, max_cycles = limits
-    x = orthogonaliser(system.overlap)
-
-    def cycle(last: _Cycle) -> _Cycle:
-        occupied = filled(system, diagonalise(last.trial, x)[1])
-        energy, fock = from_orbitals(system, occupied)
-        product = 2 * (x.T @ (fock @ occupied)) @ (x.T @ (system.overlap @ occupied)).T
-        error = product - product.T  # FDS - SDF in an orthonormal basis: 2 F_vo and minus its transpose
-        converged = jnp.linalg.norm(error) / 2**0.5 < gradient_tolerance
-        converged &= jnp.abs(energy - last.energy) <= energy_tolerance
-        return _Cycle(
-            *extrapolate(last.history, fock, error), energy, fock, 2 * occupied @ occupied.T, converged
-        )
-
-    def unfinished(last: _Cycle) -> Array:
-        hopeful = (last.history.filled < max_cycles) & jnp.isfinite(last.trial).all()
-        return (last.history.filled == 0) | (~last.converged & hopeful)
-
-    first = _Cycle(Iterates.empty(start), start, start_energy, start, jnp.zeros_like(start), jnp.array(False))
-    return lax.while_loop(unfinished, cycle, first)
-
-
 @eqx.filter_custom_jvp
-def _solve(system: System, start: tuple) -> tuple[Array, Array, Array, Array, Array]:
-    last = _iterate(system, *start)
-    return last.energy, last.fock, last.density, last.history.filled, last.converged
+def _solve(system: System, start: tuple, limits: Limits, inner_loop: bool) -> tuple[Array, ...]:
+    last = iterate(system, start[0], start[1], limits, inner_loop)
+    steps = last.loop.fields.filled if last.loop else jnp.array(0)
+    return last.energy, last.fock, last.density, last.converged, last.cycles, last.builds, steps
 
 
 @_solve.def_jvp
@@ -109,7 +83,7 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     solve = partial(solve_near_identity, tolerance=_tolerances(system)[2])
     fock_dot = lax.custom_linear_solve(lambda dot: dot - response(dot), driving, solve, solve)
     density_dot = jax.jvp(density, (varied, fock), (system_dot, fock_dot))[1]
-    return solution, (energy_dot, fock_dot, density_dot, None, None)
+    return solution, (energy_dot, fock_dot, density_dot, None, None, None, None)
 
 
 def _gap(system: System, fock: Array, density: Array) -> Array:
@@ -121,20 +95,20 @@ def _gap(system: System, fock: Array, density: Array) -> Array:
     return lumo - basis.level(jnp.where(full, basis.energies, -DROPPED_ENERGY).max())
 
 
-@jax.jit
-def _scf(system: System, hamiltonian: ArrayLike | None, density: ArrayLike | None, limits: tuple) -> Solution:
-    given = matrix_of(system, next(x for x in (hamiltonian, density, system.guess) if x is not None))
-    if hamiltonian is None:
-        start_energy, start = energy_and_fock(*lax.stop_gradient((system, given)))
-    else:
-        start_energy, start = jnp.array(jnp.inf, float), lax.stop_gradient(given)
-    energy, fock, final, cycles, stationary = _solve(system, (start, start_energy, limits))
+@partial(jax.jit, static_argnames="inner_loop")
+def _scf(
+    system: System, hamiltonian: ArrayLike | None, density: ArrayLike | None, limits: Limits, inner_loop: bool
+) -> Solution:
+    start = tuple(None if matrix is None else matrix_of(system, matrix) for matrix in (hamiltonian, density))
+    given = next(matrix for matrix in (*start, system.guess) if matrix is not None)
+    found = _solve(system, lax.stop_gradient(start), limits, inner_loop)
+    energy, fock, final, stationary, cycles, builds, steps = found
     gap = _gap(system, fock, final)
     converged = stationary & (gap > degeneracy(gap.dtype))
     # Short of a solution the response equations do not hold, and the results depend on the start too.
     memory = jnp.where(converged | ~jnp.isfinite(given), 0, given - lax.stop_gradient(given)).sum()
     energy, fock, final, gap = (differentiable_if(converged, x + memory) for x in (energy, fock, final, gap))
-    return Solution(energy, fock, final, gap, cycles, cycles + (hamiltonian is None), converged)
+    return Solution(energy, fock, final, gap, cycles, builds, converged, steps)
 
 
 def scf(
@@ -145,20 +119,26 @@ def scf(
     energy_tolerance: ArrayLike | None = None,
     gradient_tolerance: ArrayLike | None = None,
     max_cycles: ArrayLike = 100,
+    inner_loop: bool = True,
 ) -> Solution:
     """Iterate to self-consistency from a Hamiltonian, a density or, by default, the MINAO density.
 
     The tolerances are PySCF's `conv_tol` and `conv_tol_grad`: by default 1e-10 and 1e-7 Eh, and 1e-5 for
     both in mixed precision. Always read `converged`, which also demands a positive gap. Derivatives with
     respect to the system are those of the solution, in either mode and to any order, and NaN without one.
+
+    Between builds, an inner loop converges J and a coarse grid's V_xc. `inner_loop=False` is plain DIIS.
     """
     if hamiltonian is not None and density is not None:
         raise MfjaxError("An SCF has one starting point. Give a Hamiltonian or a density, not both.")
     defaults = _tolerances(system)
-    limits = (
+    require_precision("mfjax.dft")
+    limits = Limits(
         jnp.asarray(defaults[0] if energy_tolerance is None else energy_tolerance, float),
         jnp.asarray(defaults[1] if gradient_tolerance is None else gradient_tolerance, float),
         jnp.asarray(max_cycles, int),
     )
+    # Without a grid, or with exact integrals, J is much of a build, and iterating on it would save nothing.
+    inner_loop = inner_loop and system.functional.family != "hf" and isinstance(system.repulsion, Fitted)
     with serial_blas():
-        return jax.block_until_ready(_scf(system, hamiltonian, density, limits))
+        return jax.block_until_ready(_scf(system, hamiltonian, density, limits, inner_loop))

@@ -10,7 +10,7 @@ from pyscf import gto
 from mfjax.data import Level
 from mfjax.dft.boundary.meanfield import mean_field
 from mfjax.dft.boundary.settings import Settings
-from mfjax.dft.quadrature.grid import count_points
+from mfjax.dft.quadrature.grid import coarse_grids, count_points
 from mfjax.errors import MfjaxError
 
 
@@ -35,6 +35,7 @@ class Shape:
     n_primitives: int
     shells: tuple[int, ...]
     depths: tuple[int, ...]
+    n_coarse_points: int
 
     @classmethod
     def of(cls, mol: gto.Mole, level: Level) -> "Shape":
@@ -56,6 +57,7 @@ class Shape:
             depths=tuple(
                 max((int(mol.bas_nprim(shell)) for shell, _ in group), default=1) for group in groups
             ),
+            n_coarse_points=0 if settings.grids is None else count_points(coarse_grids(mol)),
         )
 
     @classmethod

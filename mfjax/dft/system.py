@@ -17,7 +17,7 @@ from mfjax.dft.boundary.private import stored_integrals
 from mfjax.dft.boundary.settings import Settings
 from mfjax.dft.boundary.threads import serial_blas
 from mfjax.dft.functionals.functional import Functional
-from mfjax.dft.quadrature.grid import Grid, build_grid
+from mfjax.dft.quadrature.grid import Grid, build_grid, coarse_grids
 from mfjax.dft.quadrature.orbitals import Basis
 from mfjax.dft.repulsion import Exact, Fitted
 from mfjax.dft.shapes import Shape
@@ -50,6 +50,7 @@ class System(eqx.Module):
     long_range: Fitted | Exact | None
     basis: Basis | None
     grid: Grid | None
+    coarse_grid: Grid | None
     shape: Shape = eqx.field(static=True)
     mixed_precision: bool = eqx.field(static=True)
 
@@ -97,11 +98,12 @@ class System(eqx.Module):
 def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool) -> System:
     mol, functional = settings.mol, settings.functional
     mixed_precision = mixed_precision and bool(mol.atom_charges().max() <= _FLUORINE)
-    n, n_atoms, grid, basis = shape.n_orbitals, shape.n_atoms, None, None
+    n, n_atoms, grid, coarse_grid, basis = shape.n_orbitals, shape.n_atoms, None, None, None
     if settings.grids is not None:
         # JAX works on the weights while PySCF computes the integrals.
         basis = integrals.build_basis(mol, shape)
         grid = build_grid(settings.grids, basis, shape.n_points, n_atoms, mixed_precision)
+        coarse_grid = build_grid(coarse_grids(mol), None, shape.n_coarse_points, n_atoms, mixed_precision)
 
     def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
         if settings.auxiliary is None:
@@ -130,6 +132,7 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         long_range=None if functional.long_range_exchange is None else two_electron(True, functional.omega),
         basis=basis,
         grid=grid,
+        coarse_grid=coarse_grid,
         shape=shape,
         mixed_precision=mixed_precision,
     )

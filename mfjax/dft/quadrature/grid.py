@@ -62,9 +62,14 @@ def count_points(grids: Any) -> int:
     return -(-count // 8) * 8
 
 
-def build_grid(grids: Any, basis: Basis, n_points: int, n_atoms: int, mixed_precision: bool) -> Grid:
-    """The points and weights of `private_grids`, padded to at least `n_points`."""
-    screened = is_screened(n_atoms)
+def coarse_grids(mol: Any) -> Any:
+    """PySCF's coarsest grid. It gives a poor potential, but the change of one to about a hundredth."""
+    return gen_grid.Grids(mol).set(level=0)
+
+
+def build_grid(grids: Any, basis: Basis | None, n_points: int, n_atoms: int, mixed_precision: bool) -> Grid:
+    """The points and weights of `private_grids`, padded to `n_points` or more. A `basis` is screened."""
+    screened = basis is not None and is_screened(n_atoms)
     # Smaller chunks screen better and lose less in a float32 sum. Larger ones share better between cores.
     largest = (1024 if screened or mixed_precision else 2048) if on_cpu() else 32768
     n_chunks = -(-n_points // largest)
@@ -94,7 +99,7 @@ def build_grid(grids: Any, basis: Basis, n_points: int, n_atoms: int, mixed_prec
             i, j = np.indices((mol.natm, mol.natm))
             shifts[i, j] = grids.radii_adjust(mol, grids.atomic_radii)(i, j, np.zeros(i.shape))
         weights = _becke_weights(points, weights, chunked(owners, "edge"), tuple(positions), shifts, mol.natm)
-    return Grid(points, weights, rank(basis, points, weights, n_atoms) if screened else None)
+    return Grid(points, weights, rank(basis, points, weights, n_atoms) if basis and screened else None)
 
 
 @jax.jit

@@ -185,6 +185,6 @@ class Unlabelled(Feed):
     def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
         """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""
         for frame, system in self.frames.stream_systems(rows):
-            result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES)
+            result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES, inner_loop=False)
             self.frames.count("scales", int(result.builds))
             yield frame, np.asarray(result.fock)

@@ -124,6 +124,7 @@ class ReplayTerm(Term):
             energy_tolerance=np.inf,
             gradient_tolerance=(_FLOAT32_TOLERANCE if is_float32() else TOLERANCE) * frame.n_orbitals,
             max_cycles=_MOST_CYCLES,
+            inner_loop=False,
         )
         self.feed.frames.count("training", int(solution.builds))
         correction = (np.asarray(solution.fock) - frame.baseline).astype(np.float32)

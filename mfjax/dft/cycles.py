@@ -1,0 +1,165 @@
+"""The iterations of an SCF: DIIS on whole Fock builds, with the inner loop between them while it helps."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from mfjax.dft.diis import Iterates, extrapolate
+from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, Eigenpairs, diagonalise, orthogonaliser
+from mfjax.dft.inner_loop import Loop, Matrix, cheap_field, refixed, settle
+from mfjax.dft.kohn_sham import energy_and_fock, exact_exchange, filled, from_orbitals, orbital_gradient
+from mfjax.dft.system import System
+
+Scalar = Float[Array, ""]
+# The inner loop's first gradient, and each later one as a share of the last build's. A cycle gains about
+# that share at best, and less where exact exchange is among what the loop holds fixed.
+_FIRST_GRADIENT, _SHARE, _HYBRID_SHARE = 0.02, 0.01, 0.04
+# Below this gap, in hartree, there may be several solutions, and the loop could lead to another.
+_LEAST_GAP = 0.02
+# Below this gradient, plain DIIS takes over where the loop stopped. Above it, it starts afresh.
+_NEAR = 1e-3
+
+
+class Limits(NamedTuple):
+    energy: Scalar
+    gradient: Scalar
+    cycles: Int[Array, ""]
+
+
+class Cycle(NamedTuple):
+    """`energy`, `fock` and `gradient` are those of `density`. The next cycle starts from `trial`.
+
+    Once the `loop` has been given up, its `inner_tolerance` is infinite, and it only diagonalises `trial`.
+    """
+
+    cycles: Int[Array, ""]
+    builds: Int[Array, ""]
+    energy: Scalar
+    fock: Matrix
+    density: Matrix
+    gradient: Scalar
+    converged: Bool[Array, ""]
+    history: Iterates
+    trial: Matrix
+    loop: Loop | None
+    inner_tolerance: Scalar
+    looping: Bool[Array, ""]
+
+
+def iterate(
+    system: System, hamiltonian: Matrix | None, density: Matrix | None, limits: Limits, inner_loop: bool
+) -> Cycle:
+    """The last cycle from a Hamiltonian, a density or the system's guess."""
+    x, first = orthogonaliser(system.overlap), _start(system, hamiltonian, density, inner_loop)
+
+    def cycle(last: Cycle) -> Cycle:
+        step = last.loop and settle(system, x, last.loop, last.trial, last.inner_tolerance)
+        solution = step.solution if step else diagonalise(last.trial, x)
+        occupied = filled(system, solution[1])
+        energy, fock = from_orbitals(system, occupied)
+        error = orbital_gradient(system, x, fock, occupied)
+        # With the loop, DIIS extrapolates the part of the Fock matrix that the loop holds fixed.
+        history, best = extrapolate(last.history, fock - last.looping * step.field if step else fock, error)
+        gradient = jnp.linalg.norm(error)
+        stationary = gradient < limits.gradient
+        converged = stationary & (jnp.abs(energy - last.energy) <= limits.energy)
+        now = last._replace(
+            cycles=last.cycles + 1,
+            builds=last.builds + 1,
+            energy=energy,
+            fock=fock,
+            density=2 * occupied @ occupied.T,
+            gradient=gradient,
+            converged=converged,
+            history=history,
+            trial=best,
+            loop=step and step.loop,
+        )
+        if not step:
+            return now
+
+        gap, descent = _prospects(system, solution, fock)
+        sound = gap > _LEAST_GAP
+        # The loop gains so much in a cycle that waiting for the energy to stand still would waste a build.
+        converged = sound & (converged | (stationary & (descent <= limits.energy)))
+        helps = converged | (sound & (step.gradient <= last.inner_tolerance) & (gradient < last.gradient / 2))
+        loop, trial = refixed(system, x, step.loop, best)
+        share = _SHARE if system.functional.exact_exchange is None else _HYBRID_SHARE
+        tolerance = jnp.maximum(share * gradient, limits.gradient / 4)
+        looped = now._replace(converged=converged, trial=trial, loop=loop, inner_tolerance=tolerance)
+
+        plain = now._replace(
+            converged=jnp.array(False),
+            history=first.history,
+            trial=fock,
+            inner_tolerance=jnp.array(jnp.inf, float),
+            looping=jnp.array(False),
+        )
+        plain = afresh(plain, last.looping & ~helps & ~(sound & (gradient < _NEAR)))
+        return _choose(last.looping, _choose(helps, looped, plain), now)
+
+    def afresh(now: Cycle, wanted: Bool[Array, ""]) -> Cycle:
+        """Go where plain DIIS starts, so as to end where it does."""
+        if hamiltonian is not None or density is not None:
+            return now._replace(trial=jnp.where(wanted, first.trial, now.trial))
+        # Under vmap a `cond` would build in every cycle, and a loop does so only when some member needs it.
+        _, trial = lax.while_loop(
+            lambda state: state[0],
+            lambda _: (jnp.array(False), energy_and_fock(system, system.guess)[1]),
+            (wanted, now.trial),
+        )
+        return now._replace(trial=trial, builds=now.builds + wanted)
+
+    def unfinished(last: Cycle) -> Array:
+        hopeful = (last.cycles < limits.cycles) & jnp.isfinite(last.trial).all()
+        return (last.cycles == 0) | (~last.converged & hopeful)
+
+    return lax.while_loop(unfinished, cycle, first)
+
+
+def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, inner_loop: bool) -> Cycle:
+    """A given start may be the solution already. The guess is not, and the coarse grid does for it."""
+    infinity, guess = jnp.array(jnp.inf, float), system.guess if density is None else density
+    energy, loop, tolerance = infinity, None, infinity
+    if hamiltonian is not None:
+        trial, loop = hamiltonian, Loop.around(system, hamiltonian) if inner_loop else None
+    elif inner_loop:
+        field, tolerance = cheap_field(system, guess), jnp.array(_FIRST_GRADIENT, float)
+        if density is None:
+            trial = system.core + exact_exchange(system, guess, None) + field
+        else:
+            energy, trial = energy_and_fock(system, guess)
+        loop = Loop.around(system, trial - field)
+    else:
+        energy, trial = energy_and_fock(system, guess)
+    return Cycle(
+        cycles=jnp.array(0),
+        builds=jnp.array(int(hamiltonian is None)),
+        energy=energy,
+        fock=trial,
+        density=jnp.zeros_like(trial),
+        gradient=infinity,
+        converged=jnp.array(False),
+        history=Iterates.empty(trial),
+        trial=trial,
+        loop=loop,
+        inner_tolerance=tolerance,
+        looping=jnp.array(inner_loop),
+    )
+
+
+def _prospects(system: System, solution: Eigenpairs, fock: Matrix) -> tuple[Scalar, Scalar]:
+    """The gap, and the energy that is still to be gained by perturbation theory: 2 Σ F_ai² / (ε_a - ε_i)."""
+    (levels, orbitals), width = solution, system.shape.n_occupied
+    full = jnp.arange(len(levels)) < system.n_occupied
+    pairs = ~full[:, None] & full[None, :width]
+    gaps = jnp.where(pairs, levels[:, None] - levels[None, :width], DROPPED_ENERGY)
+    couplings = jnp.where(pairs, orbitals.T @ (fock @ filled(system, orbitals)), 0)
+    return gaps.min(), 2 * (couplings**2 / gaps).sum()
+
+
+def _choose(condition: Bool[Array, ""], this: Cycle, that: Cycle) -> Cycle:
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), this, that)
