@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 
 import mfjax
 from mfjax import Dataset, Level
