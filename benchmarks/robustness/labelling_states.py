@@ -15,6 +15,7 @@ import numpy as np
 from ase import Atoms
 from ase.collections import g2
 from pyscf import tdscf
+from threadpoolctl import threadpool_limits
 
 import mfjax
 from benchmarks.common.measure import PUBLIC_DATA, print_table
@@ -128,10 +129,11 @@ def least_curvature(solver: Any) -> float:
 
 
 def cost(levels: list[str], count: int) -> None:
+    """Jobs and checks have one thread each, as by default. A second thread's idle spinning would count."""
     frames, table = mfjax.read(PUBLIC_DATA / "rmd17" / "ethanol_train_01.xyz")[:count].bare(), []
     for name in levels:
         level, checks, estimates = Level.parse(name), 0.0, []
-        data = mfjax.label(frames, name, hamiltonian=True, workers=1)
+        data = mfjax.label(frames, name, hamiltonian=True)
         for row in range(count):
             mol = molecule(frames, row, level.basis)
             start = time.process_time()
@@ -150,14 +152,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("what", choices=["g2", "margin", "cost"])
     parser.add_argument("--levels", nargs="+")
-    parser.add_argument("--frames", type=int, default=8)
+    parser.add_argument("--frames", type=int, default=16)
     options = parser.parse_args()
     if options.what == "g2":
         g2_states()
     elif options.what == "margin":
         margin(options.levels or ["hf/sto-3g", "hf/6-31g", "pbe/6-31g", "b3lyp/6-31g"])
     else:
-        cost(options.levels or ["hf/sto-3g", "hf/6-31g", "hf/def2-svp", "pbe/def2-svp"], options.frames)
+        with threadpool_limits(1):
+            cost(options.levels or ["hf/sto-3g", "hf/6-31g", "hf/def2-svp", "pbe/def2-svp"], options.frames)
 
 
 if __name__ == "__main__":
