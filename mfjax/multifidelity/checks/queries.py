@@ -5,16 +5,17 @@ from contextlib import contextmanager
 
 import equinox as eqx
 import numpy as np
-from ase.data import chemical_symbols, covalent_radii
+from ase.data import chemical_symbols
 from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 
 from mfjax.data import Dataset
-from mfjax.data.composition import fingerprints, formulas_of, pair_distances, states_of
+from mfjax.data.composition import fingerprints, formulas_of, states_of
 from mfjax.data.geometry import closest_pairs
 from mfjax.data.offsets import Offset, design_of, element_counts
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.descriptors.bonds import reduced_lengths
 
 # A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
 _FEWEST_FORMULAS = 8
@@ -166,17 +167,15 @@ class Domain(eqx.Module):
 def _check_atom_order(queries: Dataset, peers: Dataset) -> None:
     """Where `peers` are one molecule in one atom order, refuse `queries` of that formula in any other."""
     numbers = peers.frame(0)[0]
-    size, radii = len(numbers), covalent_radii[numbers]
-    i, j = np.tril_indices(size, -1)
-    bond_lengths = (radii[i] + radii[j])[None]
+    size = len(numbers)
     if (peers.numbers[:, :size] != numbers[None]).any():
         return
-    bonds = pair_distances(peers.positions[:, :size]).max(axis=0, keepdims=True) < 1.35 * bond_lengths
+    bonds = reduced_lengths(peers, size).max(axis=0, keepdims=True) < 1.35
     # Bonds that do not join all the atoms are what several isomers happen to share.
     graph = np.zeros((size, size), bool)
-    graph[i, j] = bonds[0]
+    graph[np.tril_indices(size, -1)] = bonds[0]
     bonds &= connected_components(graph)[0] == 1
-    broken = bonds & (pair_distances(queries.positions[:, :size]) > 1.6 * bond_lengths)
+    broken = bonds & (reduced_lengths(queries, size) > 1.6)
     wrong = (queries.numbers[:, :size] != numbers[None]).any(axis=1) | broken.any(axis=1)
     if wrong.any():
         order = " ".join(chemical_symbols[number] for number in numbers)
