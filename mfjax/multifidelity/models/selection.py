@@ -89,12 +89,11 @@ def select(
         raise MfjaxError(f"There are {len(labels.levels)} levels. Give whole sizes, one for each.")
     folds = folds_of(design_of(frames.numbers), labels.values)
     labels = labels.at([labels.levels[level] for level in used])
+    labelled = np.flatnonzero(labels.mask.any(axis=1))
+    selection = Selection(frames, labels, np.arange(len(frames)), folds).take(labelled)
     if features is None:
-        check_frames(frames[np.flatnonzero(labels.mask.any(axis=1))])
+        check_frames(selection.frames)
         check_shifts(frames, labels)
-    selection = Selection(frames, labels, np.arange(len(frames)), folds).take(
-        np.flatnonzero(labels.mask.any(axis=1))
-    )
     keys = (
         geometry_keys(selection.frames)
         if features is None
