@@ -80,6 +80,7 @@ FUNCTIONS = {
     "dft.fock": lambda of, t: dft.fock(of.system, of.density(t)),
     "dft.fock_from_orbitals": lambda of, t: dft.fock_from_orbitals(of.system, of.density(t)[:, :5] / 2),
     "dft.fock_from_hamiltonian": lambda of, t: dft.fock_from_hamiltonian(of.system, of.h(t)),
+    "dft.coulomb_loop": lambda of, t: dft.coulomb_loop(of.system, of.h(t), of.density(t / 2)),
     "dft.density_matrix": lambda of, t: dft.density_matrix(of.h(t), of.system.overlap, 5),
     "dft.eigh": Subjects.eigh,
     "dft.matrix_function": lambda of, t: dft.matrix_function(jnp.tanh, of.h(t), of.system.overlap),
@@ -115,8 +116,8 @@ def test_the_table_has_every_public_function_that_is_not_part_of_a_shell():
     shells = {
         "dft": "Shape Solution System few_shapes forces mean_field minao_density molecule "
         "prefetch serial_blas",
-        "hamiltonian": "Graph History Observables ReplayTerm Setup Sizes Term evaluate load observables "
-        "predict predicted_name remove_checkpoint train",
+        "hamiltonian": "Baseline Graph History Observables ReplayTerm Setup Sizes Term evaluate load "
+        "observables predict predicted_name remove_checkpoint train",
         "mf": "Calculator Descriptor Kernel Model Plan Radial Study curves fit load plan",
     }
     for prefix, part in {"dft": dft, "hamiltonian": hamiltonian, "mf": mf}.items():

@@ -76,11 +76,11 @@ def qm9(labels: int = 150, tests: int = 16) -> Task:
     return Task(labelled("qm9-small", small[:labels]), large[tests:], labelled("qm9-large", large[:tests]))
 
 
-def large_molecule(name: str, level: Level = LEVEL, frames: int = 100, tests: int = 3) -> Task:
-    """Frames 20 fs apart. The test frames, 200 fs apart, come from a trajectory of their own."""
+def large_molecule(name: str, level: Level = LEVEL, frames: int = 100, tests: int = 10) -> Task:
+    """Frames 20 fs apart. The test frames, 100 fs apart, come from a trajectory of their own."""
     start = PUBLIC_DATA / "md22" / LARGE_MOLECULES[name]
     pool = _cached(f"{name}-{frames}-frames", lambda: _dynamics(start, frames, apart=20, seed=0))
-    test = _cached(f"{name}-test-frames", lambda: _dynamics(start, tests, apart=200, seed=1))
+    test = _cached(f"{name}-test-frames", lambda: _dynamics(start, tests, apart=100, seed=1))
     return Task(
         None, pool, labelled(f"{name}-test" if level == LEVEL else f"{name}-{level.method}-test", test, level)
     )

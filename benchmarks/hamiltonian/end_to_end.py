@@ -30,7 +30,7 @@ def fit(data: Dataset, level: Level, layout: Layout, steps: int) -> Callable[[Da
     """Average two scalars over the atoms. A tenth of the labels choose when to stop."""
     targets = frontier(data, level)
     mean, spread, held = targets.mean(axis=0), targets.std(axis=0), max(len(data) // 10, 1)
-    structure, weights = nnx.split(Backbone(layout, Sizes(), seed=0))
+    structure, weights = nnx.split(Backbone(layout, Sizes(), seed=0, modulated=False))
 
     @jax.jit
     def predict(weights: nnx.State, numbers: jax.Array, positions: jax.Array) -> jax.Array:

@@ -46,6 +46,9 @@ def train(
     adapter: Annotated[
         bool, typer.Option("--adapter", help="Freeze the network of --start, and train a branch beside it.")
     ] = False,
+    direct: Annotated[
+        bool, typer.Option("--direct", help="Learn the whole Fock matrix, with no Coulomb loop.")
+    ] = False,
     minutes: Annotated[
         float | None, typer.Option(min=0, help="Bounds the whole command.  [default: 5, without --steps]")
     ] = None,
@@ -56,6 +59,10 @@ def train(
     method: Annotated[
         str, typer.Option(help="replay, or paper: the gradient through the eigenproblem and the Fock build.")
     ] = "replay",
+    truncation: Annotated[
+        float | None,
+        typer.Option(help="With --method paper, clip the gradient's factors 1/gap at this size."),
+    ] = None,
     checkpoint: Annotated[
         Path | None,
         typer.Option(
@@ -100,10 +107,12 @@ def train(
             auxbasis=auxbasis,
             start=initial,
             adapter=adapter,
+            loop=False if direct else None,
             minutes=minutes,
             steps=steps,
             self_consistency_weight=self_consistency_weight,
             method=method,
+            truncation=truncation,
             checkpoint=checkpoint,
             batches=batches,
             seed=seed,
@@ -159,6 +168,14 @@ def predict(
     network: NetworkArgument,
     frames: FramesFile,
     output: Output,
+    refine: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="Fock builds that check and improve each prediction; 0 gives the network's own output.  "
+            "[default: one, and an SCF where that shows a large error]",
+        ),
+    ] = None,
     residuals: Annotated[
         bool, typer.Option("--residuals", help="Store each frame's self-consistency residual and energy too.")
     ] = False,
@@ -179,7 +196,7 @@ def predict(
     check_output(output, "dataset", network, frames)
     trained, data = hamiltonian.load(network), mfjax.read(frames)
     with about(frames), progress_bar() as update:
-        data = hamiltonian.predict(trained, data, residuals=residuals, progress=update)
+        data = hamiltonian.predict(trained, data, refine=refine, residuals=residuals, progress=update)
     if is_first_host():
 
         def save(path: Path) -> None:

@@ -7,6 +7,7 @@ from mfjax.dft.eigenproblem.eigen import eigh
 from mfjax.dft.eigenproblem.matrix_functions import matrix_function
 from mfjax.dft.eigenproblem.occupied import density_matrix
 from mfjax.dft.functionals.functional import Functional
+from mfjax.dft.inner_loop import coulomb_loop
 from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
 from mfjax.dft.properties import dipole, forces, in_field, populations
 from mfjax.dft.self_consistent import Solution, scf
@@ -18,6 +19,7 @@ __all__ = [
     "Shape",
     "Solution",
     "System",
+    "coulomb_loop",
     "density_matrix",
     "dipole",
     "eigh",

@@ -18,7 +18,7 @@ Scalar = Float[Array, ""]
 # that share at best, and less where exact exchange is among what the loop holds fixed.
 _FIRST_GRADIENT, _SHARE, _HYBRID_SHARE = 0.02, 0.01, 0.04
 # Below this gap, in hartree, there may be several solutions, and the loop could lead to another.
-_LEAST_GAP = 0.02
+LEAST_GAP = 0.02
 # Below this gradient, plain DIIS takes over where the loop stopped. Above it, it starts afresh.
 _NEAR = 1e-3
 
@@ -82,7 +82,7 @@ def iterate(
             return now
 
         gap, descent = _prospects(system, solution, fock)
-        sound = gap > _LEAST_GAP
+        sound = gap > LEAST_GAP
         # The loop gains so much in a cycle that waiting for the energy to stand still would waste a build.
         converged = sound & (converged | (stationary & (descent <= limits.energy)))
         helps = converged | (sound & (step.gradient <= last.inner_tolerance) & (gradient < last.gradient / 2))

@@ -1,33 +1,45 @@
 """Self-consistency in the cheap part of the Fock matrix, with the rest held fixed.
 
-    H = fixed + M[D(H)],    M[D] = J[D] + V_xc[D] on the coarse grid.
+    H = fixed + M[D(H)],    M[D] = J[D] + V_xc[D] on the system's coarse grid, if it has one.
 
 M costs about a tenth of a build, and has nearly all of the Fock matrix's response to the density. So a
 solution of this equation is 10 to 100 times nearer the true one than the density that `fixed` came from.
+An SCF solves it between its builds. `coulomb_loop` solves it with J alone, which needs no grid.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from mfjax.dft.diis import SPACE, Iterates, best_mixture, extrapolate
-from mfjax.dft.eigenproblem.eigen import Eigenpairs, diagonalise
-from mfjax.dft.kohn_sham import filled, orbital_gradient
+from mfjax.dft.diis import SPACE, Iterates, best_mixture, extrapolate, solve_near_identity
+from mfjax.dft.eigenproblem.derivatives import differentiable_if
+from mfjax.dft.eigenproblem.eigen import Eigenpairs, degeneracy, diagonalise, orthogonaliser
+from mfjax.dft.kohn_sham import filled, matrix_of, occupied_of, orbital_gradient
 from mfjax.dft.system import System
 from mfjax.dft.xc import exchange_correlation
 
 Matrix = Float[Array, "n n"]
-_MOST_STEPS = 25
+_STEPS_BETWEEN_BUILDS = 25
+_STEPS_ALONE = 100
+_FLOAT32_GRADIENT, _FLOAT32_RESPONSE = 2e-6, 1e-3  # the first for each orbital
 
 
 def cheap_field(system: System, density: Matrix, occupied: Float[Array, "n k"] | None = None) -> Matrix:
     """M[D]."""
-    coarse = replace(system, grid=system.coarse_grid)
-    return system.repulsion.coulomb(density) + exchange_correlation(coarse, density, occupied)[1]
+    coulomb = system.repulsion.coulomb(density)
+    if system.coarse_grid is None:
+        return coulomb
+    return coulomb + exchange_correlation(replace(system, grid=system.coarse_grid), density, occupied)[1]
+
+
+def without_grids(system: System) -> System:
+    """All that `coulomb_loop` reads of a system."""
+    return replace(system, basis=None, grid=None, coarse_grid=None, long_range=None)
 
 
 class Loop(NamedTuple):
@@ -55,7 +67,14 @@ class Step(NamedTuple):
     next_trial: Matrix
 
 
-def settle(system: System, x: Matrix, loop: Loop, trial: Matrix, tolerance: Float[Array, ""]) -> Step:
+def settle(
+    system: System,
+    x: Matrix,
+    loop: Loop,
+    trial: Matrix,
+    tolerance: Float[Array, ""],
+    most_steps: int = _STEPS_BETWEEN_BUILDS,
+) -> Step:
     """DIIS from `trial`, for one step or more, until the gradient is within `tolerance` or it gives up."""
 
     def step(last: Step) -> Step:
@@ -71,7 +90,7 @@ def settle(system: System, x: Matrix, loop: Loop, trial: Matrix, tolerance: Floa
 
     def unfinished(last: Step) -> Array:
         steps = last.loop.fields.filled - loop.fields.filled
-        return (steps == 0) | ((last.gradient > tolerance) & (steps < _MOST_STEPS))
+        return (steps == 0) | ((last.gradient > tolerance) & (steps < most_steps))
 
     return lax.while_loop(unfinished, step, Step(loop, (trial[0], trial), trial, tolerance, trial))
 
@@ -83,3 +102,40 @@ def refixed(system: System, x: Matrix, loop: Loop, fixed: Matrix) -> tuple[Loop,
     )
     fields = loop.fields._replace(errors=loop.fields.errors + changes.reshape(SPACE, -1))
     return Loop(fixed, fields, loop.occupied), fixed + best_mixture(fields).reshape(fixed.shape)
+
+
+@partial(jax.jit, static_argnames="tolerance")
+def coulomb_loop(system: System, h: ArrayLike, density: ArrayLike, *, tolerance: float = 1e-8) -> Matrix:
+    """The H that solves H = h + J[D(H) - density]: `h` with the Coulomb field of its own electrons.
+
+    It iterates to an orbital gradient of `tolerance`, and gives NaN if it finds no solution with a gap.
+    Derivatives are those of the solution, in either mode and to any order, to ten times `tolerance`.
+    """
+    system, h = without_grids(system), matrix_of(system, h)
+    fixed, response = h - cheap_field(system, matrix_of(system, density)), 10 * tolerance
+    if h.dtype == jnp.float32:
+        tolerance, response = max(tolerance, _FLOAT32_GRADIENT * len(h)), max(response, _FLOAT32_RESPONSE)
+    found, converged = _solution(*lax.stop_gradient((system, fixed, h)), tolerance)
+
+    def mismatch(h: Array) -> Array:
+        occupied = occupied_of(system, h)
+        return h - fixed - cheap_field(system, 2 * occupied @ occupied.T)
+
+    # With χ = dD/dH, a change of the solution obeys (1 - Jχ) dH = d(fixed), whatever path led there.
+    solve = partial(solve_near_identity, tolerance=response)
+    root = lax.custom_root(
+        mismatch,
+        found,
+        lambda _, h: h,
+        lambda linear, dot: lax.custom_linear_solve(linear, dot, solve, solve),
+    )
+    return differentiable_if(converged, root) + jnp.where(converged, 0, jnp.nan)
+
+
+def _solution(system: System, fixed: Matrix, start: Matrix, tolerance: float) -> tuple[Matrix, Array]:
+    """The last trial matrix, or zeros in place of NaN, and whether it is a solution."""
+    x, loop = orthogonaliser(system.overlap), Loop.around(system, fixed)
+    last = settle(system, x, loop, start, jnp.array(tolerance, float), _STEPS_ALONE)
+    levels = jnp.append(last.solution[0], jnp.inf)
+    gap = levels[system.n_occupied] - levels[system.n_occupied - 1]
+    return jnp.nan_to_num(last.next_trial), (last.gradient <= tolerance) & (gap > degeneracy(gap.dtype))

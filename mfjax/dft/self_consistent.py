@@ -16,11 +16,14 @@ from mfjax.dft.diis import solve_near_identity
 from mfjax.dft.eigenproblem.derivatives import differentiable_if
 from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy
 from mfjax.dft.eigenproblem.eigenbasis import Eigenbasis
-from mfjax.dft.kohn_sham import from_orbitals, matrix_of, occupied_of
+from mfjax.dft.kohn_sham import energy_and_fock, from_orbitals, matrix_of, occupied_of
 from mfjax.dft.repulsion import Fitted
+from mfjax.dft.starts import Predictor, safe_start
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 from mfjax.runtime.precision import require_precision
+
+_PREDICTION_GRADIENT = 1e-4  # of a network's loop: far below the error of any network
 
 
 def _tolerances(system: System) -> tuple[float, float, float]:
@@ -97,8 +100,15 @@ def _gap(system: System, fock: Array, density: Array) -> Array:
 
 @partial(jax.jit, static_argnames="inner_loop")
 def _scf(
-    system: System, hamiltonian: ArrayLike | None, density: ArrayLike | None, limits: Limits, inner_loop: bool
+    system: System,
+    hamiltonian: ArrayLike | None,
+    density: ArrayLike | None,
+    network: Predictor | None,
+    limits: Limits,
+    inner_loop: bool,
 ) -> Solution:
+    if network is not None:
+        hamiltonian = _predicted(*lax.stop_gradient((system, network)))
     start = tuple(None if matrix is None else matrix_of(system, matrix) for matrix in (hamiltonian, density))
     given = next(matrix for matrix in (*start, system.guess) if matrix is not None)
     found = _solve(system, lax.stop_gradient(start), limits, inner_loop)
@@ -108,7 +118,12 @@ def _scf(
     # Short of a solution the response equations do not hold, and the results depend on the start too.
     memory = jnp.where(converged | ~jnp.isfinite(given), 0, given - lax.stop_gradient(given)).sum()
     energy, fock, final, gap = (differentiable_if(converged, x + memory) for x in (energy, fock, final, gap))
-    return Solution(energy, fock, final, gap, cycles, builds, converged, steps)
+    return Solution(energy, fock, final, gap, cycles, builds + (network is not None), converged, steps)
+
+
+def _predicted(system: System, network: Predictor) -> Array:
+    baseline = energy_and_fock(system, system.guess)[1]
+    return safe_start(system, network.from_system(system, baseline, tolerance=_PREDICTION_GRADIENT), baseline)
 
 
 def scf(
@@ -116,12 +131,13 @@ def scf(
     hamiltonian: ArrayLike | None = None,
     *,
     density: ArrayLike | None = None,
+    network: Predictor | None = None,
     energy_tolerance: ArrayLike | None = None,
     gradient_tolerance: ArrayLike | None = None,
     max_cycles: ArrayLike = 100,
     inner_loop: bool = True,
 ) -> Solution:
-    """Iterate to self-consistency from a Hamiltonian, a density or, by default, the MINAO density.
+    """Iterate to self-consistency from a Hamiltonian, a density, a network or, by default, MINAO.
 
     The tolerances are PySCF's `conv_tol` and `conv_tol_grad`: by default 1e-10 and 1e-7 Eh, and 1e-5 for
     both in mixed precision. Always read `converged`, which also demands a positive gap. Derivatives with
@@ -129,8 +145,12 @@ def scf(
 
     Between builds, an inner loop converges J and a coarse grid's V_xc. `inner_loop=False` is plain DIIS.
     """
-    if hamiltonian is not None and density is not None:
-        raise MfjaxError("An SCF has one starting point. Give a Hamiltonian or a density, not both.")
+    if sum(start is not None for start in (hamiltonian, density, network)) > 1:
+        raise MfjaxError("An SCF has one starting point. Give a Hamiltonian, a density or a network.")
+    if network is not None:
+        if not isinstance(network, Predictor):
+            raise MfjaxError(f"The network is {network!r}. Give one from `hamiltonian.load` or `train`.")
+        network.check(system)
     defaults = _tolerances(system)
     require_precision("mfjax.dft")
     limits = Limits(
@@ -141,4 +161,4 @@ def scf(
     # Without a grid, or with exact integrals, J is much of a build, and iterating on it would save nothing.
     inner_loop = inner_loop and system.functional.family != "hf" and isinstance(system.repulsion, Fitted)
     with serial_blas():
-        return jax.block_until_ready(_scf(system, hamiltonian, density, limits, inner_loop))
+        return jax.block_until_ready(_scf(system, hamiltonian, density, network, limits, inner_loop))

@@ -5,6 +5,7 @@ from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.inference.metrics import METRICS, evaluate
 from mfjax.hamiltonian.inference.observables import Observables, observables
 from mfjax.hamiltonian.inference.prediction import predict, predicted_name
+from mfjax.hamiltonian.inputs.baselines import Baseline
 from mfjax.hamiltonian.losses import label_loss, self_consistency_loss, self_consistency_residual
 from mfjax.hamiltonian.network import Network, load
 from mfjax.hamiltonian.training.checkpoints import remove_checkpoint
@@ -17,6 +18,7 @@ from mfjax.hamiltonian.training.terms import Setup, Term
 __all__ = [
     "METHODS",
     "METRICS",
+    "Baseline",
     "Graph",
     "History",
     "Network",

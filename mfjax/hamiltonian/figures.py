@@ -45,6 +45,6 @@ def history_figure(records: Sequence[Mapping[str, float]]) -> Figure:
 
 
 def matrix_figure(fock: Float[np.ndarray, "n n"], baseline: Float[np.ndarray, "n n"]) -> Figure:
-    matrices = {"Fock matrix": fock, "Learned correction": fock - baseline}
+    matrices = {"Fock matrix": fock, "Change from the baseline": fock - baseline}
     draw_matrices(list((figure := Sheet(7.5, 3.4)).subplots(1, 2)), matrices, "Size")
     return figure

@@ -9,18 +9,24 @@ from mfjax import dft
 Matrix = Float[np.ndarray | Array, "orbitals orbitals"]
 
 
-def self_consistency_residual(h: Matrix, system: dft.System) -> Float[Array, "orbitals orbitals"]:
+def self_consistency_residual(
+    h: Matrix, system: dft.System, *, truncation: float | None = None
+) -> Float[Array, "orbitals orbitals"]:
     """H - F(D(H)), in hartree: `h` less the Fock matrix of its own occupied orbitals. Zero on padding.
 
     Derivatives pass through the eigenproblem and the Fock build, and are exact at degenerate orbitals.
+    With a `truncation` they pass through `dft.eigh`, which clips its factors 1/gap at that size.
     """
     real = system.orbital_mask
-    return jnp.where(real[:, None] & real[None, :], h - dft.fock_from_hamiltonian(system, h), 0)
+    fock = dft.fock_from_hamiltonian(system, h, truncation=truncation)
+    return jnp.where(real[:, None] & real[None, :], h - fock, 0)
 
 
-def self_consistency_loss(h: Matrix, system: dft.System) -> Float[Array, ""]:
+def self_consistency_loss(
+    h: Matrix, system: dft.System, *, truncation: float | None = None
+) -> Float[Array, ""]:
     """‖H - F(D(H))‖², the squared Frobenius norm in hartree². It vanishes at a solution of the SCF."""
-    return jnp.sum(self_consistency_residual(h, system) ** 2)
+    return jnp.sum(self_consistency_residual(h, system, truncation=truncation) ** 2)
 
 
 def label_loss(h: Matrix, label: Matrix, system: dft.System) -> Float[Array, ""]:

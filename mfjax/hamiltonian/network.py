@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +15,36 @@ from ase.data import chemical_symbols
 from flax import nnx
 from jaxtyping import Array, Float, PyTree
 from pyscf import gto
+from pyscf.lib.parameters import BOHR
 
 from mfjax import dft
 from mfjax.data import Batch, Dataset, Level
 from mfjax.data.geometry import check_geometry
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.dft.boundary.meanfield import molecule
-from mfjax.dft.eigenproblem.spectrum import Spectrum, safe_start
+from mfjax.dft.inner_loop import without_grids
+from mfjax.dft.starts import safe_start
 from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
-from mfjax.hamiltonian.inputs.builds import Matrix, pyscf_build
-from mfjax.hamiltonian.inputs.checks import check_basis, check_domain, count_neighbours, frame_of
+from mfjax.hamiltonian.inputs.baselines import Baseline
+from mfjax.hamiltonian.inputs.checks import (
+    check_basis,
+    check_domain,
+    check_system,
+    count_neighbours,
+    frame_of,
+)
 from mfjax.hamiltonian.inputs.levels import choose_level
-from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, predicted_fock
+from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
+from mfjax.hamiltonian.inputs.refinement import Build, Matrix, check_refine, no_solution, refined, spectrum_of
+from mfjax.runtime.devices import require_device_memory
+from mfjax.runtime.precision import working_precision
 from mfjax.runtime.pytrees import Function
 
-FORMAT_VERSION = 2  # only a network with a user's own backbone needs it; any other is written as format 1
+FORMAT_VERSION = 2  # a direct network with the built-in backbone is written as format 1
 
 
 class _Fixed:
@@ -60,6 +71,7 @@ class _Fixed:
 class Network(Function):
     """Predicts the converged Fock matrix at `level`: that of the MINAO density, plus a learned correction.
 
+    With `loop`, the change in the Coulomb matrix is solved for and not learned: H = F₀ + N + J[D(H) - D₀].
     It is a pytree whose leaves are its trainable `weights` and nothing else, so Optax takes it as it is.
     `charges` lists the total charges of the frames that it was trained on.
     """
@@ -83,15 +95,16 @@ class Network(Function):
         *,
         sizes: Sizes | None = None,
         backbone: nnx.Module | None = None,
+        loop: bool = True,
         seed: int = 0,
     ) -> "Network":
-        """A network for the elements and charges of `frames` that predicts the baseline.
+        """A network for the elements and charges of `frames` whose correction is zero.
 
         Its scales come from the basis alone, where `train(..., steps=0)` fits them to the frames.
         """
         data, level = as_dataset(frames), choose_level(None, None, level, None, None)
         model = Correction.untrained(
-            Layout.for_basis(level.basis, [data]), level.basis, sizes, seed, backbone
+            Layout.for_basis(level.basis, [data]), level.basis, sizes, seed, backbone, loop
         )
         return cls(model, level, tuple(np.unique(data.charges).tolist()), "[]")
 
@@ -99,6 +112,11 @@ class Network(Function):
     def model(self) -> Correction:
         """The weights in float32 with their tables, all as leaves, so that new tables compile nothing."""
         return self.fixed.model.with_trainable(jax.tree.map(lambda w: w.astype(np.float32), self.weights))
+
+    @property
+    def loop(self) -> bool:
+        """Whether it predicts through the Coulomb loop, and not directly."""
+        return self.fixed.model.loop
 
     @property
     def elements(self) -> tuple[int, ...]:
@@ -113,7 +131,7 @@ class Network(Function):
     def __call__(
         self,
         batch: Batch,
-        baseline: Float[np.ndarray | Array, "*frames size size"],
+        baseline: Baseline | Float[np.ndarray | Array, "*frames size size"],
         neighbours: int | None = None,
     ) -> Float[Array, "*frames size size"]:
         """Fock matrices in hartree, padded as `baseline` is. Pure: it works under `jit`, `grad` and `vmap`.
@@ -121,23 +139,56 @@ class Network(Function):
         A baseline of zeros gives the learned correction alone. `neighbours` bounds the atoms within the
         cutoff of any one atom, and makes the cost linear in size; by default all pairs are visited. A frame
         comes out as NaN if it has more neighbours or orbitals than fit, an element or a charge that the
-        network has not seen, or atoms on top of each other.
+        network has not seen, atoms on top of each other, or no solution of the loop.
         """
-        *frames, atoms = batch.numbers.shape
-        if baseline.shape[:-2] != tuple(frames):
+        frames, size = batch.numbers.shape[:-1], baseline.shape[-1]
+        if baseline.shape[:-2] != frames:
             raise MfjaxError(
-                f"The batch has frames of shape {tuple(frames)} and the baseline {baseline.shape[:-2]}. "
+                f"The batch has frames of shape {frames} and the baseline {baseline.shape[:-2]}. "
                 "Give each frame its own baseline."
             )
+        learned = self._learned(batch, size, neighbours)
+        if not isinstance(baseline, Baseline):
+            if self.loop and (isinstance(baseline, jax.core.Tracer) or np.any(np.asarray(baseline))):
+                raise MfjaxError(
+                    "This network's Coulomb loop needs integrals, which a plain array lacks. Pass "
+                    "`net.baseline(data)[rows]` as it is, or NumPy's zeros for the learned correction alone."
+                )
+            return learned + baseline
+        solve = partial(completed, self.loop)
+        for _ in frames:
+            solve = jax.vmap(solve)
+        return solve(baseline.systems, learned + baseline.fock)
+
+    def from_system(
+        self,
+        system: dft.System,
+        baseline: Float[Array, "size size"] | None = None,
+        *,
+        tolerance: float = 1e-8,
+    ) -> Float[Array, "size size"]:
+        """The same pure prediction for a system, whose `baseline` is `dft.fock(system, system.guess)`."""
+        self.check(system)
+        frame = system.nuclear_charges.astype(int), BOHR * system.positions, system.n_occupied
+        h = self._learned(Batch(*(part[None] for part in frame)), len(system.overlap), None)[0]
+        h += dft.fock(system, system.guess) if baseline is None else baseline
+        return completed(self.loop, system, h, tolerance)
+
+    def check(self, system: dft.System) -> None:
+        """Refuse a system of other elements, charge or number of orbitals, unless it is being traced."""
+        check_system(system, self.fixed.model.layout, self.charges, self.level.basis)
+
+    def _learned(self, batch: Batch, size: int, neighbours: int | None) -> Float[Array, "*frames size size"]:
+        *frames, atoms = batch.numbers.shape
         flat = Batch(
             jnp.reshape(batch.numbers, (-1, atoms)),
             jnp.reshape(batch.positions, (-1, atoms, 3)),
             jnp.ravel(batch.n_occupied),
         )
-        padding = Padding(baseline.shape[-1], max(min(neighbours or atoms, atoms - 1), 1))
+        padding = Padding(size, max(min(neighbours or atoms, atoms - 1), 1))
         seen = jnp.isin(flat.numbers.sum(axis=1) - 2 * flat.n_occupied, jnp.array(self.charges))
         learned = jnp.where(seen[:, None, None], correction(self.model, flat, padding), jnp.nan)
-        return learned.reshape(*frames, *baseline.shape[-2:]) + baseline
+        return learned.reshape(*frames, size, size)
 
     def frames(self, data: Dataset) -> PreparedFrames:
         """`data` ready for this network, or a refusal."""
@@ -145,29 +196,44 @@ class Network(Function):
         check_geometry(data)
         return PreparedFrames(data, self.level, self.model.layout.cutoff)
 
-    def baseline(self, data: Dataset) -> Float[np.ndarray, "frames size size"]:
-        """The Fock matrices of the frames' MINAO densities, padded with zeros to the largest."""
+    def baseline(self, data: Dataset) -> Baseline | Float[np.ndarray, "frames size size"]:
+        """The Fock matrices of the frames' MINAO densities, padded with zeros to the largest.
+
+        With the loop they come as a `Baseline`, which brings the frames' integrals along.
+        """
         frames = self.frames(data)
-        size = frames.n_orbitals.max()
-        matrices = np.zeros((len(data), size, size))
-        for frame in frames.stream(range(len(data))):
+        shape = dft.Shape.covering(frames.shapes)
+        matrices = np.zeros((len(data), shape.n_orbitals, shape.n_orbitals))
+        for frame, _ in frames.stream(range(len(data))):
             n = frame.n_orbitals
             matrices[frame.row, :n, :n] = frame.baseline[:n, :n]
-        return matrices
+        return (
+            Baseline.deferred(matrices, partial(_systems, data, self.level, shape)) if self.loop else matrices
+        )
 
-    def predict(self, mol: gto.Mole) -> Float[np.ndarray, "orbitals orbitals"]:
+    def predict(self, mol: gto.Mole, *, refine: int | None = None) -> Float[np.ndarray, "orbitals orbitals"]:
         """The Fock matrix of a PySCF molecule, in hartree and PySCF's orbital order.
 
-        Little is compiled for a new molecule: PySCF builds the baseline, and sizes are rounded up.
+        By default one more Fock build checks the network's output and improves it, and an SCF takes over
+        if any entry was more than 1 mEh off. `refine` fixes the number of such builds: 0 gives the network's
+        own output.
         """
-        return self._with_baseline(mol)[0]
+        check_refine(refine)
+        with working_precision():
+            system, h, baseline = self.own_output(mol)
+            h = h if refine == 0 else refined(system, h, baseline, refine).fock
+        if not np.isfinite(h).all():
+            raise MfjaxError(no_solution("this molecule", refine))
+        return np.array(h, float)
 
     def initial_guess(self, mol: gto.Mole) -> Float[np.ndarray, "orbitals orbitals"]:
         """The predicted density, for `rks.kernel(dm0=...)`; the baseline's if it fills the wrong orbitals."""
-        space = mol.intor("int1e_ovlp"), int(mol.nelectron) // 2
-        return Spectrum.solve(safe_start(*self._with_baseline(mol), *space), *space).density
+        with working_precision():
+            system, h, baseline = self.own_output(mol)
+            return spectrum_of(system, np.asarray(safe_start(without_grids(system), h, baseline))).density
 
-    def _with_baseline(self, mol: gto.Mole) -> tuple[Matrix, Matrix]:
+    def own_output(self, mol: gto.Mole) -> tuple[dft.System, Matrix, Matrix]:
+        """A molecule's system, H and baseline. The network is compiled for sizes that are rounded up."""
         data, layout = frame_of(mol), self.model.layout
         check_domain(data, self.elements, self.charges)
         check_basis(mol, self.level.basis)
@@ -175,9 +241,9 @@ class Network(Function):
         neighbours = 8 * (int(count_neighbours(data, layout.cutoff)[0]) // 8 + 1)
         check_geometry(data)
         padding = Padding(atoms * len(layout.slots), min(neighbours, atoms - 1))
-        plain = molecule(data, 0, self.level.basis)
-        baseline = pyscf_build(plain, self.level)(dft.minao_density(plain))[1]
-        return predicted_fock(self.model, centred_batch(data, [0], atoms), padding, baseline), baseline
+        system = dft.System.from_molecule(molecule(data, 0, self.level.basis), self.level)
+        baseline, batch = Build.of(system, np.asarray(system.guess)).fock, centred_batch(data, [0], atoms)
+        return system, predicted_fock(self.model, batch, padding, baseline, system), baseline
 
     def save(self, path: str | Path, *, weights_only: bool = False) -> None:
         """Write everything that `load` needs to one HDF5 file, which replaces `path` only when complete.
@@ -190,7 +256,7 @@ class Network(Function):
                 f"A file cannot hold the code of your backbone {backbone.name}. Save its arrays with "
                 f"`net.save(path, weights_only=True)`, and read them with {_loading(backbone.name)}."
             )
-        with create_file(path, "network", FORMAT_VERSION if backbone else 1) as file:
+        with create_file(path, "network", FORMAT_VERSION if backbone or self.loop else 1) as file:
             file.attrs.update(
                 level=json.dumps(asdict(self.level)),
                 layout=json.dumps(asdict(model.layout)),
@@ -198,24 +264,29 @@ class Network(Function):
                 charges=json.dumps(self.charges),
             )
             file["provenance"] = self.provenance_json
+            if self.loop:
+                file.attrs["loop"] = True
             if backbone:
                 file.attrs["backbone"], file["probe"] = backbone.name, backbone.probe(model.layout)
             for name, values in named_arrays(model).items():
                 file.create_dataset(name, data=np.asarray(values), fletcher32=np.ndim(values) > 0)
 
     def plot(self, mol: gto.Mole) -> Any:
-        """A Matplotlib figure of the molecule's predicted Fock matrix, and of the learned part of it."""
+        """A Matplotlib figure of the network's own Fock matrix, and of its change from the baseline."""
         from mfjax.hamiltonian.figures import matrix_figure
 
-        return matrix_figure(*self._with_baseline(mol))
+        with working_precision():
+            _, h, baseline = self.own_output(mol)
+        return matrix_figure(h, baseline)
 
     def __repr__(self) -> str:
         runs = (
             f"  {run['steps']:,} steps, {run['labels']:,} labels, {run['unlabelled']:,} unlabelled frames"
             for run in self.provenance
         )
+        form = "" if self.loop else ", in the direct form"
         symbols = ", ".join(chemical_symbols[number] for number in self.elements)
-        return "\n".join([f"Network for {symbols} at {self.level}", *runs])
+        return "\n".join([f"Network for {symbols} at {self.level}{form}", *runs])
 
 
 def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
@@ -237,7 +308,8 @@ def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
             )
         if backbone is not None and not own:
             raise MfjaxError(f"{path} has the built-in backbone. Leave out `backbone`.")
-        blank = Correction.untrained(layout, level["basis"], None if own else Sizes(**sizes), 0, backbone)
+        sizes, loop = None if own else Sizes(**sizes), bool(file.attrs.get("loop"))
+        blank = Correction.untrained(layout, level["basis"], sizes, 0, backbone, loop)
         blank = blank.with_adapter(seed=0) if "adapter" in file else blank
         shapes = {name: values.shape for name, values in named_arrays(blank).items()}
         other = MfjaxError(f"{path} was saved with another backbone. Build the {own} exactly as it was then.")
@@ -252,6 +324,15 @@ def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
     if own and np.abs(model.backbone.probe(layout) - probe).max() > 1e-4 * np.abs(probe).max():
         raise other
     return Network(model, Level(**level), tuple(charges), provenance)
+
+
+def _systems(data: Dataset, level: Level, shape: dft.Shape, rows: list[int]) -> list[dft.System]:
+    remedy = "Select fewer at a time, as `net.baseline(data)[rows]`."
+    require_device_memory(
+        3 * len(rows) * shape.integral_bytes, f"The integrals of {len(rows)} frames", remedy
+    )
+    mols = (molecule(data, row, level.basis) for row in rows)
+    return [without_grids(dft.System.from_molecule(mol, level, shape=shape)) for mol in mols]
 
 
 def digest(tree: Any) -> str:

@@ -110,7 +110,9 @@ def label(
                 check_request(frames, level, wanted)
                 if net:
                     net.frames(frames)
-            compiled = worth_compiling(frames, net.level if net else level, wanted, workers).tolist()
+            compiled = (
+                [True] * len(frames) if net else worth_compiling(frames, level, wanted, workers).tolist()
+            )
             # On many workers, a dear job that started last would leave the others idle. On few, the levels
             # advance together, so that an interrupted campaign is still nested and the time left is steady.
             ranks = (

@@ -40,6 +40,11 @@ def _switched(asked: bool) -> Generator[None, None, None]:
         _asked.reset(token)
 
 
+def working_precision() -> AbstractContextManager:
+    """Float64, whatever JAX's own setting, unless `float32` was asked for."""
+    return jax.enable_x64(not _asked.get())
+
+
 def is_float32() -> bool:
     return jax.dtypes.canonicalize_dtype("float64") != "float64"
 

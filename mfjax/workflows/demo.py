@@ -47,7 +47,7 @@ def train_water_without_labels(minutes: float, progress: Callable[[float, str], 
     for name, network in {"Untrained": untrained, "Trained": trained}.items():
         metrics[name] = hamiltonian.evaluate(network, test, scf_frames=5)
         misses = [
-            network.predict(molecule(test, row, level.basis)) - test.hamiltonians[level.name][row]
+            network.predict(molecule(test, row, level.basis), refine=0) - test.hamiltonians[level.name][row]
             for row in range(len(test))
         ]
         errors[name] = np.abs(misses).mean(axis=0)

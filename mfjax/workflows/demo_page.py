@@ -31,8 +31,9 @@ def write_demo_report(study: Study, water: WaterRun, path: str | Path) -> None:
         ),
     ]
     network = [
-        "An equivariant network learns water's Kohn-Sham Hamiltonian from geometries alone: it iterates its "
-        f"own predictions to self-consistency and replays the results. {water.history}",
+        "An equivariant network learns water's Kohn-Sham Hamiltonian from geometries alone: it rebuilds the "
+        f"Fock matrix of each prediction, and learns from that. The Coulomb part is solved for, so even "
+        f"the untrained network is a fair guess. {water.history}",
         metrics_table(water.metrics),
         Picture(
             _training(water),

@@ -38,7 +38,7 @@ def test_warm_starts_limits_and_failure_are_reported(solved):
     np.testing.assert_allclose(stopped.fock, solver.get_fock(dm=np.asarray(stopped.density)), atol=1e-10)
     broken = dft.scf(system, solver.get_fock() * np.nan)
     assert (broken.converged, broken.cycles) == (False, 1)
-    with pytest.raises(MfjaxError, match="not both"):
+    with pytest.raises(MfjaxError, match="one starting point"):
         dft.scf(system, system.core, density=system.guess)
 
 

@@ -44,7 +44,10 @@ def test_a_run_goes_on_from_a_checkpoint_of_format_1(method, stored, tmp_path):
         progress=lambda _, status: statuses.append(status),
     )
     assert next(status for status in statuses if status.startswith("step")).startswith("step 22,")
-    assert history.steps == 40
+    assert history.steps == 40 and not net.loop
     mol = gto.M(atom=list(zip(WATER.symbols, WATER.positions, strict=True)), basis="sto-3g")
     # Another CPU rounds those 19 steps differently.
-    assert np.abs(net.predict(mol) - np.load(stored / "checkpoint_1_answers.npz")[method]).mean() < 5e-5
+    assert (
+        np.abs(net.predict(mol, refine=0) - np.load(stored / "checkpoint_1_answers.npz")[method]).mean()
+        < 5e-5
+    )

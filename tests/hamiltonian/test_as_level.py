@@ -11,7 +11,6 @@ import mfjax
 from mfjax import MfjaxError, hamiltonian
 from mfjax import multifidelity as mf
 from mfjax.cli import main
-from mfjax.labelling.calculation.networks import NetworkFile
 
 
 def test_the_level_is_close_to_the_scf_and_serves_as_a_baseline(supervised, water, tmp_path, monkeypatch):
@@ -24,7 +23,8 @@ def test_the_level_is_close_to_the_scf_and_serves_as_a_baseline(supervised, wate
     assert energy.levels[0] == "network/sto-3g" and (energy.costs > 0).all()
     excess = energy.values[:, 0] - energy.values[:, 1]
     assert (excess > -1e-9).all() and excess.max() < 1e-4  # variational, and of second order
-    assert NetworkFile.open("net.h5").energy(frames[0], True) == pytest.approx(energy.values[0, 0], abs=1e-7)
+    own = hamiltonian.predict(net, frames[:1], refine=0, residuals=True).labels["predicted:energy"]
+    assert own.values[0, 0] == pytest.approx(energy.values[0, 0], abs=1e-9)
 
     mf.fit(data[:10], "delta", length_scale=1.0, ridge=1e-8).save("model.h5")
     mfjax.write(frames[10:12], "new.h5")

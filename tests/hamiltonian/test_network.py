@@ -6,9 +6,8 @@ import pytest
 from pyscf import gto
 
 import mfjax
-from mfjax import Dataset, MfjaxError, hamiltonian
+from mfjax import Dataset, MfjaxError, dft, hamiltonian
 from mfjax.dft.boundary.meanfield import mean_field, molecule
-from mfjax.dft.eigenproblem.spectrum import safe_start
 from mfjax.labelling.calculation.networks import NetworkFile
 
 WATER = "O 0 0 0; H 0.95 0.1 0; H -0.2 0.9 0.1"
@@ -19,24 +18,20 @@ def net(supervised):
     return supervised[0]
 
 
-def test_the_three_ways_to_predict_agree(net, water, tmp_path):
+def test_the_four_ways_to_predict_agree(net, water, tmp_path):
     data, name = water[20:21], hamiltonian.predicted_name(net.level)
-    h = net.predict(molecule(data, 0, "sto-3g"))
-    mfjax.write(hamiltonian.predict(net, data), tmp_path / "out.h5")
+    h = net.predict(molecule(data, 0, "sto-3g"), refine=0)
+    mfjax.write(hamiltonian.predict(net, data, refine=0), tmp_path / "out.h5")
     np.testing.assert_allclose(mfjax.read(tmp_path / "out.h5").hamiltonians[name][0], h, atol=1e-7)
-    np.testing.assert_allclose(net(data.batch([0]), net.baseline(data))[0], h, atol=1e-7)
+    np.testing.assert_allclose(net(data.batch([0]), net.baseline(data))[0], h, atol=1e-6)
+    system = dft.System.from_molecule(molecule(data, 0, "sto-3g"), net.level)
+    np.testing.assert_allclose(net.from_system(system), h, atol=1e-6)
     assert np.abs(h - data.hamiltonians[net.level.name][0]).max() < 2e-3
 
 
 def test_each_frame_needs_its_own_baseline(net, water):
     with pytest.raises(MfjaxError, match="its own baseline"):
         net(water.batch([2]), np.zeros((3, 7, 7)))
-
-
-@pytest.mark.parametrize(("last", "kept"), [(2.0, "h"), (-3.0, "baseline")])
-def test_a_start_may_swap_frontier_orbitals_but_not_fill_a_high_one(last, kept):
-    matrices = {"baseline": np.diag([-1.0, -0.2, -0.1, 2.0]), "h": np.diag([-1.0, -0.1, -0.2, last])}
-    assert safe_start(**matrices, overlap=np.eye(4), n_occupied=2) is matrices[kept]
 
 
 def test_predictions_are_never_taken_for_labels(net, water):
@@ -57,7 +52,7 @@ def test_residuals_are_pyscfs_and_flag_an_unfamiliar_frame(net, water):
     familiar, stretched = predicted.labels["predicted:residual"].values[:, 0]
     mol = molecule(data, 0, "sto-3g")
     expected = np.abs(
-        net.predict(mol) - mean_field(mol, net.level).get_fock(dm=net.initial_guess(mol))
+        net.predict(mol, refine=0) - mean_field(mol, net.level).get_fock(dm=net.initial_guess(mol))
     ).mean()
     np.testing.assert_allclose(familiar, expected, rtol=1e-3)
     assert stretched > 10 * familiar
@@ -130,9 +125,9 @@ def test_other_tables_compile_nothing_in_training_and_are_told_apart_by_jit(net,
     assert not np.array_equal(offsets(net), offsets(twin))
 
 
-def test_an_untrained_network_predicts_the_baseline_even_of_a_lone_atom(tiny):
+def test_an_untrained_network_of_the_direct_form_predicts_the_baseline_even_of_a_lone_atom(tiny):
     atom = Dataset.from_frames([2], [[[0, 0, 0]]])
-    net = hamiltonian.Network.untrained(atom, "hf/6-31g", sizes=tiny)
+    net = hamiltonian.Network.untrained(atom, "hf/6-31g", sizes=tiny, loop=False)
     np.testing.assert_array_equal(net(atom.batch(0), np.ones((1, 2, 2))), 1)
 
 
@@ -162,5 +157,9 @@ def test_a_damaged_file_is_refused(net, tmp_path):
 def test_a_format_1_file_gives_its_recorded_answer(stored):
     """A tiny network with random weights, at hf/6-31g*. Its first prediction is stored beside it."""
     path = stored / "network_format_1.h5"
-    h = hamiltonian.load(path).predict(gto.M(atom="F 0 0 0; F 0.5 0.7 1.1", basis="6-31g*", verbose=0))
-    np.testing.assert_allclose(h, np.load(path.with_suffix(".npy")), atol=1e-5)
+    net, mol = hamiltonian.load(path), gto.M(atom="F 0 0 0; F 0.5 0.7 1.1", basis="6-31g*", verbose=0)
+    np.testing.assert_allclose(net.predict(mol, refine=0), np.load(path.with_suffix(".npy")), atol=1e-5)
+    data = Dataset.from_frames([9, 9], [mol.atom_coords(unit="angstrom")])
+    baseline = net.baseline(data)
+    assert not net.loop and type(baseline) is np.ndarray
+    np.testing.assert_allclose(net(data.batch(0), baseline)[0], np.load(path.with_suffix(".npy")), atol=1e-5)

@@ -16,7 +16,7 @@ from mfjax.hamiltonian.equivariant.correction import Correction, Padding, linear
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.training.optimiser import initial_state, update
-from mfjax.hamiltonian.training.terms import _loss_gradient, _papers_loss
+from mfjax.hamiltonian.training.terms import _loss_gradient, _PapersLoss
 from mfjax.runtime.devices import sized_for
 
 WATER = mfjax.Dataset.from_frames([8, 1, 1], [[[0, 0, 0.1], [0, 0.76, -0.5], [0.1, -0.8, -0.45]]])
@@ -69,7 +69,7 @@ def test_a_training_step(lower):
 
     def step(model, batch, system):
         learned, linearisation = linearise(model, batch, Padding(7, 2))
-        gradient = _loss_gradient(_papers_loss, learned[0], system.core, jnp.ones(()), system)[0][None]
+        gradient = _loss_gradient(_PapersLoss(), True, learned[0], system.core, jnp.ones(()), system)[0][None]
         return update(initial_state(model.trainable), [pull_back(linearisation, gradient)], np.float32(0.01))
 
     lower(step, model, WATER.batch(0), system)

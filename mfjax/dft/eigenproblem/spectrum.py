@@ -7,7 +7,6 @@ from jaxtyping import Float
 
 # That of the published metrics. PySCF, and so `dft.eigh`, drop directions below 1e-6.
 _SMALLEST_OVERLAP = 1e-8
-_INTRUDER_MARGIN = 0.1  # Eh above the baseline's LUMO
 
 
 class Spectrum(NamedTuple):
@@ -51,22 +50,3 @@ class Spectrum(NamedTuple):
     @property
     def gap(self) -> float:
         return self.lumo - self.homo
-
-
-def safe_start(
-    h: Float[np.ndarray, "orbitals orbitals"],
-    baseline: Float[np.ndarray, "orbitals orbitals"],
-    overlap: Float[np.ndarray, "orbitals orbitals"],
-    n_occupied: int,
-) -> Float[np.ndarray, "orbitals orbitals"]:
-    """`h`, or `baseline` if it is not finite or would fill an orbital high among the baseline's empty ones.
-
-    A nearly singular overlap magnifies a rough prediction's errors until such orbitals drop among the
-    occupied ones. An SCF from there can end in the wrong state. A swap of frontier orbitals is let through.
-    """
-    if not np.isfinite(h).all():
-        return baseline
-    empty = Spectrum.solve(baseline, overlap, n_occupied).energies[n_occupied:]
-    occupied = Spectrum.solve(h, overlap, n_occupied).occupied
-    highest = np.linalg.eigvalsh(occupied.T @ baseline @ occupied)[-1]
-    return baseline if len(empty) and highest > empty[0] + _INTRUDER_MARGIN else h

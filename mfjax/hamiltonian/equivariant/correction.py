@@ -34,7 +34,8 @@ class Correction(eqx.Module):
     """The weights of the backbone and of its adapter, if any, and the fixed tables that give hartree.
 
     With a user's own `backbone`, `weights` are those of the one layer and the heads that follow it.
-    While it is `frozen`, only the adapter is `trainable`.
+    While it is `frozen`, only the adapter is `trainable`. With `loop`, the correction leaves out the change
+    in the Coulomb matrix, which `dft.coulomb_loop` adds.
     """
 
     weights: PyTree
@@ -45,11 +46,18 @@ class Correction(eqx.Module):
     structure: nnx.GraphDef = eqx.field(static=True)
     layout: Layout = eqx.field(static=True)
     sizes: Sizes = eqx.field(static=True)
+    loop: bool = eqx.field(static=True)
     frozen: bool = eqx.field(static=True, default=False)
 
     @classmethod
     def untrained(
-        cls, layout: Layout, basis: str, sizes: Any = None, seed: int = 0, backbone: Any = None
+        cls,
+        layout: Layout,
+        basis: str,
+        sizes: Any = None,
+        seed: int = 0,
+        backbone: Any = None,
+        loop: bool = True,
     ) -> "Correction":
         """A model whose correction is zero, with `Sizes` or else an `nnx.Module` as its `backbone`."""
         if sizes is not None and not isinstance(sizes, Sizes):
@@ -63,15 +71,16 @@ class Correction(eqx.Module):
             backbone.check_symmetry(layout)
             sizes = Sizes(1, backbone.probe(layout).shape[-1], _CUSTOM_WIDTH)
         sizes = sizes or Sizes()
-        structure, weights = nnx.split(Backbone(layout, sizes, seed))
+        structure, weights = nnx.split(Backbone(layout, sizes, seed, modulated=bool(loop)))
         tables = Calibration.fit(layout, []), Overlaps.tabulate(layout, basis)
-        return cls(weights, None, *tables, backbone, structure, layout, sizes)
+        return cls(weights, None, *tables, backbone, structure, layout, sizes, bool(loop))
 
     def with_adapter(self, seed: int) -> "Correction":
         """The same predictions from a model that has an adapter: one more layer, and heads of its own."""
         if self.adapter is not None:
             return self
-        return replace(self, adapter=nnx.split(Backbone(self.layout, replace(self.sizes, depth=1), seed))[1])
+        adapter = Backbone(self.layout, replace(self.sizes, depth=1), seed, modulated=self.loop)
+        return replace(self, adapter=nnx.split(adapter)[1])
 
     @property
     def trainable(self) -> PyTree:

@@ -69,10 +69,13 @@ class Backbone(nnx.Module):
     An adapter is a shallow backbone that goes on from the `Features` of another, and so is the layer that
     follows a user's own module.
 
+    If it is `modulated`, the edge head's inputs and outputs are scaled by functions of the two elements and
+    their distance. The direct form's is not, since its files hold no such weights.
+
     The weights of all layers are stacked and scanned, so one layer is compiled and Muon treats few arrays.
     """
 
-    def __init__(self, layout: Layout, sizes: Sizes, seed: int) -> None:
+    def __init__(self, layout: Layout, sizes: Sizes, seed: int, *, modulated: bool) -> None:
         # NumPy draws the weights, since jax.random would compile once for each shape.
         rng = np.random.default_rng(seed)
 
@@ -92,6 +95,7 @@ class Backbone(nnx.Module):
         self.chirality = weights(DEGREE * (width // 2), width)
         self.edge_head = weights(ORDERS, 2 * width, 2 * irreps, gain=0, muon=False)
         self.atom_head = weights(species, channels, 3 * irreps, gain=0, muon=False)
+        self.modulation = weights(2 * width, 2 * (width + irreps), gain=0, muon=False) if modulated else None
 
     def __call__(self, graph: Graph, start: Features | None = None) -> tuple[Outputs, Features]:
         elements = jax.nn.one_hot(graph.species, len(self.atom_embedding[...]), dtype=jnp.float32)
@@ -120,9 +124,11 @@ class Backbone(nnx.Module):
         (atoms, edges, hidden), _ = jax.lax.scan(layer, (atoms, edges, edges), stacked)
 
         chiral = edges.at[0, 1].set(_pseudoscalars(edges) @ self.chirality[...])
-        onsite, pairs = jnp.split(
-            _mix(_all_orders(jnp.concatenate([chiral, hidden], axis=3)), self.edge_head[...]), 2, axis=3
-        )
+        before, after = 1, 1
+        if self.modulation is not None:
+            before, after = jnp.split(1 + (context @ self.modulation[...])[None, None], [2 * width], axis=3)
+        last = _all_orders(before * jnp.concatenate([chiral, hidden], axis=3))
+        onsite, pairs = jnp.split(after * _mix(last, self.edge_head[...]), 2, axis=3)
         own = atoms @ jnp.tensordot(elements, self.atom_head[...], axes=1)
         return Outputs(jnp.stack(jnp.split(own, 3, axis=2)), nearness * onsite, pairs), Features(atoms, edges)
 

@@ -39,6 +39,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The `METRICS` of each frame that has a label at the network's level, averaged, with their units.
 
+    They are those of the network's own output, with no refinement.
     The SCF ratio costs two PySCF runs a frame, so it is taken on the first `scf_frames` frames: all if that
     is None, and left out if it is 0.
     """
@@ -48,10 +49,15 @@ def evaluate(
     data, labels = matrices_at(data, net.level)
     frames, solved = net.frames(data), len(data.ids[:scf_frames])
     errors, runs = [], []
-    for frame, system in frames.stream_systems(range(len(data))):
+    for frame, system in frames.stream(range(len(data))):
         label = padded_label(frames, frame, labels, check=system if frame.row == 0 else None)
         real = np.s_[: frame.n_orbitals, : frame.n_orbitals]
-        h, overlap = frames.predict(net.model, frame), np.asarray(system.overlap)
+        h, overlap = frames.predict(net.model, frame, system), np.asarray(system.overlap)
+        if not np.isfinite(h).all():
+            raise MfjaxError(
+                f"The network's Coulomb loop has no solution for frame {data.ids[frame.row]}. "
+                "Train it for longer, or on frames like that one, or leave the frame out."
+            )
         errors.append(frame_errors(h[real], label[real], overlap[real], int(system.n_occupied)))
         if progress:
             progress(len(errors) / (len(data) + 20 * solved), f"frame {len(errors)} of {len(data)}")
@@ -92,7 +98,7 @@ def frame_errors(h: Matrix, label: Matrix, overlap: Matrix, n_occupied: int) -> 
 
 def _scf_runs(net: Network, mol: gto.Mole) -> dict[str, float]:
     """PySCF's cycles and wall time from each guess. The prediction is charged, but not its compilation."""
-    net.predict(mol)
+    net.initial_guess(mol)
     run = {}
     for prefix, guess in {"": net.initial_guess, "minao_": lambda _: None}.items():
         start, solver = time.perf_counter(), mean_field(mol, net.level)

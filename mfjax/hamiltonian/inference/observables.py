@@ -6,11 +6,12 @@ import numpy as np
 from jaxtyping import Float
 from pyscf import gto
 
-from mfjax.dft.boundary.meanfield import dipoles, molecule
+from mfjax.dft.boundary.meanfield import dipoles
 from mfjax.dft.eigenproblem.spectrum import Spectrum
-from mfjax.hamiltonian.inputs.builds import host_residual, pyscf_build
-from mfjax.hamiltonian.inputs.checks import frame_of
+from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.inputs.refinement import Refined, check_refine, no_solution, refined
 from mfjax.hamiltonian.network import Network
+from mfjax.runtime.precision import working_precision
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +21,8 @@ class Observables:
     `energy` is the total energy of `density`, whose error is second order in that of H; the others' is first
     order. `orbitals` has a column for each of the ascending `orbital_energies`, and the first `n_occupied`
     are doubly occupied. `lumo` and `gap` are NaN if the basis leaves no orbital empty. `dipole` is in debye,
-    about the centre of mass. `residual` is the mean of |H - F(D(H))|, which rises with the true error.
+    about the centre of mass. `residual` is the mean of |H - F(D(H))| for the network's own output, and so its
+    error before any refinement. `builds` counts the Fock builds, the baseline's included.
     """
 
     energy: float
@@ -29,6 +31,7 @@ class Observables:
     gap: float
     dipole: Float[np.ndarray, " 3"]
     residual: float
+    builds: int
     orbital_energies: Float[np.ndarray, " solutions"]
     orbitals: Float[np.ndarray, "orbitals solutions"]
     n_occupied: int
@@ -41,26 +44,39 @@ class Observables:
             *(f"  {name:9}{getattr(self, name):14.6f} Eh" for name in ("energy", "homo", "lumo", "gap")),
             f"  {'dipole':9}{np.linalg.norm(self.dipole):14.4f} debye",
             f"  {'residual':9}{1e6 * self.residual:14.1f} µEh",
+            f"  {'builds':9}{self.builds:14}",
         ]
         return "\n".join(lines)
 
 
-def observables(net: Network, mol: gto.Mole) -> Observables:
-    """The energy, orbitals, density and dipole of a PySCF molecule at the network's level, with no SCF.
+def observables(net: Network, mol: gto.Mole, *, refine: int | None = None) -> Observables:
+    """The energy, orbitals, density and dipole of a PySCF molecule at the network's level.
 
-    It costs two of PySCF's Fock builds: the network's baseline, and one for the energy and the residual.
+    It checks and refines as `Network.predict` does. With `refine=0` these are of the network's own output,
+    whose energy and residual still cost one Fock build beyond the baseline.
     """
-    h = net.predict(mol)
-    plain = molecule(frame_of(mol), 0, net.level.basis)
-    spectrum = spectrum_of(plain, h)
-    residual, energy = host_residual(h, spectrum, pyscf_build(plain, net.level))
+    check_refine(refine)
+    with working_precision():
+        found = observed(mol, refined(*net.own_output(mol), refine))
+    if found is None:
+        raise MfjaxError(no_solution("this molecule", refine))
+    return found
+
+
+def observed(mol: gto.Mole, prediction: Refined) -> Observables | None:
+    if not np.isfinite(prediction.fock).all():
+        return None
+    real = np.s_[: mol.nao, : mol.nao]
+    h = np.array(prediction.fock[real], float)
+    spectrum = spectrum_of(mol, h)
     return Observables(
-        energy=energy,
+        energy=prediction.energy,
         homo=spectrum.homo,
         lumo=spectrum.lumo,
         gap=spectrum.gap,
-        dipole=dipoles(plain, spectrum.density).sum(axis=0),
-        residual=float(np.abs(residual).mean()),
+        dipole=dipoles(mol, spectrum.density).sum(axis=0),
+        residual=float(np.abs(prediction.residual[real]).mean()),
+        builds=1 + prediction.builds,
         orbital_energies=spectrum.energies,
         orbitals=spectrum.orbitals,
         n_occupied=spectrum.n_occupied,

@@ -1,5 +1,6 @@
 """Fock matrices and their properties for all the frames of a dataset, kept apart from its labels."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
@@ -11,11 +12,11 @@ import numpy as np
 from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.store import read_store
-from mfjax.dft.boundary.meanfield import dipoles, molecule
+from mfjax.dft.boundary.meanfield import molecule
 from mfjax.disk.overwriting import kind_of
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.inference.observables import spectrum_of
-from mfjax.hamiltonian.inputs.builds import host_residual, jax_build
+from mfjax.hamiltonian.inference.observables import observed
+from mfjax.hamiltonian.inputs.refinement import Refined, check_refine, no_solution, refined
 from mfjax.hamiltonian.network import Network
 from mfjax.runtime.devices import gather, share
 
@@ -27,7 +28,7 @@ _PROPERTIES = {
     "predicted:gap": ("hartree", "LUMO less HOMO of the predicted Fock matrix"),
     "predicted:dipole": ("debye", "length of the predicted density's total dipole about the centre of mass"),
     "predicted:energy": ("hartree", "total energy of the predicted density"),
-    "predicted:residual": ("hartree", "mean of |H - F(D(H))| over the entries of the predicted Fock matrix"),
+    "predicted:residual": ("hartree", "mean of |H - F(D(H))| over the entries of the network's own output"),
 }
 
 
@@ -40,45 +41,49 @@ def predict(
     net: Network,
     data: Source,
     *,
+    refine: int | None = None,
     residuals: bool = False,
     progress: Callable[[float, str], None] | None = None,
 ) -> Dataset:
     """`data` with the network's Fock matrices added under `predicted_name(net.level)`.
 
-    At that level it also gains the properties "predicted:homo", "predicted:lumo" and "predicted:gap" in
-    hartree, and "predicted:dipole" in debye. `residuals` spends one more Fock build a frame, for
-    "predicted:energy" and "predicted:residual": the mean of |H - F(D(H))| in hartree, which needs no label
-    and rises and falls with the true error. Earlier predictions at this level go, and all else is kept.
+    They are checked and refined as by `Network.predict`. A frame with no solution is a gap, and is named in a
+    warning. At that level `data` also gains the properties "predicted:homo", "predicted:lumo" and
+    "predicted:gap" in hartree, and "predicted:dipole" in debye. `residuals` adds "predicted:energy" and
+    "predicted:residual": the mean of |H - F(D(H))| for the network's own output, in hartree. With `refine=0`
+    that costs one more Fock build a frame. Earlier predictions at this level go, and all else is kept.
     """
+    check_refine(refine)
     data = as_dataset(data)
     frames, name = net.frames(data), predicted_name(net.level)
-    done = count(1)
+    done, keys = count(1), list(_PROPERTIES)[: None if residuals else -2]
 
     def on_device(place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for frame, system in frames.stream_systems(share(range(len(data)), place)):
-            h = frames.predict(net.model, frame)[: frame.n_orbitals, : frame.n_orbitals]
-            if not np.isfinite(h).all():
-                raise MfjaxError(
-                    f"The prediction for frame {data.ids[frame.row]} is not finite. Check its geometry."
+        for frame, system in frames.stream(share(range(len(data)), place)):
+            h = frames.predict(net.model, frame, system)
+            needs_build = refine != 0 or residuals
+            final = refined(system, h, frame.baseline, refine) if needs_build else Refined.unchecked(h)
+            if found := observed(molecule(data, frame.row, net.level.basis), final):
+                dipole = np.linalg.norm(found.dipole)
+                yield (
+                    found.fock,
+                    np.array([found.homo, found.lumo, found.gap, dipole, found.energy, found.residual]),
                 )
-            mol = molecule(data, frame.row, net.level.basis)
-            spectrum = spectrum_of(mol, h)
-            values = [
-                spectrum.homo,
-                spectrum.lumo,
-                spectrum.gap,
-                np.linalg.norm(dipoles(mol, spectrum.density).sum(axis=0)),
-            ]
-            if residuals:
-                residual, energy = host_residual(h, spectrum, jax_build(system))
-                values += [energy, np.abs(residual).mean()]
-            yield h, np.array(values)
+            else:
+                yield np.zeros((0, 0)), np.full(len(_PROPERTIES), np.nan)
             if progress:
                 number = min(next(done) * jax.process_count(), len(data))
                 progress(number / len(data), f"frame {number} of {len(data)}")
 
-    matrices, rows = zip(*gather(on_device), strict=True)
-    found = dict(zip(_PROPERTIES, np.transpose(rows), strict=False))
+    solutions, rows = zip(*gather(on_device), strict=True)
+    matrices = [h if h.size else None for h in solutions]
+    if failed := [data.ids[row] for row, h in enumerate(matrices) if h is None]:
+        others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
+        message = no_solution(f"frame {failed[0]}{others}", refine)
+        if len(failed) == len(data):
+            raise MfjaxError(message)
+        warnings.warn(f"{message} Such frames are left as gaps.", stacklevel=2)
+    found = dict(zip(keys, np.transpose(rows), strict=False))
     labels = dict(data.labels)
     for key, (unit, definition) in _PROPERTIES.items():
         old = labels.get(key)

@@ -2,16 +2,19 @@
 
 from collections.abc import Collection
 
+import jax
 import numpy as np
 from ase.data import chemical_symbols
 from jaxtyping import Int
 from pyscf import gto
 from scipy.spatial.distance import pdist, squareform
 
+from mfjax import dft
 from mfjax.data import Dataset
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.graph import CLOSEST_ATOMS
+from mfjax.hamiltonian.equivariant.layout import Layout
 
 
 def check_domain(data: Dataset, elements: Collection[int], charges: Collection[int] | None = None) -> None:
@@ -28,6 +31,22 @@ def check_domain(data: Dataset, elements: Collection[int], charges: Collection[i
         raise MfjaxError(
             f"Frame {data.ids[other.argmax()]} has the charge {data.charges[other.argmax()]}, and the "
             f"network has seen only {', '.join(map(str, charges))}. Fine-tune it on frames of that charge."
+        )
+
+
+def check_system(system: dft.System, layout: Layout, charges: Collection[int], basis: str) -> None:
+    """As `check_domain`, and for the number of orbitals. A traced system has nothing to show."""
+    facts = system.nuclear_charges, system.positions, system.n_occupied, system.orbital_mask
+    if any(isinstance(fact, jax.core.Tracer) for fact in facts):
+        return
+    numbers, positions, n_occupied, mask = map(np.asarray, facts)
+    numbers, positions = numbers[numbers > 0].astype(int), positions[numbers > 0]
+    charge = numbers.sum() - 2 * n_occupied
+    check_domain(Dataset.from_frames([numbers], [positions], charges=int(charge)), layout.elements, charges)
+    if (wanted := layout.filled[np.searchsorted(layout.elements, numbers)].sum()) != mask.sum():
+        raise MfjaxError(
+            f"The system has {mask.sum()} orbitals, and the network's basis {basis} gives it {wanted}. "
+            f"Build the molecule with basis={basis!r}."
         )
 
 

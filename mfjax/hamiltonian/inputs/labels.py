@@ -5,8 +5,8 @@ import numpy as np
 from mfjax import dft
 from mfjax.data import Level, Matrices
 from mfjax.errors import MfjaxError
-from mfjax.hamiltonian.inputs.builds import Matrix
 from mfjax.hamiltonian.inputs.prepared import Frame, PreparedFrames
+from mfjax.hamiltonian.inputs.refinement import Matrix
 
 # Another grid or auxiliary basis stays below both; another orbital order, unit or functional does not.
 # The mean over all entries falls as a molecule grows, until a similar functional would pass. The median on
@@ -31,7 +31,7 @@ def padded_label(
         )
     label = np.pad(labels[frame.row], (0, len(frame.baseline) - size))
     if check is not None:
-        residual = frames.residual_matrix(check, label, "checks")
+        residual = frames.residual(check, label, "checks")
         check_residual(residual[:size, :size], frames.data.ids[frame.row], level)
     return label
 

@@ -2,27 +2,28 @@
 
 import threading
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
 from mfjax import dft
 from mfjax.data import Batch, Dataset, Level
 from mfjax.dft.boundary.meanfield import molecule
-from mfjax.dft.eigenproblem.spectrum import Spectrum
 from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
-from mfjax.hamiltonian.inputs.builds import Matrix, host_residual, jax_build
 from mfjax.hamiltonian.inputs.checks import count_neighbours
+from mfjax.hamiltonian.inputs.refinement import Build, Matrix, looped, measured
 from mfjax.runtime.devices import free_device_memory
 from mfjax.runtime.memory import require_memory
 from mfjax.runtime.precision import require_precision
 
-_BASELINE_BYTES = 2**30
+_MATRIX_BYTES = 2**30
 _SYSTEMS_SHARE = 0.25  # of the free memory
+_coulomb = jax.jit(lambda repulsion, density: repulsion.coulomb(density))
 
 
 class Frame(NamedTuple):
@@ -41,13 +42,26 @@ def centred_batch(data: Dataset, rows: Sequence[int], n_atoms: int) -> Batch:
     return replace(batch, positions=np.where(real, batch.positions - centres, 0))
 
 
-def predicted_fock(model: Correction, batch: Batch, padding: Padding, baseline: Matrix) -> Matrix:
-    """H for a batch of one frame, of the size of its `baseline`.
+def completed(loop: bool, system: dft.System, h: Array, tolerance: float = 1e-8) -> Array:
+    """The prediction, from the sum `h` of the baseline and a network's correction. Pure."""
+    return dft.coulomb_loop(system, h, system.guess, tolerance=tolerance) if loop else h
 
-    Every prediction on the host is made here, so a step between the correction and H belongs here too.
-    """
+
+def predicted_fock(
+    model: Correction, batch: Batch, padding: Padding, baseline: Matrix, system: dft.System
+) -> Matrix:
+    """H for a batch of one frame, padded as `system` is. It is NaN if the model's loop has no solution."""
     size = len(baseline)
-    return baseline + np.asarray(correction(model, batch, padding))[0, :size, :size]
+    h = baseline + np.asarray(correction(model, batch, padding))[0, :size, :size]
+    return looped(system, h, np.asarray(system.guess)) if model.loop else h
+
+
+def ideal_correction(loop: bool, frame: Frame, system: dft.System, fock: Matrix, density: Matrix) -> Matrix:
+    """What a network should give, if `fock` is the Fock matrix of `density`. With the `loop` it is local."""
+    learned = fock - frame.baseline
+    if loop:
+        learned -= np.asarray(_coulomb(system.repulsion, density - np.asarray(system.guess)))
+    return learned.astype(np.float32)
 
 
 class PreparedFrames:
@@ -79,28 +93,37 @@ class PreparedFrames:
             require_memory(4 * size, "Training", "Choose smaller molecules, or a machine with more memory.")
         free = free_device_memory()
         self._ahead = 2 if 12 * size < free else 0
-        self._baselines = _Cache(_BASELINE_BYTES if training else 0)
+        self._baselines, self._derived = (_Cache(_MATRIX_BYTES if training else 0) for _ in range(2))
         self._systems = _Cache(int(_SYSTEMS_SHARE * free) if training else 0)
 
-    def stream(self, rows: Iterable[int]) -> Generator[Frame, None, None]:
-        """The frames at `rows`, which may be endless. Integrals are prepared in the background."""
-
-        def prepare(row: int) -> tuple[int, dft.System | None]:
-            return row, None if row in self._baselines else self.system(row)
-
-        with closing(dft.prefetch(prepare, rows, ahead=self._ahead)) as prepared:
-            for row, system in prepared:
-                yield self._frame(row, system)
-
-    def stream_systems(
+    def stream(
         self, rows: Iterable[int], *, again: bool = False
     ) -> Generator[tuple[Frame, dft.System], None, None]:
-        """As `stream`, with each frame's integrals and grid. They are kept if they will be wanted `again`."""
+        """The frames at `rows`, which may be endless, each with its integrals and grid.
+
+        Those are prepared in the background, and kept if they will be wanted `again`.
+        """
         with closing(dft.prefetch(lambda row: (row, self.system(row)), rows, ahead=self._ahead)) as prepared:
             for row, system in prepared:
                 if again:
                     self._systems.offer(row, system)
                 yield self._frame(row, system), system
+
+    def stream_derived(
+        self, derive: Callable[[Frame, dft.System], Matrix], rows: Iterable[int]
+    ) -> Generator[tuple[int, Matrix], None, None]:
+        """Each row with `derive` of its pair. That must always be one function: its matrices are kept."""
+
+        def prepare(row: int) -> tuple[int, dft.System | None]:
+            return row, None if row in self._derived else self.system(row)
+
+        with closing(dft.prefetch(prepare, rows, ahead=self._ahead)) as prepared:
+            for row, system in prepared:
+                if system is None or row in self._derived:
+                    yield row, self._derived[row]
+                else:
+                    self._derived.offer(row, derived := derive(self._frame(row, system), system))
+                    yield row, derived
 
     def count(self, purpose: str, builds: int = 1) -> None:
         with self._counting:
@@ -111,20 +134,14 @@ class PreparedFrames:
         group = self.groups[rows[0]]
         return centred_batch(self._bare, rows, self.shapes[group].n_atoms), self._paddings[group]
 
-    def predict(self, model: Correction, frame: Frame) -> Matrix:
-        return predicted_fock(model, *self.inputs([frame.row]), frame.baseline)
+    def predict(self, model: Correction, frame: Frame, system: dft.System) -> Matrix:
+        return predicted_fock(model, *self.inputs([frame.row]), frame.baseline, system)
 
-    def residual(self, frame: Frame, system: dft.System, h: Matrix, purpose: str) -> float:
-        """The mean of |H - F(D(H))| in hartree."""
-        if not np.isfinite(h).all():
-            return np.inf
-        return float(np.abs(self.residual_matrix(system, h, purpose)).sum() / frame.n_orbitals**2)
-
-    def residual_matrix(self, system: dft.System, h: Matrix, purpose: str) -> Matrix:
-        """H - F(D(H)), padded, by the Fock build that the baseline has compiled."""
-        spectrum = Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied))
-        self.count(purpose)
-        return host_residual(h, spectrum, jax_build(system))[0]
+    def residual(self, system: dft.System, h: Matrix, purpose: str) -> Matrix:
+        """H - F(D(H)), padded. It is infinite unless `h` is finite."""
+        _, residual, builds = measured(system, h)
+        self.count(purpose, builds)
+        return residual
 
     def system(self, row: int) -> dft.System:
         if row in self._systems:
@@ -132,11 +149,11 @@ class PreparedFrames:
         mol, shape = molecule(self.data, row, self.level.basis), self.shapes[self.groups[row]]
         return dft.System.from_molecule(mol, self.level, shape=shape, mixed_precision=self.training)
 
-    def _frame(self, row: int, system: dft.System | None) -> Frame:
-        if system is None or row in self._baselines:
+    def _frame(self, row: int, system: dft.System) -> Frame:
+        if row in self._baselines:
             baseline = self._baselines[row]
         else:
-            baseline = jax_build(system)(np.asarray(system.guess))[1]
+            baseline = Build.of(system, np.asarray(system.guess)).fock
             self.count("baseline")
             self._baselines.offer(row, baseline)
         return Frame(row, int(self.n_orbitals[row]), baseline)

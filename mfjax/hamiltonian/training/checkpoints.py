@@ -52,15 +52,8 @@ class Checkpoints:
             raise MfjaxError(
                 f"Not every host sees the checkpoint in {self._folder}. Put it on a shared disk."
             )
-        with together(), self._open(read_only=True) as (manager, args):
-            items = args.Composite(arrays=args.PyTreeRestore(), notes=args.JsonRestore())
-            try:
-                found = manager.restore(manager.latest_step(), args=items)
-            except Exception as error:  # Orbax passes on whatever its storage raises
-                raise MfjaxError(
-                    f"The checkpoint in {self._folder} is damaged, or you may not read it. "
-                    f"To start afresh, remove {self._own}."
-                ) from error
+        with together():
+            found = self._read(arrays=True)
         theirs = found.notes["run"]
         if changed := [name for name in self._run | theirs if theirs.get(name) != self._run.get(name)]:
             raise MfjaxError(
@@ -68,6 +61,10 @@ class Checkpoints:
                 f"Repeat that run's arguments to go on with it, or remove {self._own} to start afresh."
             )
         return Snapshot(found.arrays, found.notes)
+
+    def saved_run(self) -> dict[str, Any]:
+        """The `run` of a checkpoint that exists."""
+        return self._read(arrays=False).notes["run"]
 
     def is_due(self) -> bool:
         return agreed(time.monotonic() - self._saved_at) >= self._seconds
@@ -94,6 +91,17 @@ class Checkpoints:
         """A run that saved nothing leaves nothing behind."""
         if is_first_host() and saved_step(self._folder) is None:
             remove_checkpoint(self._folder)
+
+    def _read(self, *, arrays: bool) -> Any:
+        with self._open(read_only=True) as (manager, args):
+            items = {"notes": args.JsonRestore()} | ({"arrays": args.PyTreeRestore()} if arrays else {})
+            try:
+                return manager.restore(manager.latest_step(), args=args.Composite(**items))
+            except Exception as error:  # Orbax passes on whatever its storage raises
+                raise MfjaxError(
+                    f"The checkpoint in {self._folder} is damaged, or you may not read it. "
+                    f"To start afresh, remove {self._own}."
+                ) from error
 
     def _write(self, step: int, snapshot: Snapshot) -> None:
         # Orbax's threads print tracebacks long after a write has failed, so the room is tried out first.

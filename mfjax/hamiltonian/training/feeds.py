@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from functools import cache, partial
@@ -15,13 +15,14 @@ import numpy as np
 from mfjax import dft
 from mfjax.data import Dataset, Level, Matrices
 from mfjax.hamiltonian.equivariant.calibration import Example, taken_apart
-from mfjax.hamiltonian.equivariant.layout import Layout
-from mfjax.hamiltonian.inputs.builds import Matrix
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.prepared import Frame, PreparedFrames
+from mfjax.hamiltonian.inputs.prepared import Frame, PreparedFrames, ideal_correction
+from mfjax.hamiltonian.inputs.refinement import Matrix, converged, spectrum_of
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.runtime.devices import Results, from_hosts, gather, is_first_host, share, together
 
+Target = tuple[int, Matrix]  # a row, and the correction that a network should give for it
 _SCF_CYCLES = 5
 _EXAMPLES_SHARE = 0.2  # of the time allowed
 _HELD_OUT = 8
@@ -44,9 +45,10 @@ class Feed(ABC):
 
     n_examples: int  # the frames that offsets and scales are fitted to, time allowing
 
-    def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
+    def __init__(self, data: Dataset, level: Level, model: Correction, rng: np.random.Generator) -> None:
+        self.layout, self.loop = model.layout, model.loop
         with together():  # the hosts' memory may differ
-            self.frames, self.layout = PreparedFrames(data, level, layout.cutoff, training=True), layout
+            self.frames = PreparedFrames(data, level, self.layout.cutoff, training=True)
         self.used: set[int] = set()
         self._drawn = self.unconverged = 0
         # A generator of its own, so that drawing ahead for the background thread changes nothing else.
@@ -65,13 +67,13 @@ class Feed(ABC):
         def on_device(place: int) -> Iterator[tuple]:
             rows = share(self.rows[: max(self.needed, self.n_examples)].tolist(), place)
             needed, start = max(len(share(range(self.needed), place)), 1), 0.0
-            with closing(self._matrices(rows)) as matrices:
-                for count, (frame, h) in enumerate(matrices, start=1):
-                    if np.isfinite(h).all():
-                        batch, padding = self.frames.inputs([frame.row])
+            with closing(self.targets(rows)) as targets:
+                for count, (row, target) in enumerate(targets, start=1):
+                    if np.isfinite(target).all():
+                        batch, padding = self.frames.inputs([int(row)])
                         atoms = batch.numbers[0], batch.positions[0]
-                        parts = taken_apart(self.layout, *atoms, h - frame.baseline, padding.neighbours)
-                        yield frame.row, *jax.device_get(parts)
+                        parts = taken_apart(self.layout, *atoms, target, padding.neighbours)
+                        yield row, *jax.device_get(parts)
                     start = budget.clock if count <= needed else start
                     late = (
                         budget.share(budget.clock - start) > _EXAMPLES_SHARE or budget.share(budget.clock) > 1
@@ -107,15 +109,15 @@ class Feed(ABC):
         self._streams.close()
 
     @abstractmethod
-    def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
-        """Those frames, each with a Fock matrix at or near its solution."""
+    def targets(self, rows: Iterable[int]) -> Generator[Target, None, None]:
+        """Those frames' corrections, at or near their solutions."""
 
     def draws(self, size: int, *, systems: bool = True, endless: bool = True) -> Iterator[Draw]:
         """Batches of `size` frames: without end and each of one shape, or else in one pass.
 
-        Each device prepares its own ahead of time, as pairs with their `systems` or as frames alone.
+        Each device prepares its own ahead of time, as pairs with their `systems` or as `targets`.
         """
-        prepare = partial(self.frames.stream_systems, again=endless) if systems else self.frames.stream
+        prepare = partial(self.frames.stream, again=endless) if systems else self.targets
         order = partial(self._passes, size) if endless else self.rows.tolist
         start, count = self._drawn, jax.device_count()
 
@@ -150,21 +152,24 @@ class Labelled(Feed):
     n_examples = 64
 
     def __init__(
-        self, data: Dataset, labels: Matrices, level: Level, layout: Layout, rng: np.random.Generator
+        self, data: Dataset, labels: Matrices, level: Level, model: Correction, rng: np.random.Generator
     ) -> None:
-        super().__init__(data, level, layout, rng)
+        super().__init__(data, level, model, rng)
         self.labels = labels
 
         def check(place: int) -> list:
-            for frame, system in self.frames.stream_systems(share(self.firsts, place)):
+            for frame, system in self.frames.stream(share(self.firsts, place)):
                 padded_label(self.frames, frame, labels, check=system)
             return []
 
         gather(check)
 
-    def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
-        for frame in self.frames.stream(rows):
-            yield frame, padded_label(self.frames, frame, self.labels)
+    def targets(self, rows: Iterable[int]) -> Generator[Target, None, None]:
+        return self.frames.stream_derived(self._correction, rows)
+
+    def _correction(self, frame: Frame, system: dft.System) -> Matrix:
+        label = padded_label(self.frames, frame, self.labels)
+        return ideal_correction(self.loop, frame, system, label, spectrum_of(system, label).density)
 
 
 class Unlabelled(Feed):
@@ -175,16 +180,17 @@ class Unlabelled(Feed):
 
     n_examples = 8
 
-    def __init__(self, data: Dataset, level: Level, layout: Layout, rng: np.random.Generator) -> None:
-        super().__init__(data, level, layout, rng)
+    def __init__(self, data: Dataset, level: Level, model: Correction, rng: np.random.Generator) -> None:
+        super().__init__(data, level, model, rng)
         enough = np.clip(_HELD_OUT_ATOMS // data.n_atoms.mean(), 1, _HELD_OUT)
         held = min(len(data) // 10, int(enough), len(data) - self.needed)
         self.held_out: list[int] = self.rows[-max(held, 1) :].tolist()
         self.rows = self.rows[: len(data) - held]
 
-    def _matrices(self, rows: Sequence[int]) -> Generator[tuple[Frame, Matrix], None, None]:
-        """A few cycles leave these matrices unconverged. Nothing but their means and spreads is kept."""
-        for frame, system in self.frames.stream_systems(rows):
-            result = dft.scf(system, frame.baseline, max_cycles=_SCF_CYCLES, inner_loop=False)
-            self.frames.count("scales", int(result.builds))
-            yield frame, np.asarray(result.fock)
+    def targets(self, rows: Iterable[int]) -> Generator[Target, None, None]:
+        """A few cycles may leave these unconverged. Nothing but their means and spreads is kept."""
+        for frame, system in self.frames.stream(rows):
+            found = converged(system, frame.baseline, _SCF_CYCLES)
+            self.frames.count("scales", int(found.builds))
+            matrices = np.asarray(found.fock), np.asarray(found.density)
+            yield frame.row, ideal_correction(self.loop, frame, system, *matrices)

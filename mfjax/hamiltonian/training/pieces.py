@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -37,10 +38,19 @@ class Pieces:
     loss: Loss | None
     label_loss: Loss | None
     optimiser: Optimiser | None
+    truncation: float | None
 
     @classmethod
     def checked(
-        cls, method: Any, loss: Any, label_loss: Any, optimiser: Any, *, labelled: bool, unlabelled: bool
+        cls,
+        method: Any,
+        loss: Any,
+        label_loss: Any,
+        optimiser: Any,
+        truncation: Any,
+        *,
+        labelled: bool,
+        unlabelled: bool,
     ) -> "Pieces":
         if method is None:
             method = "replay" if loss is None else "paper"
@@ -59,7 +69,13 @@ class Pieces:
             raise MfjaxError("A `label_loss` acts on labelled frames. Give some, or a `loss`.")
         if optimiser is not None and not (hasattr(optimiser, "init") and hasattr(optimiser, "update")):
             raise MfjaxError(f"The optimiser is {optimiser!r}. Give one of Optax's, as `optax.adam(1e-3)`.")
-        return cls(method, None if loss is self_consistency_loss else loss, label_loss, optimiser)
+        loss = None if loss is self_consistency_loss else loss
+        if truncation is not None and not (method == "paper" and loss is None and truncation > 0):
+            raise MfjaxError(
+                f"The truncation is {truncation}. It clips the factors 1/gap in the gradient of the paper's "
+                'loss: give a positive number, with the method "paper" and no loss of your own.'
+            )
+        return cls(method, loss, label_loss, optimiser, None if truncation is None else float(truncation))
 
     @property
     def method_name(self) -> str:
@@ -90,6 +106,7 @@ class Pieces:
             return terms
         setup = Setup(unknown, size, weight, batches, terms[0] if terms else None, budget, rng)
         factory = _FACTORIES[self.method] if isinstance(self.method, str) else self.method
+        factory = partial(SelfConsistencyTerm, truncation=self.truncation) if self.truncation else factory
         term = factory(setup) if self.loss is None else _own_term(setup, self.loss)
         if not isinstance(term, Term):
             raise MfjaxError(f"The method gave {term!r}. It must return a `hamiltonian.Term`.")

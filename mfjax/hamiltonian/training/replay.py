@@ -8,23 +8,20 @@ import joblib
 import numpy as np
 
 from mfjax import dft
-from mfjax.dft.eigenproblem.spectrum import safe_start
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
-from mfjax.hamiltonian.inputs.prepared import Frame
+from mfjax.hamiltonian.inputs.prepared import Frame, ideal_correction
+from mfjax.hamiltonian.inputs.refinement import improved, solved
 from mfjax.hamiltonian.training.checkpoints import Snapshot
-from mfjax.hamiltonian.training.terms import Gradient, Setup, Target, Term
+from mfjax.hamiltonian.training.feeds import Target
+from mfjax.hamiltonian.training.terms import Gradient, Setup, Term
 from mfjax.runtime.devices import Results, inheriting
-from mfjax.runtime.precision import is_float32
 
 _FRAMES_PER_SOLUTION = 16  # that the network trains on between one SCF and the next, at least
 _SOLVING_SHARE = 0.5  # of the time so far, at most
 _LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its SCF
 _LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
-# Of the SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
-TOLERANCE = 3e-6
-_FLOAT32_TOLERANCE = 1e-5
-_MOST_CYCLES = 30
+_TOLERANCE = 5e-4  # Eh, for every entry of the residual. The target's own error is a tenth of that.
 _MOST_FAILURES = 10  # before any SCF has converged
 
 
@@ -37,9 +34,10 @@ class _Pending(NamedTuple):
 
 
 class ReplayTerm(Term):
-    """The distance to the network's own predictions, each iterated to self-consistency once and then kept.
+    """The residual H - F(D(H)) with each frame's rebuilt matrix F kept for many steps.
 
-    No gradient passes through the eigenproblem or the Fock build: this is labelling from a good guess.
+    A frame costs one Fock build, and an SCF only while its residual is large. No gradient passes through the
+    eigenproblem or the build: with the Coulomb loop, F hardly responds to the network's error.
     Labels are drawn as often as if they lay in the pool. There is one pool for each padded shape.
     New frames are solved one for each batch, and join the pool a fixed number of steps later. A spare core
     can therefore solve them meanwhile, and the run stays the same. A variant overrides `solve` or `fit`.
@@ -84,7 +82,7 @@ class ReplayTerm(Term):
         pending = None
         if self._pending:
             results = self._pending.results.result()
-            arrays |= {f"solved{row}": matrix for row, *solved in results for matrix in solved}
+            arrays |= {f"solved{row}": matrix for row, *found in results for matrix in found}
             pending = [[int(row) for row, *_ in results], *self._pending[1:]]
         return Snapshot(
             arrays,
@@ -111,24 +109,14 @@ class ReplayTerm(Term):
             self._thread.shutdown()
 
     def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
-        """A new frame's row and its converged Fock matrix less the baseline, or None to leave it out."""
-        guess = safe_start(
-            self.feed.frames.predict(model, frame),
-            frame.baseline,
-            np.asarray(system.overlap),
-            int(system.n_occupied),
-        )
-        solution = dft.scf(
-            system,
-            guess,
-            energy_tolerance=np.inf,
-            gradient_tolerance=(_FLOAT32_TOLERANCE if is_float32() else TOLERANCE) * frame.n_orbitals,
-            max_cycles=_MOST_CYCLES,
-            inner_loop=False,
-        )
-        self.feed.frames.count("training", int(solution.builds))
-        correction = (np.asarray(solution.fock) - frame.baseline).astype(np.float32)
-        return (frame.row, correction) if solution.converged else None
+        """A new frame's row and the correction that it should get, or None to leave it out."""
+        frames = self.feed.frames
+        build, _, builds = solved(system, frames.predict(model, frame, system), frame.baseline, _TOLERANCE)
+        frames.count("training", builds)
+        if build is None:
+            return None
+        density, fock, _ = build if model.loop else improved(system, build)
+        return frame.row, ideal_correction(model.loop, frame, system, fock, density)
 
     def fit(self, model: Correction, batch: list[Target]) -> Gradient:
         """The gradient on a batch from the pool."""

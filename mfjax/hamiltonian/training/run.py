@@ -26,7 +26,7 @@ from mfjax.hamiltonian.inputs.checks import check_domain
 from mfjax.hamiltonian.inputs.levels import choose_level, matrices_at
 from mfjax.hamiltonian.network import Network, digest
 from mfjax.hamiltonian.training.budget import Budget
-from mfjax.hamiltonian.training.checkpoints import Checkpoints
+from mfjax.hamiltonian.training.checkpoints import Checkpoints, saved_step
 from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
 from mfjax.hamiltonian.training.history import Entry, History
 from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
@@ -50,10 +50,12 @@ def train(
     auxbasis: str | None = None,
     start: Network | None = None,
     adapter: bool = False,
+    loop: bool | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     self_consistency_weight: float = 1.0,
     method: str | Factory | None = None,
+    truncation: float | None = None,
     loss: Loss | None = None,
     label_loss: Loss | None = None,
     optimiser: Optimiser | None = None,
@@ -75,13 +77,16 @@ def train(
             a conflict is refused. Otherwise the defaults are those of `mfjax.label`, at PBE/def2-SVP.
         start: A network to go on from. It is not changed.
         adapter: Freeze the backbone of `start`, and train a small branch beside it.
+        loop: Whether a new network predicts through the Coulomb loop, as by default, or gives the whole Fock
+            matrix directly, as the paper's does. `start` and a checkpoint bring their own form.
         minutes: The limit on the whole call, preparation and compilation included.
         steps: The limit on updates; 0 gives the untrained network. With `steps` alone a run is reproducible.
             With neither limit it takes 5 minutes.
-        method: How unlabelled frames teach. "replay", the default, iterates each prediction to
-            self-consistency once, and trains on the growing pool of results. "paper" is
-            `self_consistency_loss`, differentiated through the eigenproblem and the Fock build. Or give a
+        method: How unlabelled frames teach. "replay", the default, rebuilds the Fock matrix of each
+            frame's prediction once, and trains on the growing pool of results. "paper" is
+            `self_consistency_loss`, differentiated through `dft.eigh`, the Fock build and the loop. Or give a
             function that makes your own `Term` from a `Setup`.
+        truncation: With "paper", clip the factors 1/gap in the gradient of `dft.eigh` at this size, in 1/Eh.
         loss: A pure `loss(h, system)` for the unlabelled frames, in place of `self_consistency_loss`.
         label_loss: A pure `loss(h, label, system)` for the labelled ones, in place of `label_loss`.
         optimiser: An Optax transformation with its own learning rate, in place of Muon and its schedule.
@@ -99,7 +104,13 @@ def train(
     labelled, unlabelled = (None if part is None else as_dataset(part) for part in (labelled, unlabelled))
     _check_options(labelled, unlabelled, self_consistency_weight, seed)
     pieces = Pieces.checked(
-        method, loss, label_loss, optimiser, labelled=labelled is not None, unlabelled=unlabelled is not None
+        method,
+        loss,
+        label_loss,
+        optimiser,
+        truncation,
+        labelled=labelled is not None,
+        unlabelled=unlabelled is not None,
     )
     batches = jax.device_count() if batches is None else batches
     if batches < 1 or batches % jax.device_count():
@@ -110,6 +121,9 @@ def train(
         raise MfjaxError("An adapter is trained beside a frozen network. Give one to start from.")
     if start is not None and (sizes is not None or backbone is not None):
         raise MfjaxError("The starting network has its sizes and its backbone. Leave them out, or `start`.")
+    if start is not None and loop not in (None, start.loop):
+        form = "through the Coulomb loop" if start.loop else "directly"
+        raise MfjaxError(f"The starting network predicts {form}, and keeps its form. Leave out `loop`.")
     if not checkpoint_seconds >= 0:
         raise MfjaxError(f"checkpoint_seconds is {checkpoint_seconds}. Give 0 or more.")
     unlabelled = unlabelled if self_consistency_weight > 0 else None
@@ -122,19 +136,24 @@ def train(
         check_geometry(data)
 
     progress(0.0, "preparing")
-    model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone)
+    loop = _saved_form(checkpoint) if loop is None else loop
+    model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone, loop)
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
     states = pieces.states(model)
     settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches} | pieces.names()
     if sizes not in (None, Sizes()):
         settings["sizes"] = asdict(model.sizes)
+    if model.loop:
+        settings["loop"] = True
+    if pieces.truncation:
+        settings["truncation"] = pieces.truncation
     if is_float32():
         settings["float32"] = True
     if unlabelled is not None:
         settings |= {"method": pieces.method_name, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
-    known = None if labelled is None or labels is None else Labelled(labelled, labels, level, layout, rng)
-    unknown = None if unlabelled is None else Unlabelled(unlabelled, level, layout, rng)
+    known = None if labelled is None or labels is None else Labelled(labelled, labels, level, model, rng)
+    unknown = None if unlabelled is None else Unlabelled(unlabelled, level, model, rng)
     feeds = [feed for feed in (known, unknown) if feed]
     terms = pieces.terms(known, unknown, float(self_consistency_weight), batches, budget, rng)
     known_charges = set(start.charges if start else ())
@@ -200,6 +219,14 @@ def _check_options(labelled: Dataset | None, unlabelled: Dataset | None, weight:
         raise MfjaxError(f"The self-consistency weight is {weight}. Give a positive number.")
     if seed < 0:
         raise MfjaxError(f"The seed is {seed}. Give 0 or more.")
+
+
+def _saved_form(checkpoint: str | Path | None) -> bool:
+    """Whether the run in a checkpoint has the loop. A new run has."""
+    with together():
+        if checkpoint is None or saved_step(checkpoint) is None:
+            return True
+        return "loop" in Checkpoints(checkpoint, {}).saved_run()
 
 
 def _fingerprints(

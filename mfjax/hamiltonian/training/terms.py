@@ -1,5 +1,6 @@
 """The terms of the training loss. Each draws its own frames and gives a gradient for the weights."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,19 +14,18 @@ from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from mfjax import dft
 from mfjax.hamiltonian.equivariant.correction import Correction, linearise, pull_back
-from mfjax.hamiltonian.inputs.builds import Matrix
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.prepared import Frame
+from mfjax.hamiltonian.inputs.prepared import Frame, completed
 from mfjax.hamiltonian.losses import distance, self_consistency_residual
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Snapshot
-from mfjax.hamiltonian.training.feeds import Draw, Feed, Labelled
+from mfjax.hamiltonian.training.feeds import Feed, Labelled, Target
 
 Corrections = Float[np.ndarray | Array, "frames size size"]
-Target = tuple[int, Matrix]  # a row, and its Fock matrix less its baseline
 Gradient = tuple[PyTree, dict[str, float]]  # and the mean absolute errors in hartree, by name
 Objective = Callable[..., tuple[Array, Array]]  # a frame's loss, and the number to record for it
 _LOSS_UNIT = 1e-3  # Eh: keeps gradients far above Adam's epsilon
+_LOOP_GRADIENT = 1e-5
 
 
 class Setup(NamedTuple):
@@ -60,7 +60,7 @@ class Term(ABC):
     def linearise(
         self, model: Correction, rows: Sequence[int]
     ) -> tuple[Corrections, Callable[[Corrections], PyTree]]:
-        """H less the baseline for frames of one shape, and the map from its gradient to the weights'."""
+        """The corrections of frames of one shape, and the map from their gradient to the weights'."""
         learned, linearisation = linearise(model, *self.feed.frames.inputs(rows))
         return learned, partial(pull_back, linearisation)
 
@@ -85,7 +85,7 @@ class Term(ABC):
 
 
 class LabelTerm(Term):
-    """The distance to computed Fock matrices, which needs no integrals."""
+    """The distance to computed Fock matrices, which needs a frame's integrals only once."""
 
     feed: Labelled
 
@@ -95,11 +95,8 @@ class LabelTerm(Term):
 
     def gradient(self, model: Correction) -> Gradient:
         feed, (rows, apply) = self.feed, next(self.draws)
-        found = apply(
-            lambda frame: [np.float32(padded_label(feed.frames, frame, feed.labels) - frame.baseline)]
-        )
         feed.used.update(rows)
-        batch = [(row, target) for row, (target,) in zip(rows, found, strict=True)]
+        batch = [(int(row), target) for row, target in apply(lambda target: target)]
         gradient, error = self.towards(model, batch)
         return gradient, {"label_error": error}
 
@@ -116,10 +113,7 @@ class LossTerm(Term):
         self.draws = self.feed.draws(self.size)
 
     def gradient(self, model: Correction) -> Gradient:
-        return self.gradient_on(model, next(self.draws))
-
-    def gradient_on(self, model: Correction, draw: Draw) -> Gradient:
-        feed = self.feed
+        feed, draw = self.feed, next(self.draws)
         feed.used.update(draw.rows)
         learned, to_weights = self.linearise(model, draw.rows)
         corrections = dict(zip(draw.rows, np.asarray(learned), strict=True))
@@ -131,22 +125,25 @@ class LossTerm(Term):
                 feed.frames.count(purpose)
             label = [padded_label(feed.frames, frame, feed.labels)] if isinstance(feed, Labelled) else []
             own = corrections[frame.row]
-            return _loss_gradient(self.objective, own, frame.baseline, weight, *label, system)
+            return _loss_gradient(self.objective, model.loop, own, frame.baseline, weight, system, *label)
 
         gradients, values = zip(*draw.apply(differentiate), strict=True)
         return to_weights(np.stack(gradients)), {self.name: float(np.mean(values))}
 
 
 class SelfConsistencyTerm(LossTerm):
-    """The paper's loss, ‖H - F(D(H))‖², differentiated through the eigenproblem and the Fock build."""
+    """The paper's loss, ‖H - F(D(H))‖², differentiated through `dft.eigh`, the Fock build and any loop."""
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, _papers_loss, "residual", ("training", "response"))
+    def __init__(self, setup: Setup, truncation: float = math.inf) -> None:
+        super().__init__(setup, _PapersLoss(truncation), "residual", ("training", "response"))
 
 
-def _papers_loss(h: Array, system: dft.System) -> tuple[Array, Array]:
-    residual = self_consistency_residual(h, system)
-    return jnp.sum(residual**2), distance(residual, jnp.sum(system.orbital_mask))[1]
+class _PapersLoss(NamedTuple):
+    truncation: float = math.inf
+
+    def __call__(self, h: Array, system: dft.System) -> tuple[Array, Array]:
+        residual = self_consistency_residual(h, system, truncation=self.truncation)
+        return jnp.sum(residual**2), distance(residual, jnp.sum(system.orbital_mask))[1]
 
 
 @jax.jit
@@ -163,15 +160,19 @@ def _label_gradient(
 @eqx.filter_jit
 def _loss_gradient(
     objective: Objective,
+    loop: bool,
     learned: Array,
     baseline: ArrayLike,
     weight: ArrayLike,
-    *given: ArrayLike | dft.System,
+    system: dft.System,
+    *label: ArrayLike,
 ) -> tuple[Array, Array]:
     """The gradient in the correction, and the number to record."""
 
     def scaled(learned: Array) -> tuple[ArrayLike, Array]:
-        value, recorded = objective(learned + baseline, *given)
+        value, recorded = objective(
+            completed(loop, system, learned + baseline, _LOOP_GRADIENT), *label, system
+        )
         return weight * value / _LOSS_UNIT, recorded
 
     return jax.grad(scaled, has_aux=True)(learned)

@@ -46,10 +46,9 @@ class Validation:
         def on_device(place: int) -> Iterator[tuple[int, float, float]]:
             # The first check compiles at its first frame, whose time is therefore no guide.
             start = budget.clock if budget.steps else None
-            for frame, system in self.frames.stream_systems(share(self.rows, place), again=True):
-                residual = self.frames.residual(
-                    frame, system, self.frames.predict(model, frame), "validation"
-                )
+            for frame, system in self.frames.stream(share(self.rows, place), again=True):
+                h = self.frames.predict(model, frame, system)
+                residual = np.abs(self.frames.residual(system, h, "validation")).sum() / frame.n_orbitals**2
                 start = budget.clock if start is None else start
                 yield frame.row, residual, budget.clock - start
                 if budget.steps == 0 and budget.share(budget.clock - start) > _LARGEST_SHARE:
@@ -57,10 +56,12 @@ class Validation:
 
         rows, residuals, seconds = zip(*gather(on_device), strict=True)
         self.rows = list(map(int, rows))
-        return float(np.mean(residuals)), float(max(seconds))
+        # A frame whose loop has no solution says nothing of the weights, and must not hide the others.
+        finite = [residual for residual in residuals if np.isfinite(residual)]
+        return float(np.mean(finite or np.inf)), float(max(seconds))
 
     def remember(self, model: Correction, residual: float, budget: Budget) -> None:
         self.last_step, self._last_fraction = budget.steps, budget.fraction
-        if residual < _TIE * self.least_residual or not self.ranks:
+        if residual <= _TIE * self.least_residual or not self.ranks:
             self.best, self.best_step = model, budget.steps
             self.least_residual = min(residual, self.least_residual)

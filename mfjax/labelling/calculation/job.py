@@ -60,9 +60,9 @@ def run_job(job: Job) -> Outcome:
 
     try:
         if job.network and job.level.network:
-            job.network.prepare(job.frame, job.compiled)
+            job.network.prepare(job.frame)
             start = time.process_time()
-            keep(ENERGY.name, job.network.energy(job.frame, job.compiled))
+            keep(ENERGY.name, job.network.energy(job.frame))
             return outcome
         mol = molecule(job.frame, 0, job.level.basis)
         solver = None

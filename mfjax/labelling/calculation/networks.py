@@ -5,8 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from mfjax.data import Dataset, Level
 from mfjax.dft.boundary.meanfield import molecule
 
@@ -35,21 +33,17 @@ class NetworkFile:
     def level(self) -> Level:
         return replace(self.net.level, method=METHOD, network=self.digest)
 
-    def energy(self, frame: Dataset, compiled: bool) -> float:
-        """E[D(H)] in hartree, by our Fock builds if they repay their compilation, and else by PySCF's."""
+    def energy(self, frame: Dataset) -> float:
+        """E[D(H)] in hartree, for the network's own output."""
         from mfjax import hamiltonian
 
-        with jax.enable_x64(True):
-            if not compiled:
-                return hamiltonian.observables(self.net, molecule(frame, 0, self.net.level.basis)).energy
-            predicted = hamiltonian.predict(self.net, frame, residuals=True)
-        return float(predicted.labels["predicted:energy"].values[0, 0])
+        return hamiltonian.observables(self.net, molecule(frame, 0, self.net.level.basis), refine=0).energy
 
-    def prepare(self, frame: Dataset, compiled: bool) -> None:
+    def prepare(self, frame: Dataset) -> None:
         """Load and compile ahead of a job, so that its recorded cost is its own."""
-        key = self, compiled, tuple(sorted(frame.frame(0)[0].tolist()))
+        key = self, tuple(sorted(frame.frame(0)[0].tolist()))
         if key not in _prepared:
-            self.energy(frame, compiled)
+            self.energy(frame)
             _prepared.add(key)
 
 

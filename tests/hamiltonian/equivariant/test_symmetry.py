@@ -1,5 +1,7 @@
 """The whole network, with random weights, against the way PySCF's own orbitals transform."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -10,7 +12,9 @@ from scipy.spatial.transform import Rotation
 
 from mfjax import Dataset, Level
 from mfjax.dft.boundary.meanfield import mean_field, molecule
-from mfjax.hamiltonian.equivariant.calibration import taken_apart
+from mfjax.hamiltonian import Network
+from mfjax.hamiltonian.equivariant.calibration import Calibration, taken_apart
+from mfjax.hamiltonian.inference.observables import spectrum_of
 
 LEVEL = Level.parse("pbe/def2-svp", grid_level=2, auxbasis="def2-universal-jfit")
 NUMBERS = np.array([6, 1, 7, 8, 9, 1, 16])
@@ -81,19 +85,26 @@ def test_every_output_is_equivariant_relative_to_its_own_size(net):
     assert (np.sqrt(((parts - twins) ** 2).sum(axis=(0, 3))) < 1e-2 * sizes).all()
 
 
-def test_the_total_follows_to_the_grids_own_error(net):
+@pytest.mark.parametrize("loop", [True, False])
+def test_the_total_follows_to_the_grids_own_error(net, loop):
+    """The random offsets are dropped, since with them the molecule would have no gap."""
+    model = replace(net.model, loop=loop, calibration=Calibration.fit(net.model.layout, []))
+    net = jax.tree.map(lambda w: np.asarray(w) / 2, Network(model, net.level, net.charges, "[]"))
     numbers, positions = np.array([8, 1, 9]), np.array([[0, 0, 0], [0.96, 0.1, 0], [-0.3, 1.4, 0.1]])
     turn, order = -Rotation.random(rng=3).as_matrix(), [2, 0, 1]
     mols = mol_of(numbers, positions), mol_of(numbers[order], positions[order] @ turn.T + 5)
     u = orbital_map(mols[0], turn, order)
-    ours = [net.predict(mol) for mol in mols]
-    pyscfs = [mean_field(mol, LEVEL).get_fock(dm=mean_field(mol, LEVEL).get_init_guess()) for mol in mols]
+    ours = [net.predict(mol, refine=0) for mol in mols]
+    solvers = [mean_field(mol, LEVEL) for mol in mols]
+    pyscfs = [solver.get_fock(dm=solver.get_init_guess()) for solver in solvers]
     error, grid_error = (np.abs(u @ a @ u.T - b).max() for a, b in (ours, pyscfs))
-    assert error < grid_error + 1e-5 < 1e-3
+    assert error < 2 * grid_error + 1e-5 < 1e-3
     # The molecule alone and padded in a batch are one prediction, and padding stays zero.
-    padded = learned(net, numbers, positions)
-    np.testing.assert_allclose(padded[:33, :33], ours[0] - pyscfs[0], atol=1e-6)
-    assert not padded[33:].any()
+    padded, solver = learned(net, numbers, positions), solvers[0]
+    density = spectrum_of(mols[0], ours[0]).density
+    coulomb = solver.get_j(dm=density - solver.get_init_guess()) if loop else 0
+    np.testing.assert_allclose(padded[:33, :33] + coulomb, ours[0] - pyscfs[0], atol=2e-6)
+    assert not padded[33:].any() and np.abs(padded).max() > 1e-3
 
 
 def test_a_hybrid_needs_the_pseudoscalars_and_the_irreps_lose_nothing(net):
@@ -151,7 +162,7 @@ def test_the_pure_call_works_under_jit_vmap_and_grad(net):
 
     def value(positions, net):
         moved = type(batch)(batch.numbers, positions, batch.n_occupied, {}, {}, {})
-        return (jax.vmap(net)(moved, np.zeros((2, SIZE, SIZE))) * probe[None]).sum()
+        return (jax.vmap(lambda frame: net(frame, np.zeros((SIZE, SIZE))))(moved) * probe[None]).sum()
 
     both = jax.jit(jax.value_and_grad(value, argnums=(0, 1)))
     by_positions, by_net = both(batch.positions, net)[1]

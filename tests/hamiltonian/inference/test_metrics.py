@@ -13,7 +13,7 @@ def test_metrics_equal_their_definitions_in_scipy_and_pyscf(supervised, water):
     net, data, rows = supervised[0], water[20:23], []
     for row in range(3):
         mol = molecule(data, row, "sto-3g")
-        h, label = net.predict(mol), data.hamiltonians[net.level.name][row]
+        h, label = net.predict(mol, refine=0), data.hamiltonians[net.level.name][row]
         (e, c), (true_e, true_c) = (scipy.linalg.eigh(m, mol.intor("int1e_ovlp")) for m in (h, label))
         c, true_c = c[:, :5], true_c[:, :5]
         cosines = [abs(1 - scipy.spatial.distance.cosine(a, b)) for a, b in zip(c.T, true_c.T, strict=True)]

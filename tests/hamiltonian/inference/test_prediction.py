@@ -19,8 +19,8 @@ def net(supervised):
 
 def test_observables_are_pyscfs_and_the_energy_is_second_order(net, water):
     mol = molecule(water, 20, "sto-3g")
-    found, solver = hamiltonian.observables(net, mol), mean_field(mol, net.level)
-    energies, orbitals = solver.eig(net.predict(mol), solver.get_ovlp())
+    found, solver = hamiltonian.observables(net, mol, refine=0), mean_field(mol, net.level)
+    energies, orbitals = solver.eig(net.predict(mol, refine=0), solver.get_ovlp())
     density = solver.make_rdm1(orbitals, solver.get_occ(energies, orbitals))
     np.testing.assert_allclose(found.orbital_energies, energies, atol=1e-9)
     np.testing.assert_allclose(np.abs(found.orbitals), np.abs(orbitals), atol=1e-8)
@@ -54,7 +54,7 @@ def test_a_molecule_in_bohr_is_refused_as_a_dataset_is(net, water):
 def test_the_figure_holds_the_prediction(net, water):
     mol = molecule(water, 20, "sto-3g")
     drawn = net.plot(mol).axes[0].images[0].get_array()
-    np.testing.assert_allclose(drawn, np.maximum(1e6 * np.abs(net.predict(mol)), 1))
+    np.testing.assert_allclose(drawn, np.maximum(1e6 * np.abs(net.predict(mol, refine=0)), 1))
     assert "H, O" in repr(net) and "150 steps, 20 labels" in repr(net)
 
 

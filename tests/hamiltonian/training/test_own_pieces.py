@@ -53,6 +53,12 @@ def start(water, tiny):
 
 
 @pytest.fixture(scope="module")
+def direct(start):
+    """Without the loop, the default loss on labels is `label_loss` of H itself."""
+    return hamiltonian.Network(replace(start.model, loop=False), start.level, start.charges, "[]")
+
+
+@pytest.fixture(scope="module")
 def own(water):
     module = Small()
     return module, *hamiltonian.train(water[:20], backbone=module, steps=150)
@@ -72,7 +78,8 @@ def by_hand(start, water, level):
     return gradient
 
 
-def test_an_optimiser_takes_the_steps_of_a_plain_optax_loop(start, water, level, by_hand):
+def test_an_optimiser_takes_the_steps_of_a_plain_optax_loop(direct, water, level, by_hand):
+    start = direct
     rate = optax.linear_schedule(1e-2, 1e-3, 3)
     optimiser = optax.chain(
         optax.add_decayed_weights(1.0), optax.inject_hyperparams(optax.sgd)(rate, momentum=0.5)
@@ -128,7 +135,8 @@ def test_own_losses_are_descended_and_their_last_weights_kept(start, water, leve
     assert {"loss", "label_loss"} < history.records[-1].keys()
 
 
-def test_the_public_label_loss_is_the_default(start, water):
+def test_the_public_label_loss_is_the_default(direct, water):
+    start = direct
     ours, theirs = (
         hamiltonian.train(water[:4], start=start, label_loss=loss, optimiser=SGD, steps=3)[0]
         for loss in (None, hamiltonian.label_loss)
@@ -276,7 +284,7 @@ def test_pieces_that_cannot_serve_are_refused(start, water, tiny):
             hamiltonian.train(water[:2], steps=0, **options)
     # Under pytest the annotations of `train` would refuse these first.
     with pytest.raises(MfjaxError, match="Give one of Optax's"):
-        Pieces.checked(None, None, None, optax.adam, labelled=True, unlabelled=False)
+        Pieces.checked(None, None, None, optax.adam, None, labelled=True, unlabelled=False)
     for options, message in [({"backbone": Small}, "instance"), ({"sizes": (1, 4, 8)}, "hamiltonian.Sizes")]:
         with pytest.raises(MfjaxError, match=message):
             Correction.untrained(start.model.layout, "sto-3g", **options)

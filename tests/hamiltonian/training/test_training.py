@@ -140,14 +140,43 @@ def test_an_adapter_starts_at_zero_and_learns_beside_frozen_weights(supervised, 
     assert model.with_adapter(seed=1) is model
 
 
-def test_the_papers_method_descends_the_papers_loss(water, level):
+@pytest.mark.parametrize("loop", [True, False])
+def test_the_papers_method_descends_the_papers_loss(water, level, loop):
     system = dft.System.from_molecule(molecule(water, 0, level.basis), level, mixed_precision=True)
     baseline, zero = np.asarray(dft.fock(system, system.guess)), np.zeros((7, 7), np.float32)
-    gradient = terms._loss_gradient(terms._papers_loss, zero, baseline, np.asarray(2.0), system)[0]
-    step = 1e-5 * np.asarray(gradient / np.abs(gradient).max(), float)
-    losses = [jax.jit(hamiltonian.self_consistency_loss)(baseline + s * step, system) for s in (1, -1)]
-    assert losses[0] > losses[1]
-    assert np.vdot(gradient, step) * terms._LOSS_UNIT == pytest.approx(float(losses[0] - losses[1]), rel=1e-4)
+
+    def gradient(*truncation):
+        return terms._loss_gradient(
+            terms._PapersLoss(*truncation), loop, zero, baseline, np.asarray(2.0), system
+        )[0]
+
+    @jax.jit
+    def loss(h):
+        return hamiltonian.self_consistency_loss(
+            dft.coulomb_loop(system, h, system.guess, tolerance=1e-11) if loop else h, system
+        )
+
+    whole = gradient()
+    step = 1e-5 * np.asarray(whole / np.abs(whole).max(), float)
+    fall = float(loss(baseline + step) - loss(baseline - step))
+    assert fall > 0
+    assert np.vdot(whole, step) * terms._LOSS_UNIT == pytest.approx(fall, rel=1e-3)
+    if not loop:
+        assert np.abs(gradient(0.1) - whole).max() > 0.01 * np.abs(whole).max()
+
+
+@pytest.mark.slow
+def test_a_truncation_changes_the_papers_steps_and_is_refused_elsewhere(water, supervised):
+    options = {"unlabelled": water[:2], "start": supervised[0], "steps": 1, "optimiser": optax.sgd(1e-2)}
+    seen = []
+    for truncation in (None, 0.1):
+        hamiltonian.train(
+            method="paper", truncation=truncation, on_record=lambda net, _: seen.append(net), **options
+        )
+    assert same(seen[0], seen[2]) and not same(seen[1], seen[3])
+    for method, truncation in [("replay", 1.0), ("paper", 0.0)]:
+        with pytest.raises(MfjaxError, match="The truncation is"):
+            hamiltonian.train(method=method, truncation=truncation, **options)
 
 
 def test_a_full_pool_drops_its_oldest_frames(frames, level, tiny, monkeypatch):
@@ -259,6 +288,8 @@ def test_a_start_at_another_level_or_without_an_element_is_refused(supervised, w
         hamiltonian.train(other, start=net)
     with pytest.raises(MfjaxError, match="starting network is at hf/sto-3g"):
         hamiltonian.train(unlabelled=water, start=net, level="hf/6-31g")
+    with pytest.raises(MfjaxError, match="predicts through the Coulomb loop, and keeps its form"):
+        hamiltonian.train(water, start=net, loop=False)
     with pytest.raises(MfjaxError, match="Frame 0 holds N"):
         hamiltonian.train(unlabelled=shaken(["NH3"], 1, seed=0), start=net)
 
