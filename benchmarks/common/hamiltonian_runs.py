@@ -19,9 +19,8 @@ Row = Sequence[object]
 
 
 def parser(description: str | None, rows: Sequence[str]) -> argparse.ArgumentParser:
-    """The options that the experiments share. Their compilations are kept too, since none is timed."""
+    """The options that the experiments share."""
     jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_compilation_cache_dir", str(CACHE / "compiled"))
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--rows", nargs="+", choices=rows, default=rows, help="make only these")
     options.add_argument("--minutes", type=float, help="for each run, in place of the documented limits")
@@ -45,6 +44,8 @@ class Experiment:
             options["minutes"] = self.minutes
 
         def run() -> dict[str, Any]:
+            if "minutes" in options:  # which include compilation
+                jax.clear_caches()
             net, history = hamiltonian.train(*datasets, checkpoint=checkpoint, **options)
             net.save(path)
             print(f"{self.folder.name}, {name}: {history}", flush=True)
@@ -79,7 +80,9 @@ class Experiment:
             ours = self.kept(f"{name}-cycles-{row}", lambda: cycles(net.initial_guess))
             ratios.append(100 * ours / self.kept(f"minao-cycles-{row}", lambda: cycles(lambda _: None)))
         scores = errors | {"scf_ratio": float(np.mean(ratios))}
-        last, runs = net.provenance[-1], net.provenance
+        if not (runs := net.provenance):
+            return [name, *(scores[key] for key in COLUMNS)]
+        last = runs[-1]
         totals = sum(run["steps"] for run in runs), sum(sum(run["fock_builds"].values()) for run in runs)
         spent = round(last["seconds"] / 60), last["steps"], last["unlabelled"], *totals
         return [name, *(scores[key] for key in COLUMNS), *spent]

@@ -13,8 +13,8 @@ from benchmarks.common.hamiltonian_runs import Experiment, parser, print_metrics
 from benchmarks.hamiltonian import end_to_end, published
 from benchmarks.hamiltonian.transfer import add_qh9_option, pretrained
 
-ROWS = ("zero-shot", "paper", "replay", "end-to-end")
-MINUTES = {"ala3": {"paper": 4, "replay": 4}, "dha": {"paper": 10, "replay": 15}}
+ROWS = ("zero-shot", "replay", "end-to-end")
+MINUTES = {"ala3": 5, "dha": 6}
 
 
 def main() -> None:
@@ -46,9 +46,7 @@ def main() -> None:
                 continue
             net = start
             if row != "zero-shot":
-                net = experiment.train(
-                    row, None, task.unlabelled, start=start, minutes=MINUTES[name][row], method=row
-                )
+                net = experiment.train(row, None, task.unlabelled, start=start, minutes=MINUTES[name])
             rows.append(experiment.row(row, net, task.test, scf_frames=1, pyscf=False))
         print_metrics(name, rows, published.SCALE[name])
 

@@ -1,4 +1,4 @@
-"""The data-scarce experiment: 100 labels, with and without unlabelled frames.
+"""The data-scarce experiment: 100 labels or none, with and without unlabelled frames.
 
 python -m benchmarks.hamiltonian.scarce [ethanol malonaldehyde uracil] [--rows ...] [--minutes M]
 python -m benchmarks.hamiltonian.scarce ethanol --md17 schnorb_hamiltonian_ethanol_dft.db --minutes 600
@@ -12,16 +12,16 @@ from benchmarks.common.hamiltonian_runs import Experiment, database, parser, pri
 from benchmarks.hamiltonian import published
 from mfjax.hamiltonian import Network
 
-ROWS = ("labels", "paper", "replay", "no-labels")
+ROWS = ("untrained", "labels", "labels-and-paper", "paper", "short-replay", "replay")
 MINUTES = {
-    "ethanol": {"paper": 4, "replay": 29.9, "no-labels": 8},
-    "malonaldehyde": {"paper": 5, "replay": 12},
-    "uracil": {"paper": 8, "replay": 10},
+    "ethanol": {"labels-and-paper": 6, "paper": 4, "short-replay": 2, "replay": 30},
+    "malonaldehyde": {"labels-and-paper": 7, "replay": 20},
+    "uracil": {"labels-and-paper": 10, "replay": 14},
 }
 SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 3, "uracil": 3}
-# The paper's loss gains more from many passes over a few frames than from one pass over many.
-PAPERS_FRAMES = {"ethanol": 160, "malonaldehyde": 110, "uracil": 60}
-PAPERS_WEIGHT = 0.5
+# With few frames their integrals stay in memory, and a step of the paper's loss takes half the time.
+PAPERS_FRAMES = {"ethanol": 400, "malonaldehyde": 400, "uracil": 200}
+PAPERS_WEIGHT = 30
 _ROUND = 2000  # steps
 _LEAST_GAIN = 0.05
 
@@ -40,13 +40,16 @@ def labels_alone(experiment: Experiment, task: Task) -> Network:
 
 
 def network(experiment: Experiment, task: Task, row: str, minutes: float | None) -> Network:
+    level = task.test.theory[0]
+    if row == "untrained":
+        return Network.untrained(task.test, level)
     if row == "labels":
         return labels_alone(experiment, task)
-    options = {"minutes": minutes, "level": task.test.theory[0]}
-    if row == "paper":
-        start = labels_alone(experiment, task)
-        options |= {"method": "paper", "start": start, "self_consistency_weight": PAPERS_WEIGHT}
-    return experiment.train(row, None if row == "no-labels" else task.labelled, task.unlabelled, **options)
+    options = {"minutes": minutes, "level": level, "method": "paper" if "paper" in row else "replay"}
+    if row != "labels-and-paper":
+        return experiment.train(row, None, task.unlabelled, **options)
+    options |= {"start": labels_alone(experiment, task), "self_consistency_weight": PAPERS_WEIGHT}
+    return experiment.train(row, task.labelled, task.unlabelled, **options)
 
 
 def main() -> None:
@@ -62,8 +65,8 @@ def main() -> None:
         few = task if options.minutes else task._replace(unlabelled=task.unlabelled[: PAPERS_FRAMES[name]])
         rows = []
         for row in options.rows:
-            if row == "labels" or row in MINUTES[name]:
-                net = network(experiment, few if row == "paper" else task, row, MINUTES[name].get(row))
+            if row in ("untrained", "labels", *MINUTES[name]):
+                net = network(experiment, few if "paper" in row else task, row, MINUTES[name].get(row))
                 rows.append(experiment.row(row, net, task.test, SCF_FRAMES[name]))
         print_metrics(name, rows, published.SCARCE[name])
 

@@ -12,9 +12,9 @@ from benchmarks.common.hamiltonian_runs import Experiment, database, parser, pri
 from benchmarks.hamiltonian import published
 from mfjax.hamiltonian import Network
 
-ROWS = {"zero-shot": None, "paper": {"method": "paper"}, "replay": {}, "adapter": {"adapter": True}}
+ROWS = {"zero-shot": None, "replay": {}, "adapter": {"adapter": True}}
 PRETRAINING_STEPS = 3750
-MINUTES = {"paper": 6, "replay": 10, "adapter": 6}
+MINUTES = {"replay": 6, "adapter": 6}
 SCF_FRAMES = 2
 
 

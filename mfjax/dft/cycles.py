@@ -7,16 +7,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mfjax.dft.diis import Iterates, extrapolate
+from mfjax.dft.diis import SPACE, Iterates, best_mixture, extrapolate
 from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, Eigenpairs, diagonalise, orthogonaliser
-from mfjax.dft.inner_loop import Loop, Matrix, cheap_field, refixed, settle
-from mfjax.dft.kohn_sham import energy_and_fock, exact_exchange, filled, from_orbitals, orbital_gradient
+from mfjax.dft.inner_loop import Loop, Matrix, Step, cheap_field, refixed, settle
+from mfjax.dft.kohn_sham import energy_and_fock, exact_exchange, filled, orbital_gradient
 from mfjax.dft.system import System
 
 Scalar = Float[Array, ""]
 # The inner loop's first gradient, and each later one as a share of the last build's. A cycle gains about
-# that share at best, and less where exact exchange is among what the loop holds fixed.
-_FIRST_GRADIENT, _SHARE, _HYBRID_SHARE = 0.02, 0.01, 0.04
+# that share at best.
+_FIRST_GRADIENT, _SHARE = 0.02, 0.01
+_HALFWAY = 10  # times the loop's tolerance: there a hybrid's exact exchange is renewed
 # Below this gap, in hartree, there may be several solutions, and the loop could lead to another.
 LEAST_GAP = 0.02
 # Below this gradient, plain DIIS takes over where the loop stopped. Above it, it starts afresh.
@@ -27,6 +28,13 @@ class Limits(NamedTuple):
     energy: Scalar
     gradient: Scalar
     cycles: Int[Array, ""]
+
+
+class Exchange(NamedTuple):
+    """The exact exchange within the loop's fixed part, and that of each build in the history."""
+
+    held: Matrix
+    past: Float[Array, "space entries"]
 
 
 class Cycle(NamedTuple):
@@ -47,6 +55,7 @@ class Cycle(NamedTuple):
     loop: Loop | None
     inner_tolerance: Scalar
     looping: Bool[Array, ""]
+    exchange: "Exchange | None"
 
 
 def iterate(
@@ -56,10 +65,12 @@ def iterate(
     x, first = orthogonaliser(system.overlap), _start(system, hamiltonian, density, inner_loop)
 
     def cycle(last: Cycle) -> Cycle:
-        step = last.loop and settle(system, x, last.loop, last.trial, last.inner_tolerance)
+        step = last.loop and _settled(system, x, last, last.loop)
         solution = step.solution if step else diagonalise(last.trial, x)
         occupied = filled(system, solution[1])
-        energy, fock = from_orbitals(system, occupied)
+        density = 2 * occupied @ occupied.T
+        exchange = exact_exchange(system, density, occupied)
+        energy, fock = energy_and_fock(system, density, occupied, exchange)
         error = orbital_gradient(system, x, fock, occupied)
         # With the loop, DIIS extrapolates the part of the Fock matrix that the loop holds fixed.
         history, best = extrapolate(last.history, fock - last.looping * step.field if step else fock, error)
@@ -71,7 +82,7 @@ def iterate(
             builds=last.builds + 1,
             energy=energy,
             fock=fock,
-            density=2 * occupied @ occupied.T,
+            density=density,
             gradient=gradient,
             converged=converged,
             history=history,
@@ -80,6 +91,11 @@ def iterate(
         )
         if not step:
             return now
+        if last.exchange:
+            past = last.exchange.past.at[last.history.filled % SPACE].set(exchange.ravel())
+            now = now._replace(
+                exchange=Exchange(best_mixture(history._replace(values=past)).reshape(fock.shape), past)
+            )
 
         gap, descent = _prospects(system, solution, fock)
         sound = gap > LEAST_GAP
@@ -87,8 +103,7 @@ def iterate(
         converged = sound & (converged | (stationary & (descent <= limits.energy)))
         helps = converged | (sound & (step.gradient <= last.inner_tolerance) & (gradient < last.gradient / 2))
         loop, trial = refixed(system, x, step.loop, best)
-        share = _SHARE if system.functional.exact_exchange is None else _HYBRID_SHARE
-        tolerance = jnp.maximum(share * gradient, limits.gradient / 4)
+        tolerance = jnp.maximum(_SHARE * gradient, limits.gradient / 4)
         looped = now._replace(converged=converged, trial=trial, loop=loop, inner_tolerance=tolerance)
 
         plain = now._replace(
@@ -120,21 +135,44 @@ def iterate(
     return lax.while_loop(unfinished, cycle, first)
 
 
+def _settled(system: System, x: Matrix, last: Cycle, loop: Loop) -> Step:
+    """The inner loop between two builds. Exact exchange costs little more than one of its steps, but responds
+    too strongly to be held fixed all the way, so it is built once more halfway.
+    """
+    if (exchange := last.exchange) is None:
+        return settle(system, x, loop, last.trial, last.inner_tolerance)
+
+    def renewed(step: Step) -> tuple[Loop, Matrix]:
+        occupied = filled(system, step.solution[1])
+        change = exact_exchange(system, 2 * occupied @ occupied.T, occupied) - exchange.held
+        return refixed(system, x, step.loop, loop.fixed + change)
+
+    def half(second: Array, step: Step) -> Step:
+        start = lax.cond(second, renewed, lambda step: (step.loop, step.next_trial), step)
+        return settle(system, x, *start, jnp.where(second, 1, _HALFWAY) * last.inner_tolerance)
+
+    halves = 1 + jnp.isfinite(last.inner_tolerance).astype(int)
+    return lax.fori_loop(0, halves, half, Step.before(loop, last.trial))
+
+
 def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, inner_loop: bool) -> Cycle:
-    """A given start may be the solution already. The guess is not, and the coarse grid does for it."""
+    """A given start may be the solution already. The guess is not, and the cheap field does for it."""
     infinity, guess = jnp.array(jnp.inf, float), system.guess if density is None else density
-    energy, loop, tolerance = infinity, None, infinity
+    energy, loop, tolerance, exchange = infinity, None, infinity, jnp.zeros_like(guess)
     if hamiltonian is not None:
         trial, loop = hamiltonian, Loop.around(system, hamiltonian) if inner_loop else None
     elif inner_loop:
         field, tolerance = cheap_field(system, guess), jnp.array(_FIRST_GRADIENT, float)
         if density is None:
-            trial = system.core + exact_exchange(system, guess, None) + field
+            trial = system.core + field
         else:
-            energy, trial = energy_and_fock(system, guess)
+            exchange = exact_exchange(system, guess, None)
+            energy, trial = energy_and_fock(system, guess, None, exchange)
         loop = Loop.around(system, trial - field)
     else:
         energy, trial = energy_and_fock(system, guess)
+    functional = system.functional
+    hybrid = functional.exact_exchange is not None or functional.long_range_exchange is not None
     return Cycle(
         cycles=jnp.array(0),
         builds=jnp.array(int(hamiltonian is None)),
@@ -148,6 +186,7 @@ def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, i
         loop=loop,
         inner_tolerance=tolerance,
         looping=jnp.array(inner_loop),
+        exchange=Exchange(exchange, Iterates.empty(trial).values) if inner_loop and hybrid else None,
     )
 
 

@@ -66,6 +66,11 @@ class Step(NamedTuple):
     gradient: Float[Array, ""]
     next_trial: Matrix
 
+    @classmethod
+    def before(cls, loop: Loop, trial: Matrix) -> "Step":
+        """What stands in for a last step until there has been one."""
+        return cls(loop, (trial[0], trial), trial, jnp.array(jnp.inf, trial.dtype), trial)
+
 
 def settle(
     system: System,
@@ -92,7 +97,7 @@ def settle(
         steps = last.loop.fields.filled - loop.fields.filled
         return (steps == 0) | ((last.gradient > tolerance) & (steps < most_steps))
 
-    return lax.while_loop(unfinished, step, Step(loop, (trial[0], trial), trial, tolerance, trial))
+    return lax.while_loop(unfinished, step, Step.before(loop, trial))
 
 
 def refixed(system: System, x: Matrix, loop: Loop, fixed: Matrix) -> tuple[Loop, Matrix]:

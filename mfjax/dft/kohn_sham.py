@@ -38,10 +38,17 @@ def exact_exchange(
 
 
 def energy_and_fock(
-    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None = None
+    system: System,
+    density: Float[Array, "n n"],
+    occupied: Float[Array, "n k"] | None = None,
+    exchange: Float[Array, "n n"] | None = None,
 ) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
-    """E and F = dE/dD. Where the density is 2 occupied occupiedᵀ, passing that factor saves work."""
-    field = system.repulsion.coulomb(density) + exact_exchange(system, density, occupied)
+    """E and F = dE/dD. Where the density is 2 occupied occupiedᵀ, passing that factor saves work.
+
+    So does passing its `exact_exchange`, for a caller that needs it too.
+    """
+    exchange = exact_exchange(system, density, occupied) if exchange is None else exchange
+    field = system.repulsion.coulomb(density) + exchange
     xc, potential = exchange_correlation(system, density, occupied)
     total = system.nuclear_repulsion + jnp.vdot(density, system.core + field / 2) + xc
     return total, system.core + field + potential

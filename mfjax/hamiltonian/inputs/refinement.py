@@ -19,7 +19,8 @@ TOLERANCE = 1e-3  # Eh, for every entry of the residual: a mean would fall as a 
 LOOP_GRADIENT = 1e-6
 # Of an SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
 SCF_GRADIENT, _FLOAT32_SCF_GRADIENT = 3e-6, 1e-5
-_FAR = 0.02  # Eh: a prediction with such an entry in its residual could lead to another state
+_FAR = 0.04  # Eh: a prediction with such an entry in its residual could lead to another state
+_LEAST_GAIN = 3  # what is left after a round is about the last residual over its gain
 _energy_and_fock = jax.jit(energy_and_fock)
 
 
@@ -32,8 +33,21 @@ class Build(NamedTuple):
 
     @classmethod
     def of(cls, system: dft.System, density: Matrix) -> "Build":
-        energy, fock = _energy_and_fock(system, np.asarray(density))
-        return cls(np.asarray(density), np.asarray(fock), float(energy))
+        density = np.asarray(density)
+        factor = (
+            None if system.functional.exact_exchange is None else _factor(density, system.shape.n_occupied)
+        )
+        energy, fock = _energy_and_fock(system, density, factor)
+        return cls(density, np.asarray(fock), float(energy))
+
+
+def _factor(density: Matrix, n_occupied: int) -> Float[np.ndarray, "size width"] | None:
+    """C with density = 2CCᵀ, which makes exchange cheaper. One width holds MINAO's density and any other."""
+    values, vectors = np.linalg.eigh(density)
+    width, noise = 2 * n_occupied, 1e3 * np.finfo(density.dtype).eps
+    if np.abs(values[:-width]).max(initial=0) > noise or width >= len(values):
+        return None
+    return vectors[:, -width:] * np.sqrt(values[-width:].clip(0) / 2)
 
 
 class Checked(NamedTuple):
@@ -71,23 +85,30 @@ def improved(system: dft.System, build: Build) -> Build:
     return Build(density, h, build.energy + float(np.vdot(h + build.fock, density - build.density)) / 2)
 
 
-def converged(system: dft.System, start: Matrix, max_cycles: int = 100) -> dft.Solution:
+def converged(system: dft.System, start: Matrix) -> dft.Solution:
     gradient = _FLOAT32_SCF_GRADIENT if is_float32() else SCF_GRADIENT
     gradient *= int(np.asarray(system.orbital_mask).sum())
-    return dft.scf(system, start, energy_tolerance=np.inf, gradient_tolerance=gradient, max_cycles=max_cycles)
+    return dft.scf(system, start, energy_tolerance=np.inf, gradient_tolerance=gradient)
 
 
 def solved(system: dft.System, h: Matrix, baseline: Matrix, tolerance: float) -> Checked:
-    """The build of D(H) if its residual is within `tolerance`, and else that of an SCF which converged."""
-    first, start = measured(system, h), baseline
-    worst = np.abs(first.residual).max()
-    if first.build and worst < _FAR and not spectrum_of(system, h).gap < LEAST_GAP:
+    """Builds and loops from `h`, until no entry of the residual exceeds `tolerance`.
+
+    An SCF from the baseline takes over if `h` is far off, the gap is small, or a round gains too little.
+    """
+    build, own, builds = measured(system, h)
+    worst, allowed = np.abs(own).max(), _FAR
+    while build and worst < allowed and not spectrum_of(system, h).gap < LEAST_GAP:
         if worst <= tolerance:
-            return first
-        start = improved(system, first.build).fock
-    found = converged(system, start)
+            return Checked(build, own, builds)
+        density, h, _ = improved(system, build)
+        if h is build.fock:
+            break
+        build, builds = Build.of(system, density), builds + 1
+        worst, allowed = np.abs(h - build.fock).max(), worst / _LEAST_GAIN
+    found = converged(system, baseline)
     build = Build(np.asarray(found.density), np.asarray(found.fock), float(found.energy))
-    return Checked(build if found.converged else None, first.residual, first.builds + int(found.builds))
+    return Checked(build if found.converged else None, own, builds + int(found.builds))
 
 
 class Refined(NamedTuple):

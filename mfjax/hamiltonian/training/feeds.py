@@ -18,12 +18,12 @@ from mfjax.hamiltonian.equivariant.calibration import Example, taken_apart
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.inputs.labels import padded_label
 from mfjax.hamiltonian.inputs.prepared import Frame, PreparedFrames, ideal_correction
-from mfjax.hamiltonian.inputs.refinement import Matrix, converged, spectrum_of
+from mfjax.hamiltonian.inputs.refinement import Build, Matrix, improved, spectrum_of
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.runtime.devices import Results, from_hosts, gather, is_first_host, share, together
 
 Target = tuple[int, Matrix]  # a row, and the correction that a network should give for it
-_SCF_CYCLES = 5
+_BUILDS_PER_EXAMPLE = 2
 _EXAMPLES_SHARE = 0.2  # of the time allowed
 _HELD_OUT = 8
 _HELD_OUT_ATOMS = 100  # a large molecule has many blocks to average over, and a dear Fock build
@@ -188,9 +188,10 @@ class Unlabelled(Feed):
         self.rows = self.rows[: len(data) - held]
 
     def targets(self, rows: Iterable[int]) -> Generator[Target, None, None]:
-        """A few cycles may leave these unconverged. Nothing but their means and spreads is kept."""
+        """A few builds leave these unconverged. Nothing but their means and spreads is kept."""
         for frame, system in self.frames.stream(rows):
-            found = converged(system, frame.baseline, _SCF_CYCLES)
-            self.frames.count("scales", int(found.builds))
-            matrices = np.asarray(found.fock), np.asarray(found.density)
-            yield frame.row, ideal_correction(self.loop, frame, system, *matrices)
+            best = improved(system, Build(np.asarray(system.guess), frame.baseline, 0.0))
+            for _ in range(_BUILDS_PER_EXAMPLE):
+                best = improved(system, Build.of(system, best.density))
+            self.frames.count("scales", _BUILDS_PER_EXAMPLE)
+            yield frame.row, ideal_correction(self.loop, frame, system, best.fock, best.density)

@@ -38,7 +38,7 @@ from mfjax.runtime.precision import is_float32
 DEFAULT_MINUTES = 5.0
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
-_PAPERS_FINE_TUNING_RATE = 5e-4  # the response of the Fock matrix makes its gradient noisier
+_PAPERS_FINE_TUNING_RATE = 5e-4  # in the direct form, where the Coulomb response makes its gradient noisy
 
 
 def train(
@@ -188,7 +188,8 @@ def train(
         if snapshot:
             descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")
-        fine_rate = _PAPERS_FINE_TUNING_RATE if unknown and pieces.method == "paper" else _FINE_TUNING_RATE
+        noisy = unknown and pieces.method == "paper" and not model.loop
+        fine_rate = _PAPERS_FINE_TUNING_RATE if noisy else _FINE_TUNING_RATE
         outcome = descent.run(fine_rate if start else _RATE, checkpoints)
 
     history = History(
@@ -244,7 +245,7 @@ def _fingerprints(
 def _calibrate(
     layout: Layout, known: Labelled | None, unknown: Unlabelled | None, budget: Budget
 ) -> Calibration:
-    """SCF cycles are spent on offsets and scales only if the labels are few or leave an element out."""
+    """Fock builds are spent on offsets and scales only if the labels are few or leave an element out."""
     examples = known.examples(budget) if known else []
     covered = known is not None and np.isin(layout.elements, known.frames.data.numbers).all()
     if unknown and not (covered and len(examples) >= unknown.n_examples):

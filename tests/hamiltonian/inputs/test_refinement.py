@@ -1,5 +1,7 @@
 """Predictions check themselves: a strange query costs time, not truth."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -57,8 +59,7 @@ def test_ozone_from_a_water_network_is_right(loop, shaken, tiny):
 
 def test_a_frame_with_no_solution_is_a_named_gap_or_a_refusal(net, water, monkeypatch):
     monkeypatch.setattr(refinement, "TOLERANCE", 3e-3)
-    converged = refinement.converged
-    monkeypatch.setattr(refinement, "converged", lambda system, start: converged(system, start, 1))
+    monkeypatch.setattr(dft, "scf", partial(dft.scf, max_cycles=1))
     positions = [water.positions[20], 1.4 * water.positions[20]]
     data = Dataset.from_frames([8, 1, 1], positions, ids=["near", "far"])
     with pytest.warns(UserWarning, match="frame far is far off, and no SCF converged"):
