@@ -1,36 +1,44 @@
-"""What an error in ethanol's Hamiltonian costs, in seconds and in Fock builds, starting with no label.
+"""What an error in the Hamiltonian costs, starting with no label: self-consistency against labelling first.
 
-python -m benchmarks.hamiltonian.amortisation [--figure docs/amortisation.png] [--md17 ETHANOL.db --scale 100]
+python -m benchmarks.hamiltonian.amortisation [ethanol uracil] [--figure docs/amortisation.png]
+python -m benchmarks.hamiltonian.amortisation ethanol --md17 schnorb_hamiltonian_ethanol_dft.db --scale 100
 
-This one is timed, compilation included: run nothing beside it. Labelling does not depend on the network, so
-each set of labels is trained on once. Its cost, timed on a sample, is added in front for extended-label and
-at each frame's first draw for extended-label-online. It ends with the time to solve all the frames.
+This one is timed, compilation included: run nothing beside it. The labels are computed by `dft.scf`, and
+trained on once. PySCF's cost for them is timed on a sample. That is added in front for extended-label,
+and at each frame's first draw for its online form. Replay then gets the time that `SHARES` allows.
 """
 
 import argparse
 import time
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import joblib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+import mfjax
 from benchmarks.common import hamiltonian_data
 from benchmarks.common.hamiltonian_runs import Experiment, database
 from benchmarks.common.measure import print_table
-from benchmarks.hamiltonian.solvers import SOLVERS, compare, label_cost
-from mfjax import Dataset, hamiltonian
+from benchmarks.hamiltonian.solvers import by_jax, by_pyscf, compare, on_all_cores
+from mfjax import Dataset, Level, Matrices, hamiltonian
 
-TARGET = 30.0  # µEh
-MINUTES = {"replay": (2, 2.5), "paper": (2,)}
-PAPERS_FRAMES = 80  # many passes over a few frames suit that loss best
-LABELS_AND_STEPS = ((250, 3000),)
-_POINTS = 25
-_COLOURS = {"replay": "#000000", "paper": "#009E73", "PySCF": "#D55E00", "dft.scf": "#0072B2"}
+
+class Case(NamedTuple):
+    level: str
+    labels: int
+    steps: int
+
+
+CASES = {"ethanol": Case("pbe/def2-svp", 250, 3000), "uracil": Case("b3lyp/def2-svp", 80, 1500)}
+SHARES = {"PySCF": 0.25, "dft.scf": 0.95}  # of the time of labelling and training, that replay may take
+TEST_FRAMES = 12
+_POINTS = 8
+_COLOURS = {"replay": "#000000", "PySCF": "#D55E00", "dft.scf": "#0072B2"}
 Curve = dict[str, Any]
 
 
@@ -40,12 +48,11 @@ def curve(path: Path, test: Dataset, *datasets: Dataset | None, **options: Any) 
     seen, start = [], time.perf_counter()
     net, history = hamiltonian.train(*datasets, on_record=lambda *pair: seen.append(pair), **options)
     seen.append((net, history.records[-1] | {"seconds": time.perf_counter() - start}))
-    test = test[:40]
     batch, baseline = test.batch(slice(None)), net.baseline(test)
     points = [
         record
         | {"error": 1e6 * float(np.abs(net(batch, baseline) - batch.hamiltonians[net.level.name]).mean())}
-        for net, record in seen[:: -max(len(seen) // _POINTS, 1)][::-1]
+        for net, record in seen[: 0 : -max(len(seen) // _POINTS, 1)][::-1]
     ]
     print(history, f"H = {points[-1]['error']:.1f} µEh", flush=True)
     net.save(path)
@@ -59,72 +66,95 @@ def charged(run: Curve, cost: dict[str, float], *, online: bool) -> Curve:
     return run | {key: np.array(run[key]) + labels * cost[key] for key in ("seconds", "fock_builds")}
 
 
-def draw(curves: Sequence[tuple[str, str, str, Curve]]) -> Figure:
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    titles = {
-        "seconds": "Wall time (s)",
-        "fock_builds": "Effective SCF iterations (all Fock builds and responses)",
+def routes(experiment: Experiment, case: Case, pool: Dataset, test: Dataset) -> dict[tuple[str, bool], Curve]:
+    """By who solves the frames, and whether online."""
+    level, folder = test.theory[0], experiment.folder
+
+    def label() -> dict[str, float]:
+        frames = pool[: case.labels].bare()
+        matrices, cost = on_all_cores(partial(by_jax, level=level), frames)
+        mfjax.write(frames.with_hamiltonians(level, Matrices.from_list(matrices)), folder / "labels.h5")
+        return cost
+
+    sample = partial(on_all_cores, partial(by_pyscf, level=level), pool[: 2 * joblib.cpu_count()])
+    costs = {
+        "PySCF": experiment.kept("PySCF", lambda: sample()[1]),
+        "dft.scf": experiment.kept("dft.scf", label),
     }
-    for axes, (key, title) in zip(panels, titles.items(), strict=True):
-        for name, colour, style, run in curves:
-            axes.loglog(run[key], run["error"], style, color=_COLOURS[colour], label=name, linewidth=1.2)
-            axes.plot(run[key][-1], run["error"][-1], "o", color=_COLOURS[colour], markersize=5)
-        axes.axhline(TARGET, color="grey", linewidth=0.7)
-        axes.set(xlabel=title, ylim=(0.6 * TARGET, 50 * TARGET))
+    print("Cost of a label:", costs, flush=True)
+    labels = mfjax.read(folder / "labels.h5")
+    run = experiment.kept("labelled", partial(curve, folder / "labelled.h5", test, labels, steps=case.steps))
+    found = {
+        (by, online): charged(run, cost, online=online)
+        for by, cost in costs.items()
+        for online in (False, True)
+    }
+    minutes = min(share * found[by, False]["seconds"][-1] for by, share in SHARES.items()) / 60
+    replay = partial(curve, folder / "replay.h5", test, None, pool, level=level, minutes=minutes)
+    return {("replay", False): experiment.kept("replay", replay), **found}
+
+
+def name_of(by: str, online: bool) -> str:
+    return (
+        "self-consistency, by replay"
+        if by == "replay"
+        else f"extended-label{'-online' if online else ''}, by {by}"
+    )
+
+
+def draw(results: dict[str, dict[tuple[str, bool], Curve]]) -> Figure:
+    figure = Figure(figsize=(10, 4.4), layout="constrained")
+    panels = figure.subplots(1, len(results), squeeze=False)[0]
+    for axes, (title, curves) in zip(panels, results.items(), strict=True):
+        for (by, online), run in curves.items():
+            style = {"color": _COLOURS[by], "linestyle": ":" if online else "-", "linewidth": 1.2}
+            axes.loglog(run["seconds"], run["error"], label=name_of(by, online), **style)
+            axes.plot(run["seconds"][-1], run["error"][-1], "o", color=_COLOURS[by], markersize=5)
+        axes.set(title=title, xlabel="Wall time (s)", ylabel="Test MAE of H (µEh)")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
             axis.set_minor_formatter(NullFormatter())
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    panels[0].set(ylabel="Test MAE of H (µEh)", yticks=[TARGET, 100, 300, 1000])
-    handles = dict(zip(*panels[0].get_legend_handles_labels()[::-1], strict=True))
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("molecules", nargs="*", default=list(CASES), help=", ".join(CASES))
     arguments.add_argument("--figure", type=Path, default=Path("amortisation.png"))
-    arguments.add_argument("--md17", type=database, help="an MD17 Hamiltonian database")
-    arguments.add_argument(
-        "--scale", type=int, default=1, help="multiplies every run's minutes, labels and steps"
-    )
+    arguments.add_argument("--md17", type=database, help="the one molecule's Hamiltonian database")
+    arguments.add_argument("--scale", type=int, default=1, help="multiplies the labels and the steps")
     options = arguments.parse_args()
+    if not set(options.molecules) <= set(CASES) or (options.md17 and len(options.molecules) > 1):
+        arguments.error(f"Choose from {', '.join(CASES)}; with --md17, only the molecule that it holds.")
     jax.config.update("jax_enable_x64", True)
-    task = hamiltonian_data.md17(options.md17) if options.md17 else hamiltonian_data.small_molecule("ethanol")
-    name = options.md17.stem if options.md17 else "ethanol"
-    experiment, level = Experiment(f"amortisation-{name}-{options.scale}"), task.test.theory[0]
-    pool = task.unlabelled[np.random.default_rng(0).permutation(len(task.unlabelled))]
-
-    curves = []
-    for method, limits in MINUTES.items():
-        for minutes in limits:
-            settings = {"level": level, "method": method, "minutes": minutes * options.scale}
-            frames = pool[: PAPERS_FRAMES * options.scale] if method == "paper" else pool
-            path = experiment.folder / f"{method}-{minutes}.h5"
-            run = experiment.kept(path.stem, partial(curve, path, task.test, None, frames, **settings))
-            if method == "replay":
-                solver = hamiltonian.load(path), run["seconds"][-1], run["residual"][0]
-            curves.append((f"self-consistency, {method}", method, "-", run))
-    costs = {s: experiment.kept(f"cost-{s}", lambda s=s: label_cost(s, pool, level)) for s in SOLVERS}
-    for count, steps in np.multiply(LABELS_AND_STEPS, options.scale).tolist():
-        labels = pool[:count] if options.md17 else hamiltonian_data.labelled("ethanol-extended", pool[:count])
-        path = experiment.folder / f"labels-{count}.h5"
-        run = experiment.kept(path.stem, partial(curve, path, task.test, labels, steps=steps))
-        for by, cost in costs.items():
-            curves.append((f"extended-label, {by}", by, "-", charged(run, cost, online=False)))
-            curves.append((f"extended-label-online, {by}", by, ":", charged(run, cost, online=True)))
-
-    draw(curves).savefig(options.figure, dpi=130, metadata={"Software": None})
-    keys = ("frames", "seconds", "fock_builds", "error")
-    ends = [[name, *(float(run[key][-1]) for key in keys)] for name, _, style, run in curves if style == "-"]
-    print_table(["", "frames", "seconds", "Fock builds", "H (µEh)"], ends)
-    print("Cost of a label:", costs)
-    reached = {
-        name: seconds for name, _, seconds, _, error in sorted(ends, key=lambda e: -e[2]) if error <= TARGET
-    }
-    print(f"Seconds of the quickest run that ends at {TARGET:g} µEh or less:", reached)
-    compare(experiment, pool, *solver)
+    results = {}
+    for name in options.molecules:
+        case = Case(CASES[name].level, *(options.scale * count for count in CASES[name][1:]))
+        task = hamiltonian_data.md17(options.md17) if options.md17 else hamiltonian_data.small_molecule(name)
+        test = task.test[:TEST_FRAMES]
+        if not options.md17:
+            test = Dataset.from_frames(test.numbers, test.positions)
+            test = hamiltonian_data.labelled(f"{name}-amortisation", test, Level.parse(case.level))
+        experiment = Experiment(f"amortisation-{options.md17.stem if options.md17 else name}-{options.scale}")
+        pool = task.unlabelled[np.random.default_rng(0).permutation(len(task.unlabelled))]
+        results[f"{name}, {test.theory[0].name}"] = curves = routes(experiment, case, pool, test)
+        keys, replay = ("frames", "seconds", "fock_builds", "error"), curves["replay", False]
+        rows = [
+            [
+                name_of(*route),
+                *(float(run[key][-1]) for key in keys),
+                replay["seconds"][-1] / run["seconds"][-1],
+            ]
+            for route, run in curves.items()
+            if not route[1]
+        ]
+        print_table([name, "frames", "seconds", "Fock builds", "H (µEh)", "replay's share of the time"], rows)
+        if name == "ethanol":
+            net = hamiltonian.load(experiment.folder / "replay.h5")
+            compare(experiment, pool, net, replay["seconds"][-1], replay["residual"][0])
+    draw(results).savefig(options.figure, dpi=130, metadata={"Software": None})
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from mfjax import Dataset, hamiltonian
 
 
 def residuals_and_errors(net: hamiltonian.Network, test: Dataset) -> list[list[float]]:
-    predicted = hamiltonian.predict(net, test, residuals=True)
+    predicted = hamiltonian.predict(net, test, refine=0, residuals=True)
     ours, true = (
         predicted.hamiltonians[name] for name in (hamiltonian.predicted_name(net.level), net.level.name)
     )

@@ -55,7 +55,7 @@ class Cycle(NamedTuple):
     loop: Loop | None
     inner_tolerance: Scalar
     looping: Bool[Array, ""]
-    exchange: "Exchange | None"
+    exchange: Exchange | None
 
 
 def iterate(
@@ -68,9 +68,9 @@ def iterate(
         step = last.loop and _settled(system, x, last, last.loop)
         solution = step.solution if step else diagonalise(last.trial, x)
         occupied = filled(system, solution[1])
-        density = 2 * occupied @ occupied.T
-        exchange = exact_exchange(system, density, occupied)
-        energy, fock = energy_and_fock(system, density, occupied, exchange)
+        current = 2 * occupied @ occupied.T
+        exchange = exact_exchange(system, current, occupied)
+        energy, fock = energy_and_fock(system, current, occupied, exchange)
         error = orbital_gradient(system, x, fock, occupied)
         # With the loop, DIIS extrapolates the part of the Fock matrix that the loop holds fixed.
         history, best = extrapolate(last.history, fock - last.looping * step.field if step else fock, error)
@@ -82,7 +82,7 @@ def iterate(
             builds=last.builds + 1,
             energy=energy,
             fock=fock,
-            density=density,
+            density=current,
             gradient=gradient,
             converged=converged,
             history=history,

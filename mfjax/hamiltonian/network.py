@@ -1,8 +1,9 @@
 """A network with what it was trained for: the object that users hold."""
 
-import hashlib
 import json
-from dataclasses import asdict, replace
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,6 @@ from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.inner_loop import without_grids
 from mfjax.dft.starts import safe_start
-from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
@@ -40,11 +40,9 @@ from mfjax.hamiltonian.inputs.checks import (
 from mfjax.hamiltonian.inputs.levels import choose_level
 from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
 from mfjax.hamiltonian.inputs.refinement import Build, Matrix, check_refine, no_solution, refined, spectrum_of
-from mfjax.runtime.devices import require_device_memory
+from mfjax.hamiltonian.storage import Stored, digest, read_network, write_network
 from mfjax.runtime.precision import working_precision
 from mfjax.runtime.pytrees import Function
-
-FORMAT_VERSION = 2  # a direct network with the built-in backbone is written as format 1
 
 
 class _Fixed:
@@ -171,6 +169,9 @@ class Network(Function):
         self.check(system)
         frame = system.nuclear_charges.astype(int), BOHR * system.positions, system.n_occupied
         h = self._learned(Batch(*(part[None] for part in frame)), len(system.overlap), None)[0]
+        h = jnp.where(
+            self.fixed.model.layout.count_orbitals(frame[0]) == system.orbital_mask.sum(), h, jnp.nan
+        )
         h += dft.fock(system, system.guess) if baseline is None else baseline
         return completed(self.loop, system, h, tolerance)
 
@@ -207,9 +208,7 @@ class Network(Function):
         for frame, _ in frames.stream(range(len(data))):
             n = frame.n_orbitals
             matrices[frame.row, :n, :n] = frame.baseline[:n, :n]
-        return (
-            Baseline.deferred(matrices, partial(_systems, data, self.level, shape)) if self.loop else matrices
-        )
+        return Baseline.deferred(matrices, data, self.level, shape) if self.loop else matrices
 
     def predict(self, mol: gto.Mole, *, refine: int | None = None) -> Float[np.ndarray, "orbitals orbitals"]:
         """The Fock matrix of a PySCF molecule, in hartree and PySCF's orbital order.
@@ -219,8 +218,7 @@ class Network(Function):
         own output.
         """
         check_refine(refine)
-        with working_precision():
-            system, h, baseline = self.own_output(mol)
+        with self.predicting(mol) as (system, h, baseline):
             h = h if refine == 0 else refined(system, h, baseline, refine).fock
         if not np.isfinite(h).all():
             raise MfjaxError(no_solution("this molecule", refine))
@@ -228,12 +226,15 @@ class Network(Function):
 
     def initial_guess(self, mol: gto.Mole) -> Float[np.ndarray, "orbitals orbitals"]:
         """The predicted density, for `rks.kernel(dm0=...)`; the baseline's if it fills the wrong orbitals."""
-        with working_precision():
-            system, h, baseline = self.own_output(mol)
+        with self.predicting(mol) as (system, h, baseline):
             return spectrum_of(system, np.asarray(safe_start(without_grids(system), h, baseline))).density
 
-    def own_output(self, mol: gto.Mole) -> tuple[dft.System, Matrix, Matrix]:
-        """A molecule's system, H and baseline. The network is compiled for sizes that are rounded up."""
+    @contextmanager
+    def predicting(self, mol: gto.Mole) -> Generator[tuple[dft.System, Matrix, Matrix], None, None]:
+        """A molecule's system, the network's own H and its baseline, with the settings for more work on them.
+
+        The network is compiled for sizes that are rounded up, so that many molecules share it.
+        """
         data, layout = frame_of(mol), self.model.layout
         check_domain(data, self.elements, self.charges)
         check_basis(mol, self.level.basis)
@@ -241,43 +242,28 @@ class Network(Function):
         neighbours = 8 * (int(count_neighbours(data, layout.cutoff)[0]) // 8 + 1)
         check_geometry(data)
         padding = Padding(atoms * len(layout.slots), min(neighbours, atoms - 1))
-        system = dft.System.from_molecule(molecule(data, 0, self.level.basis), self.level)
-        baseline, batch = Build.of(system, np.asarray(system.guess)).fock, centred_batch(data, [0], atoms)
-        return system, predicted_fock(self.model, batch, padding, baseline, system), baseline
+        with working_precision():
+            system = dft.System.from_molecule(molecule(data, 0, self.level.basis), self.level)
+            with dft.serial_blas():
+                baseline, batch = (
+                    Build.of(system, np.asarray(system.guess)).fock,
+                    centred_batch(data, [0], atoms),
+                )
+                yield system, predicted_fock(self.model, batch, padding, baseline, system), baseline
 
     def save(self, path: str | Path, *, weights_only: bool = False) -> None:
         """Write everything that `load` needs to one HDF5 file, which replaces `path` only when complete.
 
         No file holds code, so a network with your own backbone is saved only with `weights_only`.
         """
-        model, backbone = self.model, self.model.backbone
-        if backbone and not weights_only:
-            raise MfjaxError(
-                f"A file cannot hold the code of your backbone {backbone.name}. Save its arrays with "
-                f"`net.save(path, weights_only=True)`, and read them with {_loading(backbone.name)}."
-            )
-        with create_file(path, "network", FORMAT_VERSION if backbone or self.loop else 1) as file:
-            file.attrs.update(
-                level=json.dumps(asdict(self.level)),
-                layout=json.dumps(asdict(model.layout)),
-                sizes=json.dumps(asdict(model.sizes)),
-                charges=json.dumps(self.charges),
-            )
-            file["provenance"] = self.provenance_json
-            if self.loop:
-                file.attrs["loop"] = True
-            if backbone:
-                file.attrs["backbone"], file["probe"] = backbone.name, backbone.probe(model.layout)
-            for name, values in named_arrays(model).items():
-                file.create_dataset(name, data=np.asarray(values), fletcher32=np.ndim(values) > 0)
+        write_network(path, Stored(self.model, self.level, self.charges, self.provenance_json), weights_only)
 
     def plot(self, mol: gto.Mole) -> Any:
         """A Matplotlib figure of the network's own Fock matrix, and of its change from the baseline."""
         from mfjax.hamiltonian.figures import matrix_figure
 
-        with working_precision():
-            _, h, baseline = self.own_output(mol)
-        return matrix_figure(h, baseline)
+        with self.predicting(mol) as (_, h, baseline):
+            return matrix_figure(h, baseline)
 
     def __repr__(self) -> str:
         runs = (
@@ -294,64 +280,4 @@ def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
 
     One with your own `backbone` needs a module that is built as that one was. A copy of it is filled.
     """
-    with open_file(path, "network", FORMAT_VERSION) as opened:
-        file: Any = opened
-        level, layout, sizes, charges = (
-            json.loads(file.attrs[name]) for name in ("level", "layout", "sizes", "charges")
-        )
-        exponents = tuple(tuple(map(tuple, atom)) for atom in layout["exponents"])
-        layout = Layout(tuple(layout["elements"]), exponents, layout["cutoff"])
-        own = file.attrs.get("backbone")
-        if own and backbone is None:
-            raise MfjaxError(
-                f"{path} needs the code of its backbone. Read it in Python with {_loading(own)}."
-            )
-        if backbone is not None and not own:
-            raise MfjaxError(f"{path} has the built-in backbone. Leave out `backbone`.")
-        sizes, loop = None if own else Sizes(**sizes), bool(file.attrs.get("loop"))
-        blank = Correction.untrained(layout, level["basis"], sizes, 0, backbone, loop)
-        blank = blank.with_adapter(seed=0) if "adapter" in file else blank
-        shapes = {name: values.shape for name, values in named_arrays(blank).items()}
-        other = MfjaxError(f"{path} was saved with another backbone. Build the {own} exactly as it was then.")
-        if own and any(name not in file or file[name].shape != shape for name, shape in shapes.items()):
-            raise other
-        stored = {name: file[name][()] for name in shapes}
-        provenance, probe = file["provenance"].asstr()[()], file["probe"][()] if own else 0
-    for name, values in stored.items():
-        if values.shape != shapes[name] or not (np.isfinite(values).all() or "/constants/" in name):
-            raise MfjaxError(f"{path} is damaged in {name}. Restore it from a copy, or train it again.")
-    model = jax.tree.unflatten(jax.tree.structure(blank), jax.device_put(list(stored.values())))
-    if own and np.abs(model.backbone.probe(layout) - probe).max() > 1e-4 * np.abs(probe).max():
-        raise other
-    return Network(model, Level(**level), tuple(charges), provenance)
-
-
-def _systems(data: Dataset, level: Level, shape: dft.Shape, rows: list[int]) -> list[dft.System]:
-    remedy = "Select fewer at a time, as `net.baseline(data)[rows]`."
-    require_device_memory(
-        3 * len(rows) * shape.integral_bytes, f"The integrals of {len(rows)} frames", remedy
-    )
-    mols = (molecule(data, row, level.basis) for row in rows)
-    return [without_grids(dft.System.from_molecule(mol, level, shape=shape)) for mol in mols]
-
-
-def digest(tree: Any) -> str:
-    """A fingerprint of the arrays of a pytree. That of a network's `model` is stored in users' files."""
-    state = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        state.update(np.ascontiguousarray(leaf).data)
-    return state.hexdigest()
-
-
-def _loading(backbone: str) -> str:
-    return f"`hamiltonian.load(path, backbone={backbone}(...))`"
-
-
-def named_arrays(tree: PyTree) -> dict[str, Any]:
-    """The leaves of a tree, in order, by the names that a model's have in a file."""
-    nodes = jax.tree.leaves_with_path(tree, is_leaf=lambda node: isinstance(node, nnx.Variable))
-    return {
-        jax.tree_util.keystr((*path, *within[1:]), simple=True, separator="/"): leaf
-        for path, node in nodes
-        for within, leaf in jax.tree.leaves_with_path(node)
-    }
+    return Network(*read_network(path, backbone))

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from pyscf import gto
 from pyscf.lib.parameters import BOHR
 
@@ -71,6 +72,10 @@ class Layout:
     def filled(self) -> Bool[np.ndarray, "species slots"]:
         """Which slots each element has."""
         return ~np.isnan(self.shell_exponents)[:, self.slots[:, 0]]
+
+    def count_orbitals(self, numbers: Int[np.ndarray | Array, " atoms"]) -> Any:
+        """The orbitals of those atoms whose elements it has."""
+        return ((numbers[:, None] == np.array(self.elements)[None, :]) @ self.filled.sum(axis=1)).sum()
 
     @cached_property
     def irreps(self) -> Int[np.ndarray, "irreps 3"]:

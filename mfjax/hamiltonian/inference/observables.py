@@ -11,7 +11,6 @@ from mfjax.dft.eigenproblem.spectrum import Spectrum
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.inputs.refinement import Refined, check_refine, no_solution, refined
 from mfjax.hamiltonian.network import Network
-from mfjax.runtime.precision import working_precision
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,8 +55,8 @@ def observables(net: Network, mol: gto.Mole, *, refine: int | None = None) -> Ob
     whose energy and residual still cost one Fock build beyond the baseline.
     """
     check_refine(refine)
-    with working_precision():
-        found = observed(mol, refined(*net.own_output(mol), refine))
+    with net.predicting(mol) as own:
+        found = observed(mol, refined(*own, refine))
     if found is None:
         raise MfjaxError(no_solution("this molecule", refine))
     return found

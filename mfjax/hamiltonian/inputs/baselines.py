@@ -1,6 +1,6 @@
 """What a pure prediction through the Coulomb loop needs of each frame, beside its geometry."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -9,6 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mfjax import dft
+from mfjax.data import Dataset, Level
+from mfjax.dft.inner_loop import without_grids
+from mfjax.runtime.devices import require_device_memory
 
 
 @jax.tree_util.register_pytree_node_class
@@ -24,8 +27,8 @@ class Baseline:
         self._systems = systems
 
     @classmethod
-    def deferred(cls, fock: np.ndarray, systems_at: Callable[[list[int]], list[dft.System]]) -> "Baseline":
-        return cls(fock, _Wanted(systems_at, np.arange(len(fock))))
+    def deferred(cls, fock: np.ndarray, data: Dataset, level: Level, shape: dft.Shape) -> "Baseline":
+        return cls(fock, _Wanted(data.bare(), level, shape, np.arange(len(fock))))
 
     @property
     def systems(self) -> dft.System:
@@ -45,7 +48,7 @@ class Baseline:
         wanted = self._systems
         if isinstance(wanted, _Wanted) and not isinstance(rows, jax.core.Tracer):
             rows = np.asarray(rows) if isinstance(rows, jax.Array) else rows
-            return Baseline(self.fock[rows], _Wanted(wanted.systems_at, np.asarray(wanted.rows[rows])))
+            return Baseline(self.fock[rows], replace(wanted, rows=np.asarray(wanted.rows[rows])))
         rows = np.asarray(rows) if isinstance(rows, list | range) else rows
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], self)
 
@@ -63,17 +66,27 @@ class Baseline:
         return cls(*children)
 
 
+@dataclass(frozen=True)
 class _Wanted:
-    """Systems that are yet to be computed."""
+    """The systems of `data` at `rows`, which are yet to be computed."""
 
-    def __init__(
-        self, systems_at: Callable[[list[int]], list[dft.System]], rows: Int[np.ndarray, "*frames"]
-    ) -> None:
-        self.systems_at, self.rows = systems_at, rows
+    data: Dataset
+    level: Level
+    shape: dft.Shape
+    rows: Int[np.ndarray, "*frames"]
 
     def compute(self) -> dft.System:
+        count, remedy = self.rows.size, "Select fewer at a time, as `net.baseline(data)[rows]`."
+        require_device_memory(
+            3 * count * self.shape.integral_bytes, f"The integrals of {count} frames", remedy
+        )
+
+        def system(row: int) -> dft.System:
+            mol = dft.molecule(self.data, row, self.level.basis)
+            return without_grids(dft.System.from_molecule(mol, self.level, shape=self.shape))
+
         def stacked(*leaves: Array) -> Array:
             return jnp.asarray(np.reshape(leaves, (*self.rows.shape, *leaves[0].shape)))
 
         with jax.core.eval_context():  # they may first be read while `jit` is tracing
-            return jax.tree.map(stacked, *self.systems_at(self.rows.ravel().tolist()))
+            return jax.tree.map(stacked, *map(system, self.rows.ravel().tolist()))

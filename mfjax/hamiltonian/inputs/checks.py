@@ -43,7 +43,7 @@ def check_system(system: dft.System, layout: Layout, charges: Collection[int], b
     numbers, positions = numbers[numbers > 0].astype(int), positions[numbers > 0]
     charge = numbers.sum() - 2 * n_occupied
     check_domain(Dataset.from_frames([numbers], [positions], charges=int(charge)), layout.elements, charges)
-    if (wanted := layout.filled[np.searchsorted(layout.elements, numbers)].sum()) != mask.sum():
+    if (wanted := layout.count_orbitals(numbers)) != mask.sum():
         raise MfjaxError(
             f"The system has {mask.sum()} orbitals, and the network's basis {basis} gives it {wanted}. "
             f"Build the molecule with basis={basis!r}."

@@ -13,7 +13,7 @@ import numpy as np
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.losses import self_consistency_loss
-from mfjax.hamiltonian.network import digest, named_arrays
+from mfjax.hamiltonian.storage import digest, named_arrays
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
 from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update

@@ -17,16 +17,16 @@ from mfjax.hamiltonian.training.feeds import Target
 from mfjax.hamiltonian.training.terms import Gradient, Setup, Term
 from mfjax.runtime.devices import Results, inheriting
 
-_FRAMES_PER_SOLUTION = 16  # that the network trains on between one SCF and the next, at least
+_FRAMES_PER_SOLUTION = 16  # that the network trains on between one new frame and the next, at least
 _SOLVING_SHARE = 0.5  # of the time so far, at most
-_LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its SCF
+_LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its builds
 _LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
 _TOLERANCE = 5e-4  # Eh, for every entry of the residual. The target's own error is a tenth of that.
-_MOST_FAILURES = 10  # before any SCF has converged
+_MOST_FAILURES = 10  # before any frame has been solved
 
 
 class _Pending(NamedTuple):
-    """SCFs that began at the time `start`, and whose results are taken up at `step`."""
+    """Solutions that began at the time `start`, and whose results are taken up at `step`."""
 
     results: Future
     step: int
@@ -36,7 +36,7 @@ class _Pending(NamedTuple):
 class ReplayTerm(Term):
     """The residual H - F(D(H)) with each frame's rebuilt matrix F kept for many steps.
 
-    A frame costs one Fock build, and an SCF only while its residual is large. No gradient passes through the
+    A frame costs one Fock build, and more only while its residual is large. No gradient passes through the
     eigenproblem or the build: with the Coulomb loop, F hardly responds to the network's error.
     Labels are drawn as often as if they lay in the pool. There is one pool for each padded shape.
     New frames are solved one for each batch, and join the pool a fixed number of steps later. A spare core
@@ -142,7 +142,7 @@ class ReplayTerm(Term):
         )
 
     def _begin(self, model: Correction) -> None:
-        """Start the SCFs of the next frames. The first of each shape, which compiles, is wanted at once."""
+        """Start to solve the next frames. The first of each shape, which compiles, is wanted at once."""
         budget, draw = self.budget, next(self.draws, None)
         start, compiles = budget.seconds + self.waited, self.attempts < len(self.pools)
         count = len(draw.rows) if draw else 1
@@ -157,13 +157,13 @@ class ReplayTerm(Term):
         self._charge(compiles)
 
     def _charge(self, compiles: bool = False) -> None:
-        """Count the time in which the network has just waited for an SCF."""
+        """Count the time in which the network has just waited for a solution."""
         waited = self.budget.now() - self.budget.seconds - self.waited
         self.waited += waited
         self.seconds += 0 if compiles else waited
 
     def _take_up(self) -> list[Target]:
-        """Add the frames that are due to the pools of their shapes, and give those whose SCF converged."""
+        """Add the frames that are due to the pools of their shapes, and give those that were solved."""
         if not self._pending or self.budget.steps < self._pending.step:
             return []
         feed, new = self.feed, []

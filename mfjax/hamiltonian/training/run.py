@@ -24,7 +24,8 @@ from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
 from mfjax.hamiltonian.inputs.checks import check_domain
 from mfjax.hamiltonian.inputs.levels import choose_level, matrices_at
-from mfjax.hamiltonian.network import Network, digest
+from mfjax.hamiltonian.network import Network
+from mfjax.hamiltonian.storage import digest
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Checkpoints, saved_step
 from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
@@ -123,7 +124,7 @@ def train(
         raise MfjaxError("The starting network has its sizes and its backbone. Leave them out, or `start`.")
     if start is not None and loop not in (None, start.loop):
         form = "through the Coulomb loop" if start.loop else "directly"
-        raise MfjaxError(f"The starting network predicts {form}, and keeps its form. Leave out `loop`.")
+        raise MfjaxError(f"The starting network predicts {form}, and keeps its form. Ask for no other.")
     if not checkpoint_seconds >= 0:
         raise MfjaxError(f"checkpoint_seconds is {checkpoint_seconds}. Give 0 or more.")
     unlabelled = unlabelled if self_consistency_weight > 0 else None

@@ -21,7 +21,7 @@ class NetworkFile:
     @classmethod
     def open(cls, path: str | Path) -> "NetworkFile":
         from mfjax import hamiltonian
-        from mfjax.hamiltonian.network import digest
+        from mfjax.hamiltonian.storage import digest
 
         return cls(Path(path).resolve(), digest(hamiltonian.load(path).model)[:12])
 
