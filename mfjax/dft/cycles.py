@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from mfjax.dft.diis import SPACE, Iterates, best_mixture, extrapolate
 from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, Eigenpairs, diagonalise, orthogonaliser
 from mfjax.dft.inner_loop import Loop, Matrix, Step, cheap_field, refixed, settle
-from mfjax.dft.kohn_sham import energy_and_fock, exact_exchange, filled, orbital_gradient
+from mfjax.dft.kohn_sham import density_factor, energy_and_fock, exact_exchange, filled, orbital_gradient
 from mfjax.dft.system import System
 
 Scalar = Float[Array, ""]
@@ -156,7 +156,7 @@ def _settled(system: System, x: Matrix, last: Cycle, loop: Loop) -> Step:
 
 
 def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, inner_loop: bool) -> Cycle:
-    """A given start may be the solution already. The guess is not, and the cheap field does for it."""
+    """A given start may be the solution already. The guess is not, and the coarse grid does for it."""
     infinity, guess = jnp.array(jnp.inf, float), system.guess if density is None else density
     energy, loop, tolerance, exchange = infinity, None, infinity, jnp.zeros_like(guess)
     if hamiltonian is not None:
@@ -164,7 +164,8 @@ def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, i
     elif inner_loop:
         field, tolerance = cheap_field(system, guess), jnp.array(_FIRST_GRADIENT, float)
         if density is None:
-            trial = system.core + field
+            exchange = exact_exchange(system, guess, density_factor(guess, system.shape.n_occupied))
+            trial = system.core + exchange + field
         else:
             exchange = exact_exchange(system, guess, None)
             energy, trial = energy_and_fock(system, guess, None, exchange)

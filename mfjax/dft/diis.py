@@ -47,7 +47,7 @@ def best_mixture(history: Iterates) -> Array:
     return latest + weights @ (history.values - latest[None, :])
 
 
-def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolerance: float) -> Array:
+def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolerance: float | Array) -> Array:
     """x with operator(x) = right, or NaN if none is found: a derivative has no status to report."""
     target = tolerance * jnp.linalg.norm(right)
 

@@ -26,7 +26,7 @@ from mfjax.dft.xc import exchange_correlation
 Matrix = Float[Array, "n n"]
 _STEPS_BETWEEN_BUILDS = 25
 _STEPS_ALONE = 100
-_FLOAT32_GRADIENT, _FLOAT32_RESPONSE = 2e-6, 1e-3  # the first for each orbital
+_FLOAT32_GRADIENT, _FLOAT32_RESPONSE = 1e-5, 1e-3  # the first for each orbital
 
 
 def cheap_field(system: System, density: Matrix, occupied: Float[Array, "n k"] | None = None) -> Matrix:
@@ -109,18 +109,19 @@ def refixed(system: System, x: Matrix, loop: Loop, fixed: Matrix) -> tuple[Loop,
     return Loop(fixed, fields, loop.occupied), fixed + best_mixture(fields).reshape(fixed.shape)
 
 
-@partial(jax.jit, static_argnames="tolerance")
-def coulomb_loop(system: System, h: ArrayLike, density: ArrayLike, *, tolerance: float = 1e-8) -> Matrix:
+@jax.jit
+def coulomb_loop(system: System, h: ArrayLike, density: ArrayLike, *, tolerance: ArrayLike = 1e-8) -> Matrix:
     """The H that solves H = h + J[D(H) - density]: `h` with the Coulomb field of its own electrons.
 
     It iterates to an orbital gradient of `tolerance`, and gives NaN if it finds no solution with a gap.
     Derivatives are those of the solution, in either mode and to any order, to ten times `tolerance`.
     """
     system, h = without_grids(system), matrix_of(system, h)
-    fixed, response = h - cheap_field(system, matrix_of(system, density)), 10 * tolerance
+    fixed, tolerance = h - cheap_field(system, matrix_of(system, density)), jnp.asarray(tolerance, h.dtype)
+    response = 10 * tolerance
     if h.dtype == jnp.float32:
-        tolerance, response = max(tolerance, _FLOAT32_GRADIENT * len(h)), max(response, _FLOAT32_RESPONSE)
-    found, converged = _solution(*lax.stop_gradient((system, fixed, h)), tolerance)
+        tolerance, response = tolerance.clip(_FLOAT32_GRADIENT * len(h)), response.clip(_FLOAT32_RESPONSE)
+    found, converged = _solution(*lax.stop_gradient((system, fixed, h, tolerance)))
 
     def mismatch(h: Array) -> Array:
         occupied = occupied_of(system, h)
@@ -137,10 +138,13 @@ def coulomb_loop(system: System, h: ArrayLike, density: ArrayLike, *, tolerance:
     return differentiable_if(converged, root) + jnp.where(converged, 0, jnp.nan)
 
 
-def _solution(system: System, fixed: Matrix, start: Matrix, tolerance: float) -> tuple[Matrix, Array]:
+def _solution(system: System, fixed: Matrix, start: Matrix, tolerance: Array) -> tuple[Matrix, Array]:
     """The last trial matrix, or zeros in place of NaN, and whether it is a solution."""
     x, loop = orthogonaliser(system.overlap), Loop.around(system, fixed)
-    last = settle(system, x, loop, start, jnp.array(tolerance, float), _STEPS_ALONE)
-    levels = jnp.append(last.solution[0], jnp.inf)
-    gap = levels[system.n_occupied] - levels[system.n_occupied - 1]
-    return jnp.nan_to_num(last.next_trial), (last.gradient <= tolerance) & (gap > degeneracy(gap.dtype))
+    last = settle(system, x, loop, start, tolerance, _STEPS_ALONE)
+    levels, orbitals = diagonalise(h := jnp.nan_to_num(last.next_trial), x)
+    gap = jnp.append(levels, jnp.inf)[system.n_occupied] - levels[system.n_occupied - 1]
+    # Symmetry can make the gradient vanish although H would fill other orbitals than those that made it.
+    shared = filled(system, orbitals).T @ system.overlap @ filled(system, last.solution[1])
+    in_order = (shared**2).sum() > system.n_occupied - 0.5
+    return h, (last.gradient <= tolerance) & in_order & (gap > degeneracy(gap.dtype))

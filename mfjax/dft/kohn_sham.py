@@ -37,6 +37,16 @@ def exact_exchange(
     return field
 
 
+@partial(jax.jit, static_argnames="n_occupied")
+def density_factor(density: ArrayLike, n_occupied: int) -> Float[Array, "n k"]:
+    """C with 2CCᵀ = `density`, to make exchange cheaper, if the rank is at most twice `n_occupied`.
+
+    That holds for the MINAO density of all but a few cations.
+    """
+    values, vectors = jnp.linalg.eigh(density)
+    return vectors[:, -2 * n_occupied :] * jnp.sqrt(values[None, -2 * n_occupied :].clip(0) / 2)
+
+
 def energy_and_fock(
     system: System,
     density: Float[Array, "n n"],

@@ -1,7 +1,8 @@
 """The sizes that decide a compilation, and padding many molecules into few of them."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -104,3 +105,36 @@ def few_shapes(shapes: Sequence[Shape], count: int = 4) -> list[Shape]:
     covers = [Shape.covering(group) for group in members]
     padded = {shape: cover for group, cover in zip(members, covers, strict=True) for shape in group}
     return [padded[shape] for shape in shapes]
+
+
+class GrowingShapes:
+    """Few shapes for molecules that come one by one, since each shape compiles, and stays in memory.
+
+    Molecules within a factor of `STEP` in their orbitals share one. It is the first molecule's own, and
+    grows with room to spare when another does not fit.
+    """
+
+    STEP, SPARE = 1.25, 1.15
+
+    def __init__(self) -> None:
+        self._shapes: dict[int, Shape] = {}
+
+    def holding(self, shape: Shape) -> Shape:
+        rung = math.ceil(math.log(shape.n_orbitals, self.STEP))
+        held = self._shapes.setdefault(rung, shape)
+        if (both := Shape.covering([held, shape])) != held:
+            most = max(int(self.STEP**rung), both.n_orbitals)
+
+            def roomy(count: int) -> int:
+                return math.ceil(self.SPARE * count * most / shape.n_orbitals)
+
+            sizes = ("n_atoms", "n_occupied", "n_auxiliary", "n_points", "n_primitives", "n_coarse_points")
+            grown = replace(
+                shape,
+                n_orbitals=most,
+                shells=tuple(map(roomy, shape.shells)),
+                **{name: roomy(getattr(shape, name)) for name in sizes},
+            )
+            grown = Shape.covering([both, grown])
+            self._shapes[rung] = held = replace(grown, n_occupied=min(grown.n_occupied, most))
+        return held

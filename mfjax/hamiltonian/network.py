@@ -1,6 +1,7 @@
 """A network with what it was trained for: the object that users hold."""
 
 import json
+from collections import defaultdict
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,7 @@ from mfjax.data.geometry import check_geometry
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.inner_loop import without_grids
+from mfjax.dft.shapes import GrowingShapes
 from mfjax.dft.starts import safe_start
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
@@ -36,6 +38,7 @@ from mfjax.hamiltonian.inputs.checks import (
     check_system,
     count_neighbours,
     frame_of,
+    is_traced,
 )
 from mfjax.hamiltonian.inputs.levels import choose_level
 from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
@@ -43,6 +46,8 @@ from mfjax.hamiltonian.inputs.refinement import Build, Matrix, check_refine, no_
 from mfjax.hamiltonian.storage import Stored, digest, read_network, write_network
 from mfjax.runtime.precision import working_precision
 from mfjax.runtime.pytrees import Function
+
+_SHAPES: defaultdict[Level, GrowingShapes] = defaultdict(GrowingShapes)
 
 
 class _Fixed:
@@ -150,7 +155,8 @@ class Network(Function):
             if self.loop and (isinstance(baseline, jax.core.Tracer) or np.any(np.asarray(baseline))):
                 raise MfjaxError(
                     "This network's Coulomb loop needs integrals, which a plain array lacks. Pass "
-                    "`net.baseline(data)[rows]` as it is, or NumPy's zeros for the learned correction alone."
+                    "`net.baseline(data)[rows]` as it is, or for the learned correction alone zeros that "
+                    "are not traced."
                 )
             return learned + baseline
         solve = partial(completed, self.loop)
@@ -167,6 +173,9 @@ class Network(Function):
     ) -> Float[Array, "size size"]:
         """The same pure prediction for a system, whose `baseline` is `dft.fock(system, system.guess)`."""
         self.check(system)
+        own = dft.Functional.named(self.level.method)
+        if not is_traced(system) and not eqx.tree_equal(system.functional, own, typematch=False):
+            raise MfjaxError(f"The system has another functional than the network's, {self.level.method}.")
         frame = system.nuclear_charges.astype(int), BOHR * system.positions, system.n_occupied
         h = self._learned(Batch(*(part[None] for part in frame)), len(system.overlap), None)[0]
         h = jnp.where(
@@ -176,8 +185,8 @@ class Network(Function):
         return completed(self.loop, system, h, tolerance)
 
     def check(self, system: dft.System) -> None:
-        """Refuse a system of other elements, charge or number of orbitals, unless it is being traced."""
-        check_system(system, self.fixed.model.layout, self.charges, self.level.basis)
+        """Refuse a system of other elements, charge or basis, unless it is being traced."""
+        check_system(system, self.fixed.model, self.charges, self.level.basis)
 
     def _learned(self, batch: Batch, size: int, neighbours: int | None) -> Float[Array, "*frames size size"]:
         *frames, atoms = batch.numbers.shape
@@ -213,43 +222,45 @@ class Network(Function):
     def predict(self, mol: gto.Mole, *, refine: int | None = None) -> Float[np.ndarray, "orbitals orbitals"]:
         """The Fock matrix of a PySCF molecule, in hartree and PySCF's orbital order.
 
-        By default one more Fock build checks the network's output and improves it, and an SCF takes over
-        if any entry was more than 1 mEh off. `refine` fixes the number of such builds: 0 gives the network's
-        own output.
+        By default one more Fock build checks the network's output and improves it. More follow while an entry
+        is over 1 mEh off, and an SCF takes over where they fail. `refine` fixes the number of such builds:
+        0 gives the network's own output.
         """
         check_refine(refine)
         with self.predicting(mol) as (system, h, baseline):
             h = h if refine == 0 else refined(system, h, baseline, refine).fock
         if not np.isfinite(h).all():
             raise MfjaxError(no_solution("this molecule", refine))
-        return np.array(h, float)
+        return np.array(h[: mol.nao, : mol.nao], float)
 
     def initial_guess(self, mol: gto.Mole) -> Float[np.ndarray, "orbitals orbitals"]:
         """The predicted density, for `rks.kernel(dm0=...)`; the baseline's if it fills the wrong orbitals."""
         with self.predicting(mol) as (system, h, baseline):
-            return spectrum_of(system, np.asarray(safe_start(without_grids(system), h, baseline))).density
+            start = np.asarray(safe_start(without_grids(system), h, baseline))
+            return spectrum_of(system, start).density[: mol.nao, : mol.nao].copy()
 
     @contextmanager
     def predicting(self, mol: gto.Mole) -> Generator[tuple[dft.System, Matrix, Matrix], None, None]:
         """A molecule's system, the network's own H and its baseline, with the settings for more work on them.
 
-        The network is compiled for sizes that are rounded up, so that many molecules share it.
+        All are padded, to a shape that molecules of about that size share.
         """
         data, layout = frame_of(mol), self.model.layout
         check_domain(data, self.elements, self.charges)
         check_basis(mol, self.level.basis)
-        atoms = 4 * (mol.natm // 4 + 1) if mol.natm % 4 else mol.natm
         neighbours = 8 * (int(count_neighbours(data, layout.cutoff)[0]) // 8 + 1)
         check_geometry(data)
-        padding = Padding(atoms * len(layout.slots), min(neighbours, atoms - 1))
         with working_precision():
-            system = dft.System.from_molecule(molecule(data, 0, self.level.basis), self.level)
+            plain = molecule(data, 0, self.level.basis)
+            shape = _SHAPES[self.level].holding(dft.Shape.of(plain, self.level))
+            system = dft.System.from_molecule(plain, self.level, shape=shape)
+            padding = Padding(shape.n_orbitals, max(min(neighbours, shape.n_atoms - 1), 1))
             with dft.serial_blas():
-                baseline, batch = (
-                    Build.of(system, np.asarray(system.guess)).fock,
-                    centred_batch(data, [0], atoms),
+                baseline = Build.of(system, np.asarray(system.guess)).fock
+                h = predicted_fock(
+                    self.model, centred_batch(data, [0], shape.n_atoms), padding, baseline, system
                 )
-                yield system, predicted_fock(self.model, batch, padding, baseline, system), baseline
+                yield system, h, baseline
 
     def save(self, path: str | Path, *, weights_only: bool = False) -> None:
         """Write everything that `load` needs to one HDF5 file, which replaces `path` only when complete.
@@ -263,7 +274,7 @@ class Network(Function):
         from mfjax.hamiltonian.figures import matrix_figure
 
         with self.predicting(mol) as (_, h, baseline):
-            return matrix_figure(h, baseline)
+            return matrix_figure(*(matrix[: mol.nao, : mol.nao] for matrix in (h, baseline)))
 
     def __repr__(self) -> str:
         runs = (

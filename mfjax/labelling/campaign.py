@@ -111,7 +111,7 @@ def label(
                 if net:
                     net.frames(frames)
             compiled = (
-                [True] * len(frames) if net else worth_compiling(frames, level, wanted, workers).tolist()
+                [False] * len(frames) if net else worth_compiling(frames, level, wanted, workers).tolist()
             )
             # On many workers, a dear job that started last would leave the others idle. On few, the levels
             # advance together, so that an interrupted campaign is still nested and the time left is steady.

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import mfjax
 from mfjax import Level, dft
 from mfjax.dft.starts import safe_start
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "most"), [("pbe", 4), ("b3lyp", 6)])
+@pytest.mark.parametrize(("method", "most"), [("pbe", 4), ("b3lyp", 5)])
 def test_few_builds_reach_pyscfs_solution_from_any_start(method, most, molecule):
     level = Level.parse(f"{method}/6-31g", grid_level=2)
     solver = dft.mean_field(molecule("water"), level).run(conv_tol=1e-12, conv_tol_grad=1e-8)
@@ -101,3 +102,34 @@ def test_a_start_may_swap_frontier_orbitals_but_not_fill_a_high_one(last, kept, 
     matrices = {"baseline": np.diag([-1.0, -0.2, -0.1, 2.0]), "h": np.diag([-1.0, -0.1, -0.2, last])}
     found = safe_start(replace(system, overlap=jnp.eye(4)), **matrices)
     np.testing.assert_array_equal(found, matrices[kept])
+
+
+def test_a_coulomb_loop_that_would_fill_other_orbitals_gives_nan(molecule):
+    """In a minimal basis, symmetry leaves rectangular H4 no gradient, whichever orbital is filled."""
+    mol = molecule("H 0 0 0; H 1 0 0; H 0 1.02 0; H 1 1.02 0", "sto-3g")
+    system = dft.System.from_molecule(mol, Level.parse("pbe/sto-3g", grid_level=1))
+    h = dft.fock(system, system.guess)
+    found = dft.coulomb_loop(system, h, system.guess)
+    assert np.isnan(found).all()
+
+
+@pytest.mark.slow
+def test_the_coulomb_loop_reaches_the_floor_of_float32_with_chlorine(molecule):
+    def solve():
+        mol, level = molecule("Cl 0 0 0; H 0 0.3 1.25", "def2-svp"), Level.parse("pbe/def2-svp", grid_level=1)
+        system = dft.System.from_molecule(mol, level)
+        return np.asarray(dft.coulomb_loop(system, dft.fock(system, system.guess), system.guess))
+
+    with mfjax.float32():
+        single = solve()
+    np.testing.assert_allclose(single, solve(), atol=5e-4)
+
+
+@pytest.mark.slow
+def test_a_hybrid_finds_pyscfs_state_of_a_stretched_bond(molecule):
+    level = Level.parse("b3lyp/6-31g", grid_level=1)
+    for length in (2.5, 3.0):
+        solver = dft.mean_field(molecule(f"F 0 0 0; F 0 0 {length}"), level).run(conv_tol=1e-11)
+        solution = dft.scf(dft.System.from_molecule(solver.mol, level))
+        assert solution.converged and solution.builds < 7
+        assert solution.energy == pytest.approx(solver.e_tot, abs=1e-8)

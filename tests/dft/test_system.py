@@ -5,10 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 import pytest
+from ase.build import molecule as g2_molecule
+from ase.collections import g2
 from pyscf import dft as pyscf_dft
 from pyscf import gto, scf
 
 from mfjax import Level, MfjaxError, dft
+from mfjax.dft.shapes import GrowingShapes
 
 LEVEL = Level.parse("pbe/6-31g", grid_level=0)
 
@@ -140,3 +143,15 @@ def test_a_system_that_will_not_fit_is_refused_with_the_estimate(molecule, monke
 def test_float32_is_refused(molecule):
     with jax.enable_x64(False), pytest.raises(MfjaxError, match="jax_enable_x64"):
         dft.System.from_molecule(molecule("water"), LEVEL)
+
+
+def test_molecules_that_come_one_by_one_share_few_shapes():
+    level, shapes = Level.parse("pbe/def2-svp"), GrowingShapes()
+    atoms = [a for a in map(g2_molecule, g2.names) if set(a.numbers) <= {1, 6, 7, 8} and len(a) > 5]
+    closed = [list(zip(a.symbols, a.positions, strict=True)) for a in atoms if a.numbers.sum() % 2 == 0]
+    exact = [dft.Shape.of(gto.M(atom=atom, basis=level.basis), level) for atom in closed]
+    padded = [shapes.holding(shape) for shape in exact]
+    assert padded[0] == exact[0] and len(set(padded)) < len(set(exact)) / 2
+    for own, shape in zip(exact, padded, strict=True):
+        assert dft.Shape.covering([own, shape]) == shape and shape.n_orbitals <= 1.25 * own.n_orbitals
+    assert {shapes.holding(shape) for shape in exact} <= set(padded)

@@ -17,8 +17,9 @@ from mfjax.hamiltonian.network import Network
 class Observables:
     """A molecule as its predicted Fock matrix H describes it. Energies are in hartree.
 
-    `energy` is the total energy of `density`, whose error is second order in that of H; the others' is first
-    order. `orbitals` has a column for each of the ascending `orbital_energies`, and the first `n_occupied`
+    `energy` is the total energy of `density`: after a refinement, that of the last build plus its estimated
+    change. Its error is second order in that of H, and the others' is first order.
+    `orbitals` has a column for each of the ascending `orbital_energies`, and the first `n_occupied`
     are doubly occupied. `lumo` and `gap` are NaN if the basis leaves no orbital empty. `dipole` is in debye,
     about the centre of mass. `residual` is the mean of |H - F(D(H))| for the network's own output, and so its
     error before any refinement. `builds` counts the Fock builds, the baseline's included.

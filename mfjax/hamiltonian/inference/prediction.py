@@ -27,7 +27,10 @@ _PROPERTIES = {
     "predicted:lumo": ("hartree", "lowest empty eigenvalue of the predicted Fock matrix"),
     "predicted:gap": ("hartree", "LUMO less HOMO of the predicted Fock matrix"),
     "predicted:dipole": ("debye", "length of the predicted density's total dipole about the centre of mass"),
-    "predicted:energy": ("hartree", "total energy of the predicted density"),
+    "predicted:energy": (
+        "hartree",
+        "total energy of the predicted density, estimated from the last Fock build",
+    ),
     "predicted:residual": ("hartree", "mean of |H - F(D(H))| over the entries of the network's own output"),
 }
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.dft.inner_loop import without_grids
+from mfjax.errors import MfjaxError
 from mfjax.runtime.devices import require_device_memory
 
 
@@ -45,11 +46,12 @@ class Baseline:
         return len(self.fock)
 
     def __getitem__(self, rows: Any) -> "Baseline":
-        wanted = self._systems
-        if isinstance(wanted, _Wanted) and not isinstance(rows, jax.core.Tracer):
-            rows = np.asarray(rows) if isinstance(rows, jax.Array) else rows
-            return Baseline(self.fock[rows], replace(wanted, rows=np.asarray(wanted.rows[rows])))
-        rows = np.asarray(rows) if isinstance(rows, list | range) else rows
+        if isinstance(rows, tuple):
+            raise MfjaxError("A baseline is indexed by frames alone. For its matrices, index its `.fock`.")
+        if not isinstance(rows, jax.core.Tracer):
+            rows = np.arange(len(self))[rows]  # JAX would take the last frame for one out of range
+            if isinstance(wanted := self._systems, _Wanted):
+                return Baseline(self.fock[rows], replace(wanted, rows=np.asarray(wanted.rows[rows])))
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

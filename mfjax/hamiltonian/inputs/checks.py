@@ -7,14 +7,15 @@ import numpy as np
 from ase.data import chemical_symbols
 from jaxtyping import Int
 from pyscf import gto
+from scipy.linalg import block_diag
 from scipy.spatial.distance import pdist, squareform
 
 from mfjax import dft
 from mfjax.data import Dataset
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.equivariant.graph import CLOSEST_ATOMS
-from mfjax.hamiltonian.equivariant.layout import Layout
 
 
 def check_domain(data: Dataset, elements: Collection[int], charges: Collection[int] | None = None) -> None:
@@ -34,20 +35,29 @@ def check_domain(data: Dataset, elements: Collection[int], charges: Collection[i
         )
 
 
-def check_system(system: dft.System, layout: Layout, charges: Collection[int], basis: str) -> None:
-    """As `check_domain`, and for the number of orbitals. A traced system has nothing to show."""
-    facts = system.nuclear_charges, system.positions, system.n_occupied, system.orbital_mask
-    if any(isinstance(fact, jax.core.Tracer) for fact in facts):
+def check_system(system: dft.System, model: Correction, charges: Collection[int], basis: str) -> None:
+    """As `check_domain`, and for the basis, which is known by each atom's own overlaps."""
+    if is_traced(system):
         return
-    numbers, positions, n_occupied, mask = map(np.asarray, facts)
-    numbers, positions = numbers[numbers > 0].astype(int), positions[numbers > 0]
-    charge = numbers.sum() - 2 * n_occupied
-    check_domain(Dataset.from_frames([numbers], [positions], charges=int(charge)), layout.elements, charges)
-    if (wanted := layout.count_orbitals(numbers)) != mask.sum():
+    layout, real = model.layout, np.asarray(system.nuclear_charges) > 0
+    numbers, positions = (
+        np.asarray(system.nuclear_charges)[real].astype(int),
+        np.asarray(system.positions)[real],
+    )
+    charge = int(numbers.sum()) - 2 * int(system.n_occupied)
+    check_domain(Dataset.from_frames([numbers], [positions], charges=charge), layout.elements, charges)
+    onsite, species = np.asarray(model.overlaps.onsite), np.searchsorted(layout.elements, numbers)
+    wanted = block_diag(*(onsite[kind][np.ix_(layout.filled[kind], layout.filled[kind])] for kind in species))
+    size, atoms = np.asarray(system.orbital_mask).sum(), np.asarray(system.orbital_atoms)
+    own = (np.asarray(system.overlap) * np.equal.outer(atoms, atoms))[:size, :size]
+    if own.shape != wanted.shape or not np.allclose(own, wanted, atol=1e-4):
         raise MfjaxError(
-            f"The system has {mask.sum()} orbitals, and the network's basis {basis} gives it {wanted}. "
-            f"Build the molecule with basis={basis!r}."
+            f"The system is not in the network's basis. Build the molecule with basis={basis!r}."
         )
+
+
+def is_traced(tree: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def count_neighbours(data: Dataset, cutoff: float) -> Int[np.ndarray, " frames"]:

@@ -51,8 +51,7 @@ def predicted_fock(
     model: Correction, batch: Batch, padding: Padding, baseline: Matrix, system: dft.System
 ) -> Matrix:
     """H for a batch of one frame, padded as `system` is. It is NaN if the model's loop has no solution."""
-    size = len(baseline)
-    h = baseline + np.asarray(correction(model, batch, padding))[0, :size, :size]
+    h = baseline + np.asarray(correction(model, batch, padding))[0]
     return looped(system, h, np.asarray(system.guess)) if model.loop else h
 
 

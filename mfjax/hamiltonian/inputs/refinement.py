@@ -10,13 +10,13 @@ from mfjax import dft
 from mfjax.dft.cycles import LEAST_GAP
 from mfjax.dft.eigenproblem.spectrum import Spectrum
 from mfjax.dft.inner_loop import without_grids
-from mfjax.dft.kohn_sham import energy_and_fock
+from mfjax.dft.kohn_sham import density_factor, energy_and_fock
 from mfjax.errors import MfjaxError
 from mfjax.runtime.precision import is_float32
 
 Matrix = Float[np.ndarray, "size size"]
 TOLERANCE = 1e-3  # Eh, for every entry of the residual: a mean would fall as a molecule grows
-LOOP_GRADIENT = 1e-6
+_LOOP_GRADIENT = 1e-6
 # Of an SCF's orbital gradient, per orbital. It leaves the Fock matrix within about 2 µEh.
 SCF_GRADIENT, _FLOAT32_SCF_GRADIENT = 3e-6, 1e-5
 _FAR = 0.04  # Eh: a prediction with such an entry in its residual could lead to another state
@@ -33,21 +33,13 @@ class Build(NamedTuple):
 
     @classmethod
     def of(cls, system: dft.System, density: Matrix) -> "Build":
-        density = np.asarray(density)
-        factor = (
-            None if system.functional.exact_exchange is None else _factor(density, system.shape.n_occupied)
-        )
+        density, factor = np.asarray(density), None
+        if system.functional.exact_exchange is not None:
+            factor = np.asarray(density_factor(density.astype(system.overlap.dtype), system.shape.n_occupied))
+            whole = np.abs(2 * factor @ factor.T - density).max() < 1e3 * np.finfo(factor.dtype).eps
+            factor = factor if whole else None
         energy, fock = _energy_and_fock(system, density, factor)
         return cls(density, np.asarray(fock), float(energy))
-
-
-def _factor(density: Matrix, n_occupied: int) -> Float[np.ndarray, "size width"] | None:
-    """C with density = 2CCᵀ, which makes exchange cheaper. One width holds MINAO's density and any other."""
-    values, vectors = np.linalg.eigh(density)
-    width, noise = 2 * n_occupied, 1e3 * np.finfo(density.dtype).eps
-    if np.abs(values[:-width]).max(initial=0) > noise or width >= len(values):
-        return None
-    return vectors[:, -width:] * np.sqrt(values[-width:].clip(0) / 2)
 
 
 class Checked(NamedTuple):
@@ -65,7 +57,7 @@ def spectrum_of(system: dft.System, h: Matrix) -> Spectrum:
 def looped(system: dft.System, h: Matrix, density: Matrix) -> Matrix:
     """`dft.coulomb_loop`, as all the host's callers use it, so that they share one compilation."""
     matrices = (np.asarray(matrix, system.overlap.dtype) for matrix in (h, density))
-    return np.asarray(dft.coulomb_loop(without_grids(system), *matrices, tolerance=LOOP_GRADIENT))
+    return np.asarray(dft.coulomb_loop(without_grids(system), *matrices, tolerance=_LOOP_GRADIENT))
 
 
 def measured(system: dft.System, h: Matrix) -> Checked:
@@ -91,15 +83,15 @@ def converged(system: dft.System, start: Matrix) -> dft.Solution:
     return dft.scf(system, start, energy_tolerance=np.inf, gradient_tolerance=gradient)
 
 
-def solved(system: dft.System, h: Matrix, baseline: Matrix, tolerance: float) -> Checked:
-    """Builds and loops from `h`, until no entry of the residual exceeds `tolerance`.
+def solved(system: dft.System, h: Matrix, baseline: Matrix) -> Checked:
+    """Builds and loops from `h`, until no entry of the residual exceeds `TOLERANCE`.
 
     An SCF from the baseline takes over if `h` is far off, the gap is small, or a round gains too little.
     """
     build, own, builds = measured(system, h)
     worst, allowed = np.abs(own).max(), _FAR
     while build and worst < allowed and not spectrum_of(system, h).gap < LEAST_GAP:
-        if worst <= tolerance:
+        if worst <= TOLERANCE:
             return Checked(build, own, builds)
         density, h, _ = improved(system, build)
         if h is build.fock:
@@ -129,9 +121,7 @@ def refined(system: dft.System, h: Matrix, baseline: Matrix, refine: int | None)
 
     With none, it stays as it is, and a build only gives its energy and its residual.
     """
-    build, residual, builds = (
-        solved(system, h, baseline, TOLERANCE) if refine is None else measured(system, h)
-    )
+    build, residual, builds = solved(system, h, baseline) if refine is None else measured(system, h)
     if build is None:
         return Refined.unchecked(np.full_like(h, np.nan))
     if refine == 0:

@@ -190,7 +190,10 @@ class Unlabelled(Feed):
     def targets(self, rows: Iterable[int]) -> Generator[Target, None, None]:
         """A few builds leave these unconverged. Nothing but their means and spreads is kept."""
         for frame, system in self.frames.stream(rows):
-            best = improved(system, Build(np.asarray(system.guess), frame.baseline, 0.0))
+            best = improved(system, start := Build(np.asarray(system.guess), frame.baseline, 0.0))
+            if best is start:  # the loop has no solution with the V_xc of free atoms
+                yield frame.row, np.full_like(frame.baseline, np.nan)
+                continue
             for _ in range(_BUILDS_PER_EXAMPLE):
                 best = improved(system, Build.of(system, best.density))
             self.frames.count("scales", _BUILDS_PER_EXAMPLE)

@@ -17,7 +17,7 @@ from mfjax.hamiltonian.training.budget import Budget
 from mfjax.hamiltonian.training.checkpoints import Checkpoints, Snapshot
 from mfjax.hamiltonian.training.feeds import Feed, Unlabelled
 from mfjax.hamiltonian.training.history import Entry
-from mfjax.hamiltonian.training.optimiser import Optimiser, initial_state, update
+from mfjax.hamiltonian.training.optimiser import Default, Optimiser, initial_state, update
 from mfjax.hamiltonian.training.terms import Term
 from mfjax.hamiltonian.training.validation import Validation
 from mfjax.runtime import devices
@@ -39,7 +39,7 @@ class Result(NamedTuple):
 
 @contextmanager
 def compiling(
-    model: Correction, terms: Sequence[Term], optimiser: Optimiser | None, budget: Budget
+    model: Correction, terms: Sequence[Term], optimiser: Optimiser | Default, budget: Budget
 ) -> Generator[None, None, None]:
     """Compile the network's part of a step on another thread, while the block compiles the physics."""
 
@@ -68,7 +68,7 @@ class Descent:
         model: Correction,
         terms: Sequence[Term],
         feeds: Sequence[Feed],
-        optimiser: Optimiser | None,
+        optimiser: Optimiser | Default,
         budget: Budget,
         progress: Progress,
         observe: Callable[[Correction, Entry], None],

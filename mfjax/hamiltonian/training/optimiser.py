@@ -1,4 +1,4 @@
-"""Muon, or a user's optimiser, behind a guard that keeps bad steps from the weights."""
+"""Whitened Muon, or a user's optimiser, behind a guard that keeps bad steps from the weights."""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PyTree
 from optax.contrib import MuonDimensionNumbers, muon
+
+from mfjax.hamiltonian.training.whitening import whitened
 
 Optimiser = optax.GradientTransformation | optax.MultiSteps
 CLIP_ABOVE = 2.0
@@ -34,16 +36,25 @@ def _matrices(weights: PyTree) -> PyTree:
     return jax.tree.map(dimensions, weights, is_leaf=is_variable)
 
 
-# Rates are relative to the one that `update` is given.
-_MUON = muon(
-    1.0,
-    beta=0.97,
-    weight_decay=0.05,
-    adam_learning_rate=1.5,
-    adam_b1=0.97,
-    adam_b2=0.99,
-    muon_weight_dimension_numbers=_matrices,
+def _muon(rate: float, beta: float, weight_decay: float) -> optax.GradientTransformation:
+    adam = {"adam_learning_rate": 1.5, "adam_b1": beta, "adam_b2": 0.99}
+    return muon(rate, beta=beta, weight_decay=weight_decay, muon_weight_dimension_numbers=_matrices, **adam)
+
+
+def _taken_by_muon(weights: PyTree) -> PyTree:
+    return jax.tree.map(lambda _, taken: taken is not None, weights, _matrices(weights))
+
+
+class Default(NamedTuple):
+    """One of mfjax's own optimisers, whose rates are relative to the one that `update` is given."""
+
+    transformation: optax.GradientTransformation
+
+
+WHITENED = Default(
+    optax.chain(whitened(_muon(2.5, 0.95, 0)), optax.add_decayed_weights(-0.05, _taken_by_muon))
 )
+PLAIN = Default(_muon(1.0, 0.97, 0.05))  # the direct form's: its checkpoints hold these moments alone
 
 
 class State(NamedTuple):
@@ -57,23 +68,24 @@ class State(NamedTuple):
 
 
 @jax.jit(static_argnames="optimiser")
-def initial_state(weights: PyTree, optimiser: Optimiser | None = None) -> State:
-    return State(weights, (optimiser or _MUON).init(weights), jnp.float32(0), jnp.int32(0), jnp.int32(0))
+def initial_state(weights: PyTree, optimiser: Optimiser | Default = WHITENED) -> State:
+    moments = (optimiser.transformation if isinstance(optimiser, Default) else optimiser).init(weights)
+    return State(weights, moments, jnp.float32(0), jnp.int32(0), jnp.int32(0))
 
 
 @jax.jit(static_argnames="optimiser")
 @jax.default_matmul_precision("highest")
 def update(
-    state: State, gradients: list[PyTree], rate: Float[Array, ""], optimiser: Optimiser | None = None
+    state: State, gradients: list[PyTree], rate: Float[Array, ""], optimiser: Optimiser | Default = WHITENED
 ) -> State:
-    """One step down the sum of `gradients`: Muon's at `rate`, or else that of `optimiser`, which has its own.
+    """One step down the sum of `gradients`: at `rate`, unless `optimiser` is a user's, which has its own.
 
     A step that is not finite changes neither weights nor moments, and is counted.
     """
     gradient = optax.tree.cast_like(jax.tree.map(lambda *terms: sum(terms), *gradients), state.weights)
-    if optimiser is None:
+    if isinstance(optimiser, Default):
         gradient, accepted, typical = _clipped(gradient, state)
-        direction, moments = _MUON.update(gradient, state.moments, state.weights)
+        direction, moments = optimiser.transformation.update(gradient, state.moments, state.weights)
         change = optax.tree.scale(rate, direction)
     else:
         change, moments = optimiser.update(gradient, state.moments, state.weights)

@@ -21,7 +21,6 @@ _FRAMES_PER_SOLUTION = 16  # that the network trains on between one new frame an
 _SOLVING_SHARE = 0.5  # of the time so far, at most
 _LAST_SOLUTION = 0.8  # of the run: a frame that came later would be drawn too seldom to repay its builds
 _LARGEST_POOL = 2**31  # bytes; beyond it the oldest frames make room
-_TOLERANCE = 5e-4  # Eh, for every entry of the residual. The target's own error is a tenth of that.
 _MOST_FAILURES = 10  # before any frame has been solved
 
 
@@ -111,7 +110,7 @@ class ReplayTerm(Term):
     def solve(self, model: Correction, frame: Frame, system: dft.System) -> Target | None:
         """A new frame's row and the correction that it should get, or None to leave it out."""
         frames = self.feed.frames
-        build, _, builds = solved(system, frames.predict(model, frame, system), frame.baseline, _TOLERANCE)
+        build, _, builds = solved(system, frames.predict(model, frame, system), frame.baseline)
         frames.count("training", builds)
         if build is None:
             return None

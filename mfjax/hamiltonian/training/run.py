@@ -31,7 +31,7 @@ from mfjax.hamiltonian.training.checkpoints import Checkpoints, saved_step
 from mfjax.hamiltonian.training.feeds import Labelled, Unlabelled
 from mfjax.hamiltonian.training.history import Entry, History
 from mfjax.hamiltonian.training.loop import Descent, Progress, compiling
-from mfjax.hamiltonian.training.optimiser import Optimiser
+from mfjax.hamiltonian.training.optimiser import PLAIN, WHITENED, Optimiser
 from mfjax.hamiltonian.training.pieces import Factory, Loss, Pieces
 from mfjax.runtime.devices import is_first_host, together
 from mfjax.runtime.precision import is_float32
@@ -141,6 +141,7 @@ def train(
     model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone, loop)
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
     states = pieces.states(model)
+    descends = (WHITENED if model.loop else PLAIN) if optimiser is None else optimiser
     settings: dict[str, Any] = {"seed": seed, "adapter": adapter, "batches": batches} | pieces.names()
     if sizes not in (None, Sizes()):
         settings["sizes"] = asdict(model.sizes)
@@ -181,11 +182,11 @@ def train(
                 checkpoints = Checkpoints(checkpoint, run, checkpoint_seconds)
                 background.enter_context(closing(checkpoints))
         snapshot = checkpoints and checkpoints.latest()
-        background.enter_context(compiling(model, terms, pieces.optimiser, budget))
+        background.enter_context(compiling(model, terms, descends, budget))
         if not (start or snapshot):
             model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
         ranks = pieces.residual_ranks(terms)
-        descent = Descent(model, terms, feeds, pieces.optimiser, budget, progress, observe, ranks=ranks)
+        descent = Descent(model, terms, feeds, descends, budget, progress, observe, ranks=ranks)
         if snapshot:
             descent.restore(snapshot)
         progress(budget.fraction_of_call, "compiling")

@@ -26,7 +26,7 @@ class Validation:
     def __init__(self, feed: Unlabelled, model: Correction, *, ranks: bool) -> None:
         self.frames, self.rows, self.ranks = feed.frames, feed.held_out, ranks
         self.best, self.best_step, self.least_residual = model, 0, np.inf
-        self.last_step, self._last_fraction = 0, 0.0
+        self.last_step, self._last_fraction, self._failures = 0, 0.0, 0
 
     def notes(self) -> list:
         return [self.rows, self.best_step, self.least_residual, self.last_step, self._last_fraction]
@@ -41,7 +41,7 @@ class Validation:
         return spaced and self._last_fraction + interval <= budget.fraction < 1 - interval / 2
 
     def check(self, model: Correction, budget: Budget) -> tuple[float, float]:
-        """The mean residual in hartree, and its seconds. The first check drops frames that take too long."""
+        """The mean finite residual in hartree, and its seconds. The first check drops slow frames."""
 
         def on_device(place: int) -> Iterator[tuple[int, float, float]]:
             # The first check compiles at its first frame, whose time is therefore no guide.
@@ -56,12 +56,13 @@ class Validation:
 
         rows, residuals, seconds = zip(*gather(on_device), strict=True)
         self.rows = list(map(int, rows))
-        # A frame whose loop has no solution says nothing of the weights, and must not hide the others.
         finite = [residual for residual in residuals if np.isfinite(residual)]
+        self._failures = len(residuals) - len(finite)
         return float(np.mean(finite or np.inf)), float(max(seconds))
 
     def remember(self, model: Correction, residual: float, budget: Budget) -> None:
         self.last_step, self._last_fraction = budget.steps, budget.fraction
+        residual += self._failures  # a frame whose loop has no solution counts as a whole hartree
         if residual <= _TIE * self.least_residual or not self.ranks:
             self.best, self.best_step = model, budget.steps
             self.least_residual = min(residual, self.least_residual)

@@ -21,6 +21,14 @@ def test_only_the_selected_frames_integrals_are_computed(net, water, monkeypatch
     assert len(jax.tree.leaves(baseline[2:9][[0, 5]])) > 2 == len(made)
 
 
+def test_rows_are_checked_before_and_after_the_integrals_are_read(net, water):
+    baseline = net.baseline(water[:2])
+    for _ in range(2):
+        with pytest.raises(IndexError):
+            baseline[2]
+        assert len(list(baseline)) == 2 and baseline.systems.overlap.shape == (2, 7, 7)
+
+
 @pytest.mark.slow
 def test_mixed_frames_predict_alike_under_jit_and_vmap_and_with_traced_rows(shaken, level, tiny):
     data = shaken(["H2O", "H2"], 4, seed=0)

@@ -1,5 +1,6 @@
 """Predictions check themselves: a strange query costs time, not truth."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -31,13 +32,17 @@ def test_each_build_cuts_the_error_and_a_familiar_frame_needs_one(net, water, mo
     assert abs(found[1].energy - refined) < abs(own - refined)
 
 
-@pytest.mark.parametrize("stretch", [1.15, 1.4])
-def test_an_unfamiliar_frame_gets_an_scf(net, water, stretch):
+@pytest.mark.parametrize(("stretch", "gain"), [(1.2, 1.5), (1.2, 100), (1.4, 3)])
+def test_an_unfamiliar_frame_gets_more_rounds_or_an_scf(net, water, stretch, gain, monkeypatch):
+    scf, calls = dft.scf, []
+    monkeypatch.setattr(dft, "scf", lambda *given, **limits: calls.append(1) or scf(*given, **limits))
+    monkeypatch.setattr(refinement, "_LEAST_GAIN", gain)
     mol = molecule(Dataset.from_frames([8, 1, 1], [stretch * water.positions[20]]), 0, "sto-3g")
     true, found = mean_field(mol, net.level).run(conv_tol=1e-11), hamiltonian.observables(net, mol)
     assert np.abs(net.predict(mol, refine=0) - true.get_fock()).max() > refinement.TOLERANCE
-    np.testing.assert_allclose(found.fock, true.get_fock(), atol=2e-5)
-    assert found.builds > 2 and found.energy == pytest.approx(true.e_tot, abs=1e-8)
+    assert found.builds > 2 and bool(calls) == (gain > 2)
+    np.testing.assert_allclose(found.fock, true.get_fock(), atol=2e-5 if calls else refinement.TOLERANCE)
+    assert found.energy == pytest.approx(true.e_tot, abs=1e-8 if calls else 1e-5)
 
 
 @pytest.mark.slow
@@ -53,8 +58,8 @@ def test_ozone_from_a_water_network_is_right(loop, shaken, tiny):
     gap = true.mo_energy[12] - true.mo_energy[11]
     assert abs(hamiltonian.observables(net, mol, refine=0).gap - gap) > 1e-3
     found = hamiltonian.observables(net, mol)
-    assert found.gap == pytest.approx(gap, abs=2e-5) and found.energy == pytest.approx(true.e_tot, abs=1e-7)
-    assert hamiltonian.predict(net, data).labels["predicted:gap"].values[0, 0] == pytest.approx(gap, abs=2e-5)
+    assert found.gap == pytest.approx(gap, abs=1e-4) and found.energy == pytest.approx(true.e_tot, abs=1e-6)
+    assert hamiltonian.predict(net, data).labels["predicted:gap"].values[0, 0] == pytest.approx(gap, abs=1e-4)
 
 
 def test_a_frame_with_no_solution_is_a_named_gap_or_a_refusal(net, water, monkeypatch):
@@ -83,11 +88,14 @@ def test_an_scf_from_a_network_ends_where_any_does_and_sooner(net, water):
     plain, started = dft.scf(system), dft.scf(system, network=net)
     assert started.converged and started.builds == started.cycles + 1 < plain.builds
     np.testing.assert_allclose(started.fock, plain.fock, atol=1e-6)
+    with pytest.raises(MfjaxError, match="another functional"):
+        net.from_system(replace(system, functional=dft.Functional.named("pbe")))
     # A network that gives NaN only loses its head start.
     broken = dft.scf(system, network=jax.tree.map(lambda w: np.asarray(w) * np.nan, net))
     assert broken.converged and broken.energy == pytest.approx(float(plain.energy), abs=1e-10)
     for mol, message in [
-        (molecule(water, 20, "6-31g"), "13 orbitals, and the network's basis sto-3g gives it 7"),
+        (molecule(water, 20, "6-31g"), "not in the network's basis"),
+        (molecule(water, 20, "sto-6g"), "not in the network's basis"),
         (molecule(Dataset.from_frames([1, 9], [[[0, 0, 0], [0, 0, 0.9]]]), 0, "sto-3g"), "holds F"),
     ]:
         with pytest.raises(MfjaxError, match=message):

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from mfjax.hamiltonian.training.optimiser import initial_state, update
+from mfjax.hamiltonian.training.optimiser import PLAIN, WHITENED, initial_state, update
 
 WEIGHTS = {"hidden": np.ones((3, 4), np.float32), "head": np.ones(4, np.float32)}
 
@@ -39,3 +39,17 @@ def test_a_lasting_change_of_scale_does_not_stop_the_training():
         state = step(state, size)
     assert 0 < state.skipped < 120
     assert not same(state, step(state, 100.0))
+
+
+def test_whitening_solves_a_fit_with_correlated_features_that_muon_alone_does_not():
+    rng = np.random.default_rng(0)
+    mixing = np.linalg.qr(rng.normal(size=(16, 16)))[0] * np.logspace(0, -2, 16)[:, None]
+    true, samples = rng.normal(size=(16, 8)), rng.normal(size=(600, 4, 16)) @ mixing
+    errors = []
+    for optimiser in (WHITENED, PLAIN):
+        state = initial_state({"w": np.zeros((16, 8), np.float32)}, optimiser)
+        for step, x in enumerate(samples):
+            gradient = x.T @ np.sign(x @ (np.asarray(state.weights["w"]) - true))
+            state = update(state, [{"w": gradient}], np.float32(0.06 * (1 - step / 600)), optimiser)
+        errors.append(np.abs(mixing @ (np.asarray(state.weights["w"]) - true)).mean())
+    assert errors[0] < errors[1] / 1.3
