@@ -14,7 +14,7 @@ from benchmarks.hamiltonian import end_to_end, published
 from benchmarks.hamiltonian.transfer import add_qh9_option, pretrained
 
 ROWS = ("zero-shot", "replay", "end-to-end")
-MINUTES = {"ala3": 5, "dha": 6}
+MINUTES = {"ala3": 4, "dha": 4}
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ from benchmarks.hamiltonian import published
 from mfjax.hamiltonian import Network
 
 ROWS = {"zero-shot": None, "replay": {}, "adapter": {"adapter": True}}
-PRETRAINING_STEPS = 3750
-MINUTES = {"replay": 6, "adapter": 6}
+PRETRAINING_STEPS = 3000
+MINUTES = {"replay": 5, "adapter": 5}
 SCF_FRAMES = 2
 
 

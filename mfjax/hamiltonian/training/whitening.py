@@ -67,10 +67,13 @@ def _unit(like: Array, side: int) -> Square:
     return jnp.broadcast_to(jnp.eye(side, dtype=like.dtype), (*like.shape[:-2], side, side))
 
 
-def _root(moment: Square, damping: Float[Array, ""]) -> Square:
-    mean = jnp.trace(moment, axis1=-2, axis2=-1)[..., None, None] / moment.shape[-1]
-    values, vectors = jnp.linalg.eigh(moment / (mean + 1e-30))
-    return (vectors * (values.clip(0) + damping)[..., None, :] ** -0.25) @ vectors.mT
+def _root(moments: Square, damping: Float[Array, ""]) -> Square:
+    def one(moment: Array) -> Array:
+        values, vectors = jnp.linalg.eigh(moment / (jnp.diag(moment).mean() + 1e-30))
+        return (vectors * (values.clip(0) + damping)[None, :] ** -0.25) @ vectors.T
+
+    # One at a time: on a CPU a batched `eigh` waits for XLA's threads, and several at once leave none free.
+    return lax.map(one, moments.reshape(-1, *moments.shape[-2:])).reshape(moments.shape)
 
 
 def _sandwiched(weights: PyTree, roots: list[list[Square]]) -> PyTree:
