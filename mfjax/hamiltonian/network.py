@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ from mfjax.hamiltonian.inputs.levels import choose_level
 from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
 from mfjax.hamiltonian.inputs.refinement import Build, Matrix, check_refine, no_solution, refined, spectrum_of
 from mfjax.hamiltonian.storage import Stored, digest, read_network, write_network
+from mfjax.runtime.devices import on_cpu
 from mfjax.runtime.precision import working_precision
 from mfjax.runtime.pytrees import Function
 
@@ -159,10 +160,15 @@ class Network(Function):
                     "are not traced."
                 )
             return learned + baseline
-        solve = partial(completed, self.loop)
-        for _ in frames:
-            solve = jax.vmap(solve)
-        return solve(baseline.systems, learned + baseline.fock)
+        flat = jax.tree.map(
+            lambda leaf: leaf.reshape(-1, *leaf.shape[len(frames) :]),
+            (baseline.systems, learned + baseline.fock),
+        )
+        # A CPU takes the frames in turn: their integrals then stay in its cache, and none waits for another.
+        solved = jax.lax.map(
+            lambda frame: completed(self.loop, *frame), flat, batch_size=None if on_cpu() else 0
+        )
+        return solved.reshape(learned.shape)
 
     def from_system(
         self,

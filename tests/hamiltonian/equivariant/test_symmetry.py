@@ -129,7 +129,7 @@ def test_molecules_part_smoothly_at_the_cutoff(net):
         apart[:19, :19], learned(net, [1, 9], [[0, 0, 0], [0, 0, -0.9]])[:19, :19], atol=1e-6
     )
     assert not apart[:19, 19:].any()
-    near, nearer = (np.abs(pair(cutoff - step) - apart)[:19, 19:].max() for step in (0.2, 0.1))
+    near, nearer = (np.abs(pair(cutoff - step) - apart)[:19, 19:].max() for step in (0.1, 0.05))
     assert 0 < nearer < near / 6  # the cube of the distance left, so two derivatives vanish too
 
 
