@@ -23,13 +23,18 @@ def test_label_train_evaluate_predict(run):
     network = mfjax.hamiltonian.load("net.h5")
     assert network.level == mfjax.Level.parse("pbe/sto-3g", grid_level=0)
 
-    run("hamiltonian predict net.h5 frames.xyz --residuals -o out.h5")
+    run("hamiltonian predict net.h5 frames.xyz --refine 0 --residuals -o out.h5")
     assert (mfjax.read("out.h5").labels["predicted:residual"].values > 0).all()
     data, (predicted,) = mfjax.read("data.h5"), mfjax.read("out.h5").hamiltonians.values()
-    np.testing.assert_allclose(predicted[7], network.predict(molecule(data, 7, "sto-3g")), atol=1e-6)
+    np.testing.assert_allclose(
+        predicted[7], network.predict(molecule(data, 7, "sto-3g"), refine=0), atol=1e-6
+    )
 
     labels = data.hamiltonians["pbe/sto-3g"]
     error = np.mean([np.abs(predicted[row] - labels[row]) for row in np.flatnonzero(labels.mask)])
+    run("hamiltonian predict net.h5 frames.xyz -o checked.h5")
+    (checked,) = mfjax.read("checked.h5").hamiltonians.values()
+    assert max(np.abs(checked[row] - labels[row]).mean() for row in np.flatnonzero(labels.mask)) < error / 5
     result = json.loads(run("hamiltonian evaluate net.h5 data.h5 --scf-frames 1 --json"))
     assert result["metrics"]["hamiltonian"] == pytest.approx(1e6 * error, rel=1e-3)
     assert "on 4 frames" in run("hamiltonian evaluate net.h5 data.h5 --scf-frames 0")
@@ -40,6 +45,8 @@ def test_label_train_evaluate_predict(run):
         run("hamiltonian train --labelled data.h5 --minutes 0.01 -o other.h5")
     with pytest.raises(SystemExit, match="adapter is trained beside"):
         run("hamiltonian train --labelled data.h5 --adapter --steps 1 -o other.h5")
+    with pytest.raises(SystemExit, match="keeps its form"):
+        run("hamiltonian train --labelled data.h5 --start net.h5 --direct --steps 1 -o other.h5")
     with pytest.raises(SystemExit, match=r"out\.h5"):
         run("hamiltonian evaluate net.h5 out.h5")
     with pytest.raises(
