@@ -40,7 +40,7 @@ def test_mixed_frames_predict_alike_under_jit_and_vmap_and_with_traced_rows(shak
         jax.jit(jax.vmap(net))(batch, net.baseline(data)[rows]),
         jax.jit(lambda rows: net(batch, closed_over[rows]))(rows),
     ]
-    for place, row in enumerate(rows):
+    for place, row in enumerate(rows.tolist()):
         alone = net.predict(dft.molecule(data, row, level.basis), refine=0)
         for result in results:
             np.testing.assert_allclose(result[place], np.pad(alone, (0, 7 - len(alone))), atol=1e-6)

@@ -108,7 +108,8 @@ def test_runs_repeat_by_seed_and_never_read_the_labels_of_unlabelled_frames(wate
 def test_fine_tuning_goes_on_from_a_network_and_leaves_it_alone(supervised, frames):
     start = supervised[0]
     before = jax.tree.map(np.array, start)
-    net, history = hamiltonian.train(unlabelled=frames, start=start, steps=150)
+    stretched = Dataset.from_frames(frames.numbers, 1.1 * frames.positions)
+    net, history = hamiltonian.train(unlabelled=stretched, start=start, steps=150)
     assert same(start, before)
     assert same(net.model.calibration, start.model.calibration)
     assert history.best_step > 0
@@ -168,12 +169,16 @@ def test_the_papers_method_descends_the_papers_loss(water, level, loop):
 @pytest.mark.slow
 def test_a_truncation_changes_the_papers_steps_and_is_refused_elsewhere(water, supervised):
     options = {"unlabelled": water[:2], "start": supervised[0], "steps": 1, "optimiser": optax.sgd(1e-2)}
-    seen = []
-    for truncation in (None, 0.1):
+
+    def stepped(truncation):
+        seen = []
         hamiltonian.train(
             method="paper", truncation=truncation, on_record=lambda net, _: seen.append(net), **options
         )
-    assert same(seen[0], seen[2]) and not same(seen[1], seen[3])
+        return seen[-1]
+
+    whole = stepped(None)
+    assert same(whole, stepped(None)) and not same(whole, stepped(0.1))
     for method, truncation in [("replay", 1.0), ("paper", 0.0)]:
         with pytest.raises(MfjaxError, match="The truncation is"):
             hamiltonian.train(method=method, truncation=truncation, **options)
