@@ -148,8 +148,8 @@ def _settled(system: System, x: Matrix, last: Cycle, loop: Loop) -> Step:
         return refixed(system, x, step.loop, loop.fixed + change)
 
     def half(second: Array, step: Step) -> Step:
-        start = lax.cond(second, renewed, lambda step: (step.loop, step.next_trial), step)
-        return settle(system, x, *start, jnp.where(second, 1, _HALFWAY) * last.inner_tolerance)
+        around, trial = lax.cond(second, renewed, lambda step: (step.loop, step.next_trial), step)
+        return settle(system, x, around, trial, jnp.where(second, 1, _HALFWAY) * last.inner_tolerance)
 
     halves = 1 + jnp.isfinite(last.inner_tolerance).astype(int)
     return lax.fori_loop(0, halves, half, Step.before(loop, last.trial))

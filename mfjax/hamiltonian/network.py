@@ -38,7 +38,6 @@ from mfjax.hamiltonian.inputs.checks import (
     check_system,
     count_neighbours,
     frame_of,
-    is_traced,
 )
 from mfjax.hamiltonian.inputs.levels import choose_level
 from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
@@ -47,6 +46,7 @@ from mfjax.hamiltonian.storage import Stored, digest, read_network, write_networ
 from mfjax.runtime.devices import on_cpu
 from mfjax.runtime.precision import working_precision
 from mfjax.runtime.pytrees import Function
+from mfjax.runtime.tracing import is_traced
 
 _SHAPES: defaultdict[Level, GrowingShapes] = defaultdict(GrowingShapes)
 
@@ -153,7 +153,7 @@ class Network(Function):
             )
         learned = self._learned(batch, size, neighbours)
         if not isinstance(baseline, Baseline):
-            if self.loop and (isinstance(baseline, jax.core.Tracer) or np.any(np.asarray(baseline))):
+            if self.loop and (is_traced(baseline) or np.any(np.asarray(baseline))):
                 raise MfjaxError(
                     "This network's Coulomb loop needs integrals, which a plain array lacks. Pass "
                     "`net.baseline(data)[rows]` as it is, or for the learned correction alone zeros that "
@@ -182,10 +182,11 @@ class Network(Function):
         own = dft.Functional.named(self.level.method)
         if not is_traced(system) and not eqx.tree_equal(system.functional, own, typematch=False):
             raise MfjaxError(f"The system has another functional than the network's, {self.level.method}.")
-        frame = system.nuclear_charges.astype(int), BOHR * system.positions, system.n_occupied
-        h = self._learned(Batch(*(part[None] for part in frame)), len(system.overlap), None)[0]
+        numbers = system.nuclear_charges.astype(int)
+        batch = Batch(numbers[None], BOHR * system.positions[None], system.n_occupied[None])
+        h = self._learned(batch, len(system.overlap), None)[0]
         h = jnp.where(
-            self.fixed.model.layout.count_orbitals(frame[0]) == system.orbital_mask.sum(), h, jnp.nan
+            self.fixed.model.layout.count_orbitals(numbers) == system.orbital_mask.sum(), h, jnp.nan
         )
         h += dft.fock(system, system.guess) if baseline is None else baseline
         return completed(self.loop, system, h, tolerance)

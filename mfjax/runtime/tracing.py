@@ -3,6 +3,9 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
+import jax
+from jax.core import Tracer
+
 from mfjax.errors import MfjaxError
 
 
@@ -16,3 +19,7 @@ def tracing(failure: str, remedy: str) -> Generator[None, None, None]:
     except Exception as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise MfjaxError(f"{failure}: {cause}. {remedy}") from error
+
+
+def is_traced(tree: object) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import eval_context
 from jaxtyping import Array, Float, Int
 
 from mfjax import dft
@@ -13,6 +14,7 @@ from mfjax.data import Dataset, Level
 from mfjax.dft.inner_loop import without_grids
 from mfjax.errors import MfjaxError
 from mfjax.runtime.devices import require_device_memory
+from mfjax.runtime.tracing import is_traced
 
 
 @jax.tree_util.register_pytree_node_class
@@ -48,11 +50,11 @@ class Baseline:
     def __getitem__(self, rows: Any) -> "Baseline":
         if isinstance(rows, tuple):
             raise MfjaxError("A baseline is indexed by frames alone. For its matrices, index its `.fock`.")
-        if not isinstance(rows, jax.core.Tracer):
+        if not is_traced(rows):
             rows = np.arange(len(self))[rows]  # JAX would take the last frame for one out of range
             if isinstance(wanted := self._systems, _Wanted):
                 return Baseline(self.fock[rows], replace(wanted, rows=np.asarray(wanted.rows[rows])))
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], self)
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[jnp.asarray(rows)], self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.fock, dtype, copy=copy)
@@ -90,5 +92,5 @@ class _Wanted:
         def stacked(*leaves: Array) -> Array:
             return jnp.asarray(np.reshape(leaves, (*self.rows.shape, *leaves[0].shape)))
 
-        with jax.core.eval_context():  # they may first be read while `jit` is tracing
+        with eval_context():  # they may first be read while `jit` is tracing
             return jax.tree.map(stacked, *map(system, self.rows.ravel().tolist()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-import jax
 import numpy as np
 from ase.data import chemical_symbols
 from jaxtyping import Int
@@ -16,6 +15,7 @@ from mfjax.dft.boundary.meanfield import molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.equivariant.graph import CLOSEST_ATOMS
+from mfjax.runtime.tracing import is_traced
 
 
 def check_domain(data: Dataset, elements: Collection[int], charges: Collection[int] | None = None) -> None:
@@ -50,14 +50,10 @@ def check_system(system: dft.System, model: Correction, charges: Collection[int]
     wanted = block_diag(*(onsite[kind][np.ix_(layout.filled[kind], layout.filled[kind])] for kind in species))
     size, atoms = np.asarray(system.orbital_mask).sum(), np.asarray(system.orbital_atoms)
     own = (np.asarray(system.overlap) * np.equal.outer(atoms, atoms))[:size, :size]
-    if own.shape != wanted.shape or not np.allclose(own, wanted, atol=1e-4):
+    if own.shape != wanted.shape or not np.allclose(own, np.asarray(wanted), atol=1e-4):
         raise MfjaxError(
             f"The system is not in the network's basis. Build the molecule with basis={basis!r}."
         )
-
-
-def is_traced(tree: object) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def count_neighbours(data: Dataset, cutoff: float) -> Int[np.ndarray, " frames"]:

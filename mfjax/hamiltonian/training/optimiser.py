@@ -37,7 +37,7 @@ def _matrices(weights: PyTree) -> PyTree:
 
 
 def _muon(rate: float, beta: float, weight_decay: float) -> optax.GradientTransformation:
-    adam = {"adam_learning_rate": 1.5, "adam_b1": beta, "adam_b2": 0.99}
+    adam: dict[str, Any] = {"adam_learning_rate": 1.5, "adam_b1": beta, "adam_b2": 0.99}
     return muon(rate, beta=beta, weight_decay=weight_decay, muon_weight_dimension_numbers=_matrices, **adam)
 
 
