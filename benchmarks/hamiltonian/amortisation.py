@@ -1,6 +1,6 @@
 """What an error in the Hamiltonian costs, starting with no label: self-consistency against labelling first.
 
-python -m benchmarks.hamiltonian.amortisation [ethanol uracil] [--figure docs/amortisation.png]
+python -m benchmarks.hamiltonian.amortisation [ethanol uracil] [--figure FILE.png]
 python -m benchmarks.hamiltonian.amortisation ethanol --md17 schnorb_hamiltonian_ethanol_dft.db --scale 100
 
 This one is timed, compilation included: run nothing beside it. The labels are computed by `dft.scf`, and

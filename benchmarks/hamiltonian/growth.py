@@ -34,7 +34,7 @@ def row(carbons: int) -> list[object]:
     data = alkane(carbons)
     mol, layout = molecule(data, 0, BASIS), Layout.for_basis(BASIS, [data])
     padding = Padding(int(mol.nao), int(count_neighbours(data, layout.cutoff)[0]))
-    model = Correction.untrained(layout, BASIS, Sizes(), seed=0)
+    model = Correction.untrained(layout, BASIS, Sizes(), seed=0, loop=False)
     call = partial(correction, model, data.batch(0), padding)
     first, seconds = timed(call)[0], median_seconds(call, 3)
     matrices = mol.intor("int1e_kin"), mol.intor("int1e_ovlp")

@@ -20,7 +20,7 @@ STEPS, POOL, TARGETS, TESTS = 1500, 512, 192, 48
 
 def train(frames: mfjax.Dataset) -> float:
     start = time.process_time()
-    hamiltonian.train(unlabelled=frames, level=THEORY, steps=STEPS)[0].save(FOLDER / "net.h5")
+    hamiltonian.train(unlabelled=frames, level=THEORY, steps=STEPS, loop=False)[0].save(FOLDER / "net.h5")
     return time.process_time() - start
 
 
