@@ -41,7 +41,14 @@ from mfjax.hamiltonian.inputs.checks import (
 )
 from mfjax.hamiltonian.inputs.levels import choose_level
 from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
-from mfjax.hamiltonian.inputs.refinement import Build, Matrix, check_refine, no_solution, refined, spectrum_of
+from mfjax.hamiltonian.inputs.refinement import (
+    Build,
+    Matrix,
+    check_refine,
+    no_solution,
+    refined,
+    system_spectrum,
+)
 from mfjax.hamiltonian.storage import Stored, digest, read_network, write_network
 from mfjax.runtime.devices import on_cpu
 from mfjax.runtime.precision import working_precision
@@ -244,7 +251,7 @@ class Network(Function):
         """The predicted density, for `rks.kernel(dm0=...)`; the baseline's if it fills the wrong orbitals."""
         with self.predicting(mol) as (system, h, baseline):
             start = np.asarray(safe_start(without_grids(system), h, baseline))
-            return spectrum_of(system, start).density[: mol.nao, : mol.nao].copy()
+            return system_spectrum(system, start).density[: mol.nao, : mol.nao].copy()
 
     @contextmanager
     def predicting(self, mol: gto.Mole) -> Generator[tuple[dft.System, Matrix, Matrix], None, None]:

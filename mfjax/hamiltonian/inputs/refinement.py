@@ -50,7 +50,7 @@ class Checked(NamedTuple):
     builds: int
 
 
-def spectrum_of(system: dft.System, h: Matrix) -> Spectrum:
+def system_spectrum(system: dft.System, h: Matrix) -> Spectrum:
     return Spectrum.solve(h, np.asarray(system.overlap), int(system.n_occupied))
 
 
@@ -64,7 +64,7 @@ def measured(system: dft.System, h: Matrix) -> Checked:
     """The build of D(H), and H - F(D(H))."""
     if not np.isfinite(h).all():
         return Checked(None, np.full_like(h, np.inf), 0)
-    build = Build.of(system, spectrum_of(system, h).density)
+    build = Build.of(system, system_spectrum(system, h).density)
     return Checked(build, h - build.fock, 1)
 
 
@@ -73,7 +73,7 @@ def improved(system: dft.System, build: Build) -> Build:
     h = looped(system, build.fock, build.density)
     if not np.isfinite(h).all():
         return build
-    density = spectrum_of(system, h).density
+    density = system_spectrum(system, h).density
     return Build(density, h, build.energy + float(np.vdot(h + build.fock, density - build.density)) / 2)
 
 
@@ -90,7 +90,7 @@ def solved(system: dft.System, h: Matrix, baseline: Matrix) -> Checked:
     """
     build, own, builds = measured(system, h)
     worst, allowed = np.abs(own).max(), _FAR
-    while build and worst < allowed and not spectrum_of(system, h).gap < LEAST_GAP:
+    while build and worst < allowed and not system_spectrum(system, h).gap < LEAST_GAP:
         if worst <= TOLERANCE:
             return Checked(build, own, builds)
         density, h, _ = improved(system, build)

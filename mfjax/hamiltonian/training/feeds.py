@@ -18,7 +18,7 @@ from mfjax.hamiltonian.equivariant.calibration import Example, taken_apart
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.inputs.labels import padded_label
 from mfjax.hamiltonian.inputs.prepared import Frame, PreparedFrames, ideal_correction
-from mfjax.hamiltonian.inputs.refinement import Build, Matrix, improved, spectrum_of
+from mfjax.hamiltonian.inputs.refinement import Build, Matrix, improved, system_spectrum
 from mfjax.hamiltonian.training.budget import Budget
 from mfjax.runtime.devices import Results, from_hosts, gather, is_first_host, share, together
 
@@ -169,7 +169,7 @@ class Labelled(Feed):
 
     def _correction(self, frame: Frame, system: dft.System) -> Matrix:
         label = padded_label(self.frames, frame, self.labels)
-        return ideal_correction(self.loop, frame, system, label, spectrum_of(system, label).density)
+        return ideal_correction(self.loop, frame, system, label, system_spectrum(system, label).density)
 
 
 class Unlabelled(Feed):
