@@ -36,5 +36,5 @@ nav:
       - notebooks/autodiff.md
   - Data: [conventions.md, files.md, tables.md, checks.md, labelling.md]
   - Multifidelity: [multifidelity.md, curves.md, planning.md, multifidelity-results.md]
-  - Hamiltonians: [hamiltonian.md, hamiltonian-network.md, extending.md, hamiltonian-results.md, dft.md, dft-benchmarks.md]
+  - Hamiltonians: [hamiltonian.md, hamiltonian-network.md, extending.md, hamiltonian-results.md, dft.md, geometry.md, dft-benchmarks.md]
   - Reference: [scaling.md, cli.md, api.md, architecture.md]

@@ -45,6 +45,10 @@ class Subjects:
         solution = dft.scf(dft.in_field(self.system, t * jnp.array([0, 0, 0.1])), gradient_tolerance=1e-11)
         return solution.energy, solution.fock, solution.density, solution.gap
 
+    def moved(self, t):
+        system = self.system.at(self.system.positions + t * MOTION[:2] / 10)
+        return dft.fock(system, system.guess)
+
     def eigh(self, t):
         energies, orbitals = dft.eigh(self.h(t), self.system.overlap)
         return orbitals @ jnp.diag(jnp.tanh(energies)) @ orbitals.T
@@ -88,6 +92,8 @@ FUNCTIONS = {
     "dft.populations": lambda of, t: dft.populations(of.system, of.density(t)),
     "dft.in_field": lambda of, t: dft.in_field(of.system, t * jnp.ones(3)).core,
     "dft.scf": Subjects.scf,
+    "dft.System.at": Subjects.moved,
+    "dft.forces": lambda of, t: dft.forces(of.system, of.h(t)),
     "dft.Functional": lambda of, t: jax.jit(of.system.functional)(jnp.array([0.5, 1.0]) + t),
     "hamiltonian.self_consistency_residual": lambda of, t: hamiltonian.self_consistency_residual(
         of.h(t), of.system
@@ -114,10 +120,9 @@ def subjects(stored):
 
 def test_the_table_has_every_public_function_that_is_not_part_of_a_shell():
     shells = {
-        "dft": "Shape Solution System few_shapes forces mean_field minao_density molecule "
-        "prefetch serial_blas",
-        "hamiltonian": "Baseline Graph History Observables ReplayTerm Setup Sizes Term evaluate load "
-        "observables predict predicted_name remove_checkpoint train",
+        "dft": "Shape Solution System few_shapes mean_field minao_density molecule prefetch serial_blas",
+        "hamiltonian": "Baseline Calculator Graph History Observables ReplayTerm Setup Sizes Term "
+        "evaluate load observables predict predicted_name remove_checkpoint train",
         "mf": "Calculator Descriptor Kernel Model Plan Radial Study curves fit load plan",
     }
     for prefix, part in {"dft": dft, "hamiltonian": hamiltonian, "mf": mf}.items():

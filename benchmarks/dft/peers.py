@@ -31,12 +31,21 @@ def run_mfjax(name: str, level: Level) -> Outcome:
     return float(solution.energy), lambda: dft.fock(system, solution.density)
 
 
-def run_pyscfad(name: str, level: Level) -> Outcome:
+def pyscfad_molecule(name: str) -> Any:
     mol = import_module("pyscfad.gto").Mole(atom=load(name).atom, basis=BASIS, verbose=0, max_memory=12000)
     mol.build(trace_exp=False, trace_ctr_coeff=False)
+    return mol
+
+
+def pyscfad_solver(mol: Any, level: Level) -> Any:
     solver = import_module("pyscfad.dft").RKS(mol, xc=level.method).density_fit(auxbasis=level.auxbasis)
     solver.conv_tol, solver.grids.level = ENERGY_TOLERANCE, level.grid_level
     solver.second_grids = None  # PySCF 2.15 reads this attribute, and pyscfad 0.3.4 does not set it
+    return solver
+
+
+def run_pyscfad(name: str, level: Level) -> Outcome:
+    solver = pyscfad_solver(pyscfad_molecule(name), level)
     return float(solver.kernel()), lambda: solver.get_fock(dm=solver.make_rdm1())
 
 

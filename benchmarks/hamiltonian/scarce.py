@@ -22,6 +22,7 @@ SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 3, "uracil": 3}
 # With few frames their integrals stay in memory, and a step of the paper's loss takes half the time.
 PAPERS_FRAMES = {"ethanol": 400, "malonaldehyde": 400, "uracil": 200}
 PAPERS_WEIGHT = 30
+LONG_RUN_BATCHES = 3
 _ROUND = 2000  # steps
 _LEAST_GAIN = 0.05
 
@@ -46,6 +47,8 @@ def network(experiment: Experiment, task: Task, row: str, minutes: float | None)
     if row == "labels":
         return labels_alone(experiment, task)
     options = {"minutes": minutes, "level": level, "method": "paper" if "paper" in row else "replay"}
+    if row == "replay":
+        options["batches"] = LONG_RUN_BATCHES
     if row != "labels-and-paper":
         return experiment.train(row, None, task.unlabelled, **options)
     options |= {"start": labels_alone(experiment, task), "self_consistency_weight": PAPERS_WEIGHT}

@@ -21,7 +21,7 @@ import mfjax
 from benchmarks.common.measure import PUBLIC_DATA, print_table
 from mfjax import Level
 from mfjax.data.readers.reading import as_dataset
-from mfjax.dft.boundary.meanfield import mean_field, molecule, with_orbitals
+from mfjax.dft.boundary.meanfield import fill_orbitals, mean_field, molecule
 from mfjax.labelling.calculation.frontier import frontier_modes, orbital_gaps
 from mfjax.labelling.calculation.stability import FLAT, SURELY_STABLE, softest_mode, stabilise
 
@@ -47,7 +47,7 @@ def g2_states() -> None:
         for tda, rows in results.items():
             options = {"properties": states, "tda": tda, "hamiltonian": True, "auxbasis": "none"}
             data = mfjax.label(frames, level.name, workers=1, **options)
-            a, b = dense(with_orbitals(mol, level, data.hamiltonians[level.name][0]))
+            a, b = dense(fill_orbitals(mean_field(mol, level), data.hamiltonians[level.name][0]))
             roots = np.linalg.eigvalsh(a) if tda else np.sort(np.linalg.eigvals((a - b) @ (a + b)).real)
             exact = roots if tda else np.sqrt(np.where(roots > 0, roots, np.nan))
             if np.isnan(exact[0]) and not data.labels[states[0]].mask.any():
@@ -137,7 +137,7 @@ def cost(levels: list[str], count: int) -> None:
         for row in range(count):
             mol = molecule(frames, row, level.basis)
             start = time.process_time()
-            solver = with_orbitals(mol, level, data.hamiltonians[level.name][row])
+            solver = fill_orbitals(mean_field(mol, level), data.hamiltonians[level.name][row])
             if level.grid_level is None:  # PySCF's own iterations have left these integrals behind
                 solver.with_df.build()
                 start = time.process_time()

@@ -235,7 +235,9 @@ class Dataset(eqx.Module):
             known = self.level(level.name)
             if known is not None and not known.matches(level):
                 raise MfjaxError(f"The data already holds {known}, which is not {level}. Use another file.")
-        return (*self.theory, *(level for level in levels if self.level(level.name) is None))
+        with_ecp = {self.level(level.name): level.ecp for level in levels if level.ecp}
+        known = (replace(level, ecp=with_ecp.get(level, level.ecp)) for level in self.theory)
+        return (*known, *(level for level in levels if self.level(level.name) is None))
 
 
 def _check_atoms(

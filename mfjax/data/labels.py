@@ -12,6 +12,8 @@ from mfjax.data.units import unit_factor, unit_name
 from mfjax.errors import MfjaxError
 from mfjax.names import choose
 
+SPIN_SQUARED = "spin_squared"  # stored beside the energies of open shells, to judge them by
+
 
 class Labels(eqx.Module):
     """One scalar property at several levels, with gaps.

@@ -1,7 +1,8 @@
 """Levels of theory and their names."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
@@ -55,6 +56,7 @@ class Level:
 
     `grid_level` is PySCF's, and None for methods without a grid. `auxbasis` is the density-fitting
     basis, and None for exact integrals. `network` is a digest of the weights behind the method "network".
+    `ecp` names the core potentials that `label` used. The basis decides them, so they tell no levels apart.
     """
 
     method: str
@@ -62,6 +64,7 @@ class Level:
     grid_level: int | None
     auxbasis: str | None
     network: str | None = None
+    ecp: str | None = field(default=None, compare=False)
 
     @classmethod
     def parse(cls, name: str, *, grid_level: int | None = None, auxbasis: str | None = None) -> "Level":
@@ -92,9 +95,14 @@ class Level:
 
     def matches(self, other: "Level") -> bool:
         """Whether both give the same labels, however their parts are spelled."""
-        return name_key(str(self)) == name_key(str(other))
+        return name_key(str(replace(self, ecp=other.ecp))) == name_key(str(other))
+
+    def stored(self) -> dict[str, Any]:
+        """Its fields as a file holds them."""
+        return {name: value for name, value in asdict(self).items() if value or name != "ecp"}
 
     def __str__(self) -> str:
         grid = [] if self.grid_level is None else [f"grid level {self.grid_level}"]
         weights = [f"weights {self.network}"] if self.network else []
-        return f"{self.name} ({', '.join([*grid, self.auxbasis or 'exact integrals', *weights])})"
+        ecp = [f"core potentials {self.ecp}"] if self.ecp else []
+        return f"{self.name} ({', '.join([*grid, self.auxbasis or 'exact integrals', *ecp, *weights])})"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ def read_store(path: str | Path) -> Dataset:
 
 def write_dataset(root: h5py.Group, data: Dataset) -> None:
     """Put `data` into a group of any of mfjax's files."""
-    root.attrs["theory"] = json.dumps([asdict(level) for level in data.theory])
+    root.attrs["theory"] = json.dumps([level.stored() for level in data.theory])
     root.create_dataset("ids", data=data.ids, dtype=h5py.string_dtype())
     for name in _FRAME_ARRAYS:
         root[name] = getattr(data, name)

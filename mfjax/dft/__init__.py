@@ -7,9 +7,10 @@ from mfjax.dft.eigenproblem.eigen import eigh
 from mfjax.dft.eigenproblem.matrix_functions import matrix_function
 from mfjax.dft.eigenproblem.occupied import density_matrix
 from mfjax.dft.functionals.functional import Functional
+from mfjax.dft.gradients import forces
 from mfjax.dft.inner_loop import coulomb_loop
 from mfjax.dft.kohn_sham import energy, fock, fock_from_hamiltonian, fock_from_orbitals
-from mfjax.dft.properties import dipole, forces, in_field, populations
+from mfjax.dft.properties import dipole, in_field, populations
 from mfjax.dft.self_consistent import Solution, scf
 from mfjax.dft.shapes import Shape, few_shapes
 from mfjax.dft.system import System

@@ -8,9 +8,17 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.dft.diis import SPACE, Iterates, best_mixture, extrapolate
-from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, Eigenpairs, diagonalise, orthogonaliser
+from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, Eigenpairs, orthogonaliser
 from mfjax.dft.inner_loop import Loop, Matrix, Step, cheap_field, refixed, settle
-from mfjax.dft.kohn_sham import density_factor, energy_and_fock, exact_exchange, filled, orbital_gradient
+from mfjax.dft.kohn_sham import (
+    density_factor,
+    energy_and_fock,
+    exact_exchange,
+    filled,
+    orbital_gradient,
+    solutions_of,
+)
+from mfjax.dft.spin import Matrices, density_of, each_spin, for_each_spin, occupancy
 from mfjax.dft.system import System
 
 Scalar = Float[Array, ""]
@@ -22,6 +30,9 @@ _HALFWAY = 10  # times the loop's tolerance: there a hybrid's exact exchange is 
 LEAST_GAP = 0.02
 # Below this gradient, plain DIIS takes over where the loop stopped. Above it, it starts afresh.
 _NEAR = 1e-3
+# Added to a first Fock matrix, so that a partly filled set of degenerate orbitals is filled along the axes.
+# The energy on a grid depends a little on that direction, and would settle only slowly from another.
+_TILT = 1e-7
 
 
 class Limits(NamedTuple):
@@ -33,7 +44,7 @@ class Limits(NamedTuple):
 class Exchange(NamedTuple):
     """The exact exchange within the loop's fixed part, and that of each build in the history."""
 
-    held: Matrix
+    held: Matrices
     past: Float[Array, "space entries"]
 
 
@@ -46,12 +57,12 @@ class Cycle(NamedTuple):
     cycles: Int[Array, ""]
     builds: Int[Array, ""]
     energy: Scalar
-    fock: Matrix
-    density: Matrix
+    fock: Matrices
+    density: Matrices
     gradient: Scalar
     converged: Bool[Array, ""]
     history: Iterates
-    trial: Matrix
+    trial: Matrices
     loop: Loop | None
     inner_tolerance: Scalar
     looping: Bool[Array, ""]
@@ -59,22 +70,22 @@ class Cycle(NamedTuple):
 
 
 def iterate(
-    system: System, hamiltonian: Matrix | None, density: Matrix | None, limits: Limits, inner_loop: bool
+    system: System, hamiltonian: Matrices | None, density: Matrices | None, limits: Limits, inner_loop: bool
 ) -> Cycle:
     """The last cycle from a Hamiltonian, a density or the system's guess."""
     x, first = orthogonaliser(system.overlap), _start(system, hamiltonian, density, inner_loop)
 
     def cycle(last: Cycle) -> Cycle:
         step = last.loop and _settled(system, x, last, last.loop)
-        solution = step.solution if step else diagonalise(last.trial, x)
+        solution = step.solution if step else solutions_of(last.trial, x)
         occupied = filled(system, solution[1])
-        current = 2 * occupied @ occupied.T
+        current = density_of(occupied)
         exchange = exact_exchange(system, current, occupied)
         energy, fock = energy_and_fock(system, current, occupied, exchange)
         error = orbital_gradient(system, x, fock, occupied)
         # With the loop, DIIS extrapolates the part of the Fock matrix that the loop holds fixed.
         history, best = extrapolate(last.history, fock - last.looping * step.field if step else fock, error)
-        gradient = jnp.linalg.norm(error)
+        gradient = jnp.linalg.norm(error.ravel())
         stationary = gradient < limits.gradient
         converged = stationary & (jnp.abs(energy - last.energy) <= limits.energy)
         now = last._replace(
@@ -142,9 +153,9 @@ def _settled(system: System, x: Matrix, last: Cycle, loop: Loop) -> Step:
     if (exchange := last.exchange) is None:
         return settle(system, x, loop, last.trial, last.inner_tolerance)
 
-    def renewed(step: Step) -> tuple[Loop, Matrix]:
+    def renewed(step: Step) -> tuple[Loop, Matrices]:
         occupied = filled(system, step.solution[1])
-        change = exact_exchange(system, 2 * occupied @ occupied.T, occupied) - exchange.held
+        change = exact_exchange(system, density_of(occupied), occupied) - exchange.held
         return refixed(system, x, step.loop, loop.fixed + change)
 
     def half(second: Array, step: Step) -> Step:
@@ -155,7 +166,7 @@ def _settled(system: System, x: Matrix, last: Cycle, loop: Loop) -> Step:
     return lax.fori_loop(0, halves, half, Step.before(loop, last.trial))
 
 
-def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, inner_loop: bool) -> Cycle:
+def _start(system: System, hamiltonian: Matrices | None, density: Matrices | None, inner_loop: bool) -> Cycle:
     """A given start may be the solution already. The guess is not, and the coarse grid does for it."""
     infinity, guess = jnp.array(jnp.inf, float), system.guess if density is None else density
     energy, loop, tolerance, exchange = infinity, None, infinity, jnp.zeros_like(guess)
@@ -165,15 +176,15 @@ def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, i
         field, tolerance = cheap_field(system, guess), jnp.array(_FIRST_GRADIENT, float)
         if density is None:
             exchange = exact_exchange(system, guess, density_factor(guess, system.shape.n_occupied))
-            trial = system.core + exchange + field
+            trial = for_each_spin(system.core, guess) + exchange + field
         else:
             exchange = exact_exchange(system, guess, None)
             energy, trial = energy_and_fock(system, guess, None, exchange)
         loop = Loop.around(system, trial - field)
     else:
         energy, trial = energy_and_fock(system, guess)
-    functional = system.functional
-    hybrid = functional.exact_exchange is not None or functional.long_range_exchange is not None
+    if trial.ndim == 3 and hamiltonian is None:
+        trial += for_each_spin(jnp.diag(jnp.linspace(0, _TILT, len(system.core))), trial)
     return Cycle(
         cycles=jnp.array(0),
         builds=jnp.array(int(hamiltonian is None)),
@@ -187,18 +198,25 @@ def _start(system: System, hamiltonian: Matrix | None, density: Matrix | None, i
         loop=loop,
         inner_tolerance=tolerance,
         looping=jnp.array(inner_loop),
-        exchange=Exchange(exchange, Iterates.empty(trial).values) if inner_loop and hybrid else None,
+        exchange=Exchange(exchange, Iterates.empty(trial).values)
+        if inner_loop and system.functional.is_hybrid
+        else None,
     )
 
 
-def _prospects(system: System, solution: Eigenpairs, fock: Matrix) -> tuple[Scalar, Scalar]:
+def _prospects(system: System, solution: Eigenpairs, fock: Matrices) -> tuple[Scalar, Scalar]:
     """The gap, and the energy that is still to be gained by perturbation theory: 2 Σ F_ai² / (ε_a - ε_i)."""
-    (levels, orbitals), width = solution, system.shape.n_occupied
-    full = jnp.arange(len(levels)) < system.n_occupied
-    pairs = ~full[:, None] & full[None, :width]
-    gaps = jnp.where(pairs, levels[:, None] - levels[None, :width], DROPPED_ENERGY)
-    couplings = jnp.where(pairs, orbitals.T @ (fock @ filled(system, orbitals)), 0)
-    return gaps.min(), 2 * (couplings**2 / gaps).sum()
+    width = system.shape.n_occupied
+
+    def one(fock: Matrix, levels: Array, orbitals: Matrix, count: Array) -> tuple[Scalar, Scalar]:
+        full = jnp.arange(len(levels)) < count
+        pairs = ~full[:, None] & full[None, :width]
+        gaps = jnp.where(pairs, levels[:, None] - levels[None, :width], DROPPED_ENERGY)
+        couplings = jnp.where(pairs, orbitals.T @ (fock @ orbitals[:, :width]), 0)
+        return gaps.min(), (couplings**2 / gaps).sum()
+
+    gaps, descents = each_spin(one, fock, *solution, system.n_occupied)
+    return gaps.min(), occupancy(fock) * descents.sum()
 
 
 def _choose(condition: Bool[Array, ""], this: Cycle, that: Cycle) -> Cycle:

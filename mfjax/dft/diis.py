@@ -49,16 +49,16 @@ def best_mixture(history: Iterates) -> Array:
 
 def solve_near_identity(operator: Callable[[Array], Array], right: Array, tolerance: float | Array) -> Array:
     """x with operator(x) = right, or NaN if none is found: a derivative has no status to report."""
-    target = tolerance * jnp.linalg.norm(right)
+    target = tolerance * jnp.linalg.norm(right.ravel())
 
     def step(state: tuple[Iterates, Array, Array]) -> tuple[Iterates, Array, Array]:
         history, x, _ = state
         residual = right - operator(x)
-        return *extrapolate(history, x + residual, residual), jnp.linalg.norm(residual)
+        return *extrapolate(history, x + residual, residual), jnp.linalg.norm(residual.ravel())
 
     _, x, remaining = lax.while_loop(
         lambda state: (state[2] > target) & (state[0].filled < LINEAR_STEPS),
         step,
-        (Iterates.empty(right), right, jnp.linalg.norm(right)),
+        (Iterates.empty(right), right, jnp.linalg.norm(right.ravel())),
     )
     return jnp.where(remaining <= target, x, jnp.nan)

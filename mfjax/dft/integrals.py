@@ -1,22 +1,75 @@
-"""PySCF's basis sets and two-electron integrals as padded arrays."""
+"""PySCF's basis sets and integrals as padded arrays."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import scipy.linalg
-from jaxtyping import Array
+from jaxtyping import Float
 from pyscf import ao2mo, gto, lib
 from pyscf.df.incore import LINEAR_DEP_THR
 
+from mfjax.dft.boundary.atoms import Molecules
+from mfjax.dft.boundary.guess import minao_density
+from mfjax.dft.functionals.dispersion import dispersion_energy
 from mfjax.dft.quadrature.orbitals import Basis, Shells
 from mfjax.dft.repulsion import Exact, Fitted, auxiliary_block, pair_index
 from mfjax.dft.shapes import Shape, contractions
-from mfjax.runtime.precision import is_float32
 
 _BLAS: Any = scipy.linalg.blas
 _LAPACK: Any = scipy.linalg.lapack
 _SCRATCH = 2**23  # elements of a temporary block
+
+
+class Plan(NamedTuple):
+    """What a system holds: `exchange` for 1/r, and for `omega` unless that is zero."""
+
+    shape: Shape
+    exchange: bool
+    omega: float
+    whitened: bool
+    dispersion: str | None
+
+
+class Integrals(NamedTuple):
+    """The fields of a `System` that PySCF computes from the geometry."""
+
+    overlap: Any
+    core: Any
+    guess: Any
+    position_integrals: Any
+    dispersion: Any
+    repulsion: Fitted | Exact
+    long_range: Fitted | Exact | None
+
+
+def compute(
+    molecules: Molecules,
+    plan: Plan,
+    overlap: Float[np.ndarray, "orbitals orbitals"],
+    core: Float[np.ndarray, "orbitals orbitals"],
+    stored: Any,
+) -> Integrals:
+    """As NumPy arrays. `stored` may hold the four-centre integrals of 1/r."""
+    (mol, auxiliary), shape, n = molecules, plan.shape, plan.shape.n_orbitals
+
+    def two_electron(exchange: bool, omega: float) -> Fitted | Exact:
+        if auxiliary is None:
+            return _exact(mol, stored, shape, exchange, omega)
+        return _fitted(mol, auxiliary, shape, exchange or plan.whitened, omega)
+
+    with mol.with_common_origin((0, 0, 0)):
+        position_integrals = mol.intor_symmetric("int1e_r")
+    guess = padded(minao_density(mol), n, n)
+    return Integrals(
+        overlap=padded(overlap, n, n),
+        core=padded(core, n, n),
+        guess=guess if shape.n_spins == 1 else np.stack([guess / 2] * 2),
+        position_integrals=padded(position_integrals, 3, n, n),
+        dispersion=plan.dispersion and dispersion_energy(mol, plan.dispersion),
+        repulsion=two_electron(plan.exchange, 0.0),
+        long_range=two_electron(True, plan.omega) if plan.omega else None,
+    )
 
 
 def padded(array: np.ndarray, *shape: int) -> np.ndarray:
@@ -54,10 +107,6 @@ def _zeros(rows: int, columns: int) -> np.ndarray:
     return raw[start : start + rows * columns].reshape(rows, columns)
 
 
-def _adopt(matrix: np.ndarray) -> Array:
-    return jax.device_put(matrix, may_alias=True)
-
-
 def _whitening(metric: np.ndarray) -> np.ndarray:
     """Lower-triangular W with WᵀW = metric⁻¹. Like PySCF, drop the null space only where Cholesky fails."""
     try:
@@ -69,7 +118,7 @@ def _whitening(metric: np.ndarray) -> np.ndarray:
     return _LAPACK.dtrtri(lower, lower=True)[0]
 
 
-def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Fitted:
+def _fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, whitened: bool, omega: float) -> Fitted:
     """Three-centre integrals of 1/r or, given `omega`, of erf(ωr)/r."""
     both = gto.conc_mol(mol, auxiliary)
     both.set_range_coulomb(omega)
@@ -89,14 +138,12 @@ def fitted(mol: gto.Mole, auxiliary: gto.Mole, shape: Shape, *, exchange: bool, 
             integrals[offsets[start] : offsets[stop], :n_pairs] = three_centre(start, stop)
     metric = both.intor("int2c2e", hermi=1, shls_slice=(first, both.nbas) * 2)
     whitening = padded(_whitening(metric), n_rows, n_rows)
-    # Applied afterwards in float32, the whitening would magnify the integrals' rounding.
-    if not (exchange or is_float32()):
-        return Fitted(_adopt(integrals), _adopt(whitening))
-    whitened = _BLAS.dtrmm(1.0, whitening, integrals.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
-    return Fitted(_adopt(whitened), None)
+    if whitened:
+        integrals = _BLAS.dtrmm(1.0, whitening, integrals.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+    return Fitted(integrals, whitening, whitened)
 
 
-def exact(mol: gto.Mole, stored: Any, shape: Shape, *, exchange: bool, omega: float = 0.0) -> Exact:
+def _exact(mol: gto.Mole, stored: Any, shape: Shape, exchange: bool, omega: float) -> Exact:
     """Four-centre integrals of 1/r or, for exchange alone, of erf(ωr)/r. `stored` may hold the former."""
     mol = mol.copy()
     mol.set_range_coulomb(omega)
@@ -105,9 +152,9 @@ def exact(mol: gto.Mole, stored: Any, shape: Shape, *, exchange: bool, omega: fl
     packed = mol.intor("int2e", aosym="s8") if omega or stored is None else stored
     direct[:n_pairs, :n_pairs] = ao2mo.restore(4, packed, mol.nao)
     if not exchange:
-        return Exact(_adopt(direct), None)
+        return Exact(direct, None)
     crossed = _zeros(shape.n_pairs, shape.n_pairs)
     for i in range(mol.nao):
         block = direct[pairs[i]][:, pairs[: i + 1]].transpose(1, 0, 2)  # (ik|jl) at [j, k, l]
         crossed[pairs[i, : i + 1], :n_pairs] = lib.pack_tril(block + block.transpose(0, 2, 1)) / 2
-    return Exact(None if omega else _adopt(direct), _adopt(crossed))
+    return Exact(None if omega else direct, crossed)

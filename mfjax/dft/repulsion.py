@@ -30,19 +30,20 @@ class Fitted(eqx.Module):
     """(ij|kl) ≈ Σ_P B_Pij B_Pkl with B = whitening · three_centre, and whiteningᵀ whitening = (P|Q)⁻¹.
 
     Forming B takes longer than a whole SCF spends on J, so it is done only where K needs it.
-    `three_centre` is then B itself, and `whitening` is None.
+    `three_centre` is then `whitened`: B itself.
     """
 
-    three_centre: Float[Array, "auxiliary pairs"]
-    whitening: Float[Array, "auxiliary auxiliary"] | None
+    three_centre: Float[Array | np.ndarray, "auxiliary pairs"]
+    whitening: Float[Array | np.ndarray, "auxiliary auxiliary"]
+    whitened: bool = eqx.field(static=True)
 
     @property
     def has_exchange(self) -> bool:
-        return self.whitening is None
+        return self.whitened
 
     def coulomb(self, density: Float[Array, "n n"]) -> Float[Array, "n n"]:
         fit = self.three_centre @ _pack(density)
-        if self.whitening is not None:
+        if not self.whitened:
             fit = (self.whitening @ fit) @ self.whitening
         return (fit @ self.three_centre)[pair_index(len(density))]
 
@@ -69,8 +70,8 @@ class Fitted(eqx.Module):
 class Exact(eqx.Module):
     """Four-centre integrals as matrices over pairs: (ij|kl) for J, and ½(ik|jl) + ½(il|jk) for K."""
 
-    direct: Float[Array, "pairs pairs"] | None
-    crossed: Float[Array, "pairs pairs"] | None
+    direct: Float[Array | np.ndarray, "pairs pairs"] | None
+    crossed: Float[Array | np.ndarray, "pairs pairs"] | None
 
     @property
     def has_exchange(self) -> bool:

@@ -18,8 +18,9 @@ from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy
 from mfjax.dft.eigenproblem.eigenbasis import Eigenbasis
 from mfjax.dft.kohn_sham import energy_and_fock, from_orbitals, matrix_of, occupied_of
 from mfjax.dft.repulsion import Fitted
+from mfjax.dft.spin import Matrices, density_of, each_spin, occupancy
 from mfjax.dft.starts import Predictor, safe_start
-from mfjax.dft.system import System
+from mfjax.dft.system import System, whole
 from mfjax.errors import MfjaxError
 from mfjax.runtime.precision import require_precision
 
@@ -37,18 +38,19 @@ class Solution(eqx.Module):
     """What `scf` found. `fock` and `energy` are those of `density`, converged or not.
 
     `cycles` counts the whole Fock builds after the start, and `builds` includes that of a starting density.
-    `inner_steps` counts the inner loop's cheap builds. `gap` is the HOMO-LUMO gap.
-    In its derivatives, a degenerate HOMO or LUMO moves as the mean of its set.
+    `inner_steps` counts the inner loop's cheap builds, and `spin_squared` is ⟨S²⟩. `gap` is the HOMO-LUMO
+    gap, or the smaller of each spin's own. In its derivatives, a degenerate level moves as its set's mean.
     """
 
     energy: Float[Array, ""]
-    fock: Float[Array, "n n"]
-    density: Float[Array, "n n"]
+    fock: Matrices
+    density: Matrices
     gap: Float[Array, ""]
     cycles: Int[Array, ""]
     builds: Int[Array, ""]
     converged: Bool[Array, ""]
     inner_steps: Int[Array, ""]
+    spin_squared: Float[Array, ""]
 
     def __repr__(self) -> str:
         names = ("energy", "gap", "cycles", "builds", "inner_steps", "converged")
@@ -73,12 +75,11 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     varied, fixed = eqx.partition(system, moving)
 
     def rebuilt(varied: Any, h: Array) -> tuple[Array, Array]:
-        whole = eqx.combine(varied, fixed)
-        return from_orbitals(whole, occupied_of(whole, h))
+        joined = eqx.combine(varied, fixed)
+        return from_orbitals(joined, occupied_of(joined, h))
 
     def density(varied: Any, h: Array) -> Array:
-        occupied = occupied_of(eqx.combine(varied, fixed), h)
-        return 2 * occupied @ occupied.T
+        return density_of(occupied_of(eqx.combine(varied, fixed), h))
 
     # The energy is stationary in the orbitals, so its derivative needs no response.
     energy_dot, driving = jax.jvp(lambda varied: rebuilt(varied, fock), (varied,), (system_dot,))[1]
@@ -89,11 +90,11 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     return solution, (energy_dot, fock_dot, density_dot, None, None, None, None)
 
 
-def _gap(system: System, fock: Array, density: Array) -> Array:
+def _gap(system: System, fock: Array, projector: Array) -> Array:
     """The lowest empty level less the highest filled one: negative if the filling is out of order."""
     basis = Eigenbasis.of(fock, system.overlap)
     covariant = system.overlap @ basis.vectors
-    full = ((density @ covariant) * covariant).sum(axis=0) > 1
+    full = ((projector @ covariant) * covariant).sum(axis=0) > 0.5
     lumo = basis.level(jnp.where(full, DROPPED_ENERGY, basis.energies).min())
     return lumo - basis.level(jnp.where(full, basis.energies, -DROPPED_ENERGY).max())
 
@@ -113,12 +114,21 @@ def _scf(
     given = next(matrix for matrix in (*start, system.guess) if matrix is not None)
     found = _solve(system, lax.stop_gradient(start), limits, inner_loop)
     energy, fock, final, stationary, cycles, builds, steps = found
-    gap = _gap(system, fock, final)
+    gap = each_spin(partial(_gap, system), fock, final / occupancy(final)).min()
     converged = stationary & (gap > degeneracy(gap.dtype))
     # Short of a solution the response equations do not hold, and the results depend on the start too.
     memory = jnp.where(converged | ~jnp.isfinite(given), 0, given - lax.stop_gradient(given)).sum()
-    energy, fock, final, gap = (differentiable_if(converged, x + memory) for x in (energy, fock, final, gap))
-    return Solution(energy, fock, final, gap, cycles, builds + (network is not None), converged, steps)
+    results = whole(system, [differentiable_if(converged, x + memory) for x in (energy, fock, final, gap)])
+    builds += network is not None
+    return Solution(*results, cycles, builds, converged, steps, _spin_squared(system, results[2]))
+
+
+def _spin_squared(system: System, density: Array) -> Array:
+    if density.ndim == 2:
+        return jnp.zeros(())
+    along_z = jnp.diff(system.n_occupied)[0] / 2
+    paired = jnp.vdot(density[0] @ system.overlap, system.overlap @ density[1])
+    return along_z**2 + system.n_occupied.sum() / 2 - paired
 
 
 def _predicted(system: System, network: Predictor) -> Array:

@@ -26,6 +26,7 @@ class Shape:
     """Array sizes of a `System`. They depend on the elements and the level of theory, never on the geometry.
 
     `shells` counts the shells of each angular momentum, and `depths` their longest contraction.
+    `n_spins` is 2 for an unrestricted calculation, and `n_occupied` then counts the commoner spin's orbitals.
     """
 
     n_atoms: int
@@ -37,6 +38,7 @@ class Shape:
     shells: tuple[int, ...]
     depths: tuple[int, ...]
     n_coarse_points: int
+    n_spins: int = 1
 
     @classmethod
     def of(cls, mol: gto.Mole, level: Level) -> "Shape":
@@ -50,7 +52,7 @@ class Shape:
         return cls(
             n_atoms=mol.natm,
             n_orbitals=int(mol.nao),
-            n_occupied=int(mol.nelectron) // 2,
+            n_occupied=int(settings.n_occupied.max()),
             n_auxiliary=0 if settings.auxiliary is None else int(settings.auxiliary.nao),
             n_points=0 if settings.grids is None else count_points(settings.grids),
             n_primitives=int(sum(map(mol.bas_nprim, range(mol.nbas)))),
@@ -59,6 +61,7 @@ class Shape:
                 max((int(mol.bas_nprim(shell)) for shell, _ in group), default=1) for group in groups
             ),
             n_coarse_points=0 if settings.grids is None else count_points(coarse_grids(mol)),
+            n_spins=settings.n_occupied.size,
         )
 
     @classmethod

@@ -1,58 +1,106 @@
 """One geometry at one level of theory, as the arrays that a Fock build reads."""
 
 from contextlib import nullcontext
+from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from pyscf import gto
 
 from mfjax.data import Level
 from mfjax.dft import integrals
-from mfjax.dft.boundary.guess import minao_density
+from mfjax.dft.boundary.atoms import Molecules, encode
 from mfjax.dft.boundary.meanfield import mean_field
 from mfjax.dft.boundary.private import stored_integrals
-from mfjax.dft.boundary.settings import Settings
+from mfjax.dft.boundary.settings import Settings, has_own_integrals
 from mfjax.dft.boundary.threads import serial_blas
 from mfjax.dft.functionals.functional import Functional
+from mfjax.dft.integrals import Integrals, Plan, padded
+from mfjax.dft.motion.following import computed, following
+from mfjax.dft.motion.guards import UNMOVABLE, Result, guarded, judge_system
+from mfjax.dft.motion.pieces import orbital_atoms
 from mfjax.dft.quadrature.grid import Grid, build_grid, coarse_grids
-from mfjax.dft.quadrature.orbitals import Basis
+from mfjax.dft.quadrature.orbitals import Basis, squared_distances
 from mfjax.dft.repulsion import Exact, Fitted
 from mfjax.dft.shapes import Shape
 from mfjax.errors import MfjaxError
 from mfjax.runtime.memory import require_memory
+from mfjax.runtime.precision import is_float32, require_precision
+from mfjax.runtime.tracing import is_traced
 
 _FLUORINE = 9
+_SEALED = "overlap", "core", "positions", "nuclear_repulsion"
 
 
 class System(eqx.Module):
-    """A closed-shell molecule, ready for `fock` and `scf`. Atomic units; orbitals in PySCF's order.
+    """A molecule, ready for `fock` and `scf`. Atomic units; orbitals in PySCF's order.
 
     Padded orbitals and atoms come last and are zero everywhere, even in the overlap. `guess` is the
-    MINAO density. `position_integrals` is ⟨i|r|j⟩ about the origin of the coordinates. The integrals
-    are data, not functions of `positions`: forces come from `forces`, not from `jax.grad`.
+    MINAO density. `position_integrals` is ⟨i|r|j⟩ about the origin of the coordinates. `nuclear_charges`
+    leave out the electrons of core potentials. In an unrestricted system, `guess` and `n_occupied` have
+    an axis for α and β. To move the atoms, or to differentiate in their positions, use `at`.
     """
 
     overlap: Float[Array, "n n"]
     core: Float[Array, "n n"]
-    guess: Float[Array, "n n"]
+    guess: Float[Array, "*spin n n"]
     position_integrals: Float[Array, "3 n n"]
     orbital_mask: Bool[Array, " n"]
     orbital_atoms: Int[Array, " n"]
-    n_occupied: Int[Array, ""]
+    n_occupied: Int[Array, "*spin"]
     nuclear_charges: Float[Array, " atoms"]
     positions: Float[Array, "atoms 3"]
     nuclear_repulsion: Float[Array, ""]
+    dispersion: Float[Array, ""] | None
     functional: Functional
     repulsion: Fitted | Exact
     long_range: Fitted | Exact | None
     basis: Basis | None
     grid: Grid | None
     coarse_grid: Grid | None
-    shape: Shape = eqx.field(static=True)
+    atoms: Int[Array, " atoms_and_charge"]  # from which the host builds the molecule again
+    seal: Float[Array, ""]  # a checksum, by which `at` knows that it replaces nothing of the user's
+    plan: Plan = eqx.field(static=True)
     mixed_precision: bool = eqx.field(static=True)
+
+    @property
+    def shape(self) -> Shape:
+        return self.plan.shape
+
+    def at(self, positions: ArrayLike) -> "System":
+        """The same system at other positions, in bohr, with its grid and auxiliary basis moved along.
+
+        It has two derivatives in `positions`, in either mode. PySCF computes the integrals and their
+        derivatives through a host callback. Apply a field, or replace an array, afterwards and not before:
+        such a system is refused, or gives NaN where it is traced.
+        """
+        require_precision("mfjax.dft")
+        positions = jnp.asarray(positions, float)
+        if positions.shape != self.positions.shape:
+            raise MfjaxError(
+                f"Positions of shape {positions.shape} do not fit a system of shape {self.positions.shape}. "
+                "Give x, y and z for every atom, padding included."
+            )
+        self.check_movable()
+        return _moved(self, positions)
+
+    def check_movable(self) -> None:
+        if self.grid is not None and self.grid.cells is None:
+            raise MfjaxError(
+                "`at` moves only grids with Becke's cells, PySCF's default, and not points or weights of "
+                "your own. Use such a grid, or `dft.forces` with the PySCF object."
+            )
+        sealed = {name: getattr(self, name) for name in _SEALED}
+        if not is_traced((sealed, self.seal)) and not _is_intact(
+            jax.device_get(sealed), np.asarray(self.seal), np
+        ):
+            raise MfjaxError(UNMOVABLE)
 
     @classmethod
     def from_molecule(
@@ -77,7 +125,7 @@ class System(eqx.Module):
         functional: Functional | None = None,
         mixed_precision: bool = False,
     ) -> "System":
-        """The molecule, functional, grid, auxiliary basis and core Hamiltonian of an RKS or RHF object.
+        """The molecule, functional, grid, auxiliary basis and core Hamiltonian of an RKS, UKS, RHF or UHF.
 
         `shape` pads the arrays, `functional` replaces the object's, and `mixed_precision` evaluates
         orbitals on the grid in float32 where that costs under 1 µEh: for elements H to F.
@@ -105,36 +153,97 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         grid = build_grid(settings.grids, basis, shape.n_points, n_atoms, mixed_precision)
         coarse_grid = build_grid(coarse_grids(mol), None, shape.n_coarse_points, n_atoms, mixed_precision)
 
-    def two_electron(exchange: bool, omega: float = 0.0) -> Fitted | Exact:
-        if settings.auxiliary is None:
-            return integrals.exact(mol, stored_integrals(solver), shape, exchange=exchange, omega=omega)
-        return integrals.fitted(mol, settings.auxiliary, shape, exchange=exchange, omega=omega)
-
-    with mol.with_common_origin((0, 0, 0)):
-        position_integrals = mol.intor_symmetric("int1e_r")
-    orbital_atoms = np.repeat(np.arange(mol.natm), np.diff(mol.aoslice_by_atom()[:, 2:])[:, 0])
-    arrays = {
-        "overlap": integrals.padded(_real(solver.get_ovlp(mol), "get_ovlp", mol.nao), n, n),
-        "core": integrals.padded(_real(solver.get_hcore(mol), "get_hcore", mol.nao), n, n),
-        "guess": integrals.padded(minao_density(mol), n, n),
-        "position_integrals": integrals.padded(position_integrals, 3, n, n),
+    plan = Plan(
+        shape,
+        exchange=functional.exact_exchange is not None,
+        omega=0.0 if functional.long_range_exchange is None else float(functional.omega),
+        whitened=is_float32(),  # applied afterwards, the whitening would magnify the integrals' rounding
+        dispersion=functional.dispersion,
+    )
+    molecules = Molecules(mol, settings.auxiliary)
+    overlap, core = (_real(getattr(solver, name)(mol), name, mol.nao) for name in ("get_ovlp", "get_hcore"))
+    arrays = integrals.compute(molecules, plan, overlap, core, stored_integrals(solver))._asdict() | {
         "orbital_mask": np.arange(n) < mol.nao,
-        "orbital_atoms": integrals.padded(orbital_atoms, n),
-        "n_occupied": np.array(mol.nelectron // 2),
-        "nuclear_charges": integrals.padded(mol.atom_charges().astype(float), n_atoms),
-        "positions": integrals.padded(mol.atom_coords(), n_atoms, 3),
+        "orbital_atoms": padded(orbital_atoms(mol), n),
+        "n_occupied": np.full(2, settings.n_occupied) if shape.n_spins == 2 else settings.n_occupied,
+        "nuclear_charges": padded(mol.atom_charges().astype(float), n_atoms),
+        "positions": padded(mol.atom_coords(), n_atoms, 3),
         "nuclear_repulsion": np.array(solver.energy_nuc(), float),
+        "atoms": encode(molecules, n_atoms),
     }
+    # A finite number, since NaN in a leaf would trip `jax_debug_nans`.
+    arrays["seal"] = np.array(_seal(arrays, np).sum() + 1e6 * has_own_integrals(solver))
     return System(
-        **jax.device_put(arrays),
+        **jax.device_put(arrays, may_alias=True),
         functional=functional,
-        repulsion=two_electron(functional.exact_exchange is not None),
-        long_range=None if functional.long_range_exchange is None else two_electron(True, functional.omega),
         basis=basis,
         grid=grid,
         coarse_grid=coarse_grid,
-        shape=shape,
+        plan=plan,
         mixed_precision=mixed_precision,
+    )
+
+
+def _seal(arrays: dict[str, Any], xp: ModuleType) -> Any:
+    """The terms of the checksum."""
+    entries = xp.concatenate([arrays[name].ravel() for name in _SEALED])
+    return entries * (1 + xp.arange(len(entries)) % 7)
+
+
+def _is_intact(arrays: dict[str, Any], seal: Any, xp: ModuleType) -> Any:
+    terms = _seal(arrays, xp)
+    return abs(terms.sum() - seal) <= 100 * xp.finfo(seal.dtype).eps * abs(terms).sum()
+
+
+def whole(system: System, result: Result, **replaced: Any) -> Result:
+    """`result`, whose derivative is refused if it would miss how the integrals change."""
+    groups = () if system.basis is None else system.basis.shells
+    constants = (
+        system.nuclear_charges,
+        system.basis and system.basis.exponents,
+        [g.coefficients for g in groups],
+    )
+    geometry = system.positions, system.basis and system.basis.centres, [g.centres for g in groups]
+    return guarded(
+        judge_system,
+        result,
+        constants=constants,
+        geometry=(constants, geometry),
+        seal=system.seal,
+        **replaced,
+    )
+
+
+@jax.jit
+def _moved(system: System, positions: Float[Array, "atoms 3"]) -> System:
+    return at_positions(system, positions, recompute=True)
+
+
+def at_positions(system: System, positions: Float[Array, "atoms 3"], *, recompute: bool) -> System:
+    """`system.at(positions)`. Without `recompute`, the positions are the system's own but for derivatives."""
+    old = lax.stop_gradient(system)
+    intact = _is_intact({name: getattr(old, name) for name in _SEALED}, old.seal, jnp)
+    positions = jnp.where((old.atoms[:-1] > 0)[:, None], positions, 0) * jnp.where(intact, 1, jnp.nan)
+    plan = old.plan._replace(omega=0.0) if old.long_range is None else old.plan
+    values = Integrals(*(getattr(old, name) for name in Integrals._fields))
+    values = computed(plan, values, old.atoms, positions) if recompute else values
+    arrays = following(plan, values, old.atoms, positions, old.orbital_atoms)._asdict()
+    arrays["core"] = whole(system, arrays["core"], integrals=(system.overlap, system.core))
+
+    products = jnp.triu(jnp.outer(old.nuclear_charges, old.nuclear_charges), 1)
+    squares = jnp.where(products > 0, squared_distances(tuple(positions.T), tuple(positions.T)), 1)
+    arrays |= {"positions": positions, "nuclear_repulsion": (products * lax.rsqrt(squares)).sum()}
+    basis = old.basis and old.basis.at(positions, old.orbital_atoms)
+    return replace(
+        old,
+        **arrays,
+        seal=_seal(arrays, jnp).sum(),
+        functional=system.functional,
+        basis=basis,
+        grid=old.grid and old.grid.moved(old.positions, positions, basis),
+        # It leaves no trace in a solution.
+        coarse_grid=old.coarse_grid
+        and old.coarse_grid.moved(old.positions, lax.stop_gradient(positions), None),
     )
 
 
@@ -154,7 +263,9 @@ def _require_memory(settings: Settings, shape: Shape) -> None:
         remedy = "Choose a level with density fitting, which grows as the size cubed and not to the fourth."
     else:
         stored = (1 + (functional.long_range_exchange is not None)) * shape.n_pairs + 4 * shape.n_auxiliary
-        words = shape.n_auxiliary * (stored + n_exchange * shape.n_orbitals * shape.n_occupied)
+        words = shape.n_auxiliary * (
+            stored + n_exchange * shape.n_spins * shape.n_orbitals * shape.n_occupied
+        )
         remedy = "Choose a smaller molecule or basis, or a machine with more memory."
     words += 30 * shape.n_points + 100 * shape.n_orbitals**2
     require_memory(8 * words, f"A system of {shape.n_orbitals} orbitals", remedy)

@@ -1,6 +1,7 @@
 """The exchange-correlation energy and matrix, integrated chunk by chunk."""
 
 from functools import partial
+from itertools import combinations_with_replacement
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from mfjax.dft.blocks import accumulate, computed_once, keep, recomputed
 from mfjax.dft.functionals.functional import FAMILIES, Functional
 from mfjax.dft.quadrature.orbitals import Basis, total
 from mfjax.dft.quadrature.screening import leading, tiers
+from mfjax.dft.spin import Matrices, Orbitals
 from mfjax.dft.system import System
 from mfjax.errors import MfjaxError
 
@@ -21,9 +23,9 @@ _product = partial(jnp.matmul, precision="highest")
 
 
 def exchange_correlation(
-    system: System, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
-) -> tuple[Float[Array, ""], Float[Array, "n n"]]:
-    """E_xc and dE_xc/dD. Pass `occupied` where the density is 2 occupied occupiedᵀ."""
+    system: System, density: Matrices, factor: Orbitals | None
+) -> tuple[Float[Array, ""], Matrices]:
+    """E_xc and dE_xc/dD. Pass `factor` where the density is 2 factor factorᵀ."""
     basis, grid = system.basis, system.grid
     if system.functional.family == "hf":
         return jnp.zeros(()), jnp.zeros_like(density)
@@ -33,31 +35,30 @@ def exchange_correlation(
 
     def state_on(rows: Array) -> tuple[Array, Array | None]:
         """The density on these orbitals, and its factor where that takes fewer operations to apply."""
-        block = density[rows[:, None], rows[None, :]].astype(dtype)
-        if occupied is None or 2 * occupied.shape[1] >= len(rows):
+        block = density[..., rows[:, None], rows[None, :]].astype(dtype)
+        if factor is None or 2 * factor.shape[-1] >= len(rows):
             return block, None
-        return block, lax.stop_gradient(occupied)[rows].astype(dtype)
+        return block, lax.stop_gradient(factor)[..., rows, :].astype(dtype)
 
     def add_selected(capacities: tuple[int, ...], sums: Sums, chunk: tuple) -> Sums:
         points, weights, ranking = chunk
         local = leading(basis, ranking.orders, capacities)
         rows = local.rows()
-        block, factor = state_on(rows)
-        energy, half = _integrate(system.functional, local, points, weights, block, factor)
-        return sums[0] + energy, sums[1].at[rows[:, None], rows[None, :]].add(half)
+        energy, half = _integrate(system.functional, local, points, weights, *state_on(rows))
+        return sums[0] + energy, sums[1].at[..., rows[:, None], rows[None, :]].add(half)
 
     if grid.ranking is None:
         rows = basis.rows()
-        block, factor = state_on(rows)
+        state = state_on(rows)
 
         def add(sums: Sums, chunk: tuple) -> Sums:
-            energy, half = _integrate(system.functional, basis, chunk[0], chunk[1], block, factor)
+            energy, half = _integrate(system.functional, basis, chunk[0], chunk[1], *state)
             return sums[0] + energy, sums[1] + half
 
         energy, half = accumulate(
-            add, (jnp.zeros(()), jnp.zeros((len(rows),) * 2)), (grid.points, grid.weights)
+            add, (jnp.zeros(()), jnp.zeros(state[0].shape)), (grid.points, grid.weights)
         )
-        half = jnp.zeros_like(density).at[rows[:, None], rows[None, :]].add(half)
+        half = jnp.zeros_like(density).at[..., rows[:, None], rows[None, :]].add(half)
     else:
         branches = [recomputed(partial(add_selected, tier)) for tier in tiers(basis, system.shape.n_atoms)]
         energy, half = accumulate(
@@ -65,7 +66,7 @@ def exchange_correlation(
             (jnp.zeros(()), jnp.zeros_like(density)),
             (grid.points, grid.weights, grid.ranking),
         )
-    return energy, half + half.T
+    return energy, half + half.mT
 
 
 @jax.custom_jvp
@@ -102,28 +103,42 @@ def _integrate(
     values = basis.values(points, dtype)[: 4 if n_ingredients > 1 else 1]
     phi, *gradients = values
 
-    applied = partial(_apply, density, factor)
-    # ρ = φᵀDφ, ∇ρ/2 = ∇φᵀDφ and 2τ = ∇φᵀD∇φ, so the potential is Σ dE/dfield · dfield/dD.
-    mixed = applied(phi)
-    fields = [(mixed * x).sum(axis=0) for x in values]
-    if n_ingredients == 3:
-        fields.append(total((applied(x) * x).sum(axis=0) for x in gradients))
+    def fields_of(density: Array, factor: Array | None) -> list[Array]:
+        # ρ = φᵀDφ, ∇ρ/2 = ∇φᵀDφ and 2τ = ∇φᵀD∇φ, so the potential is Σ dE/dfield · dfield/dD.
+        applied = partial(_apply, density, factor)
+        mixed = applied(phi)
+        fields = [(mixed * x).sum(axis=0) for x in values]
+        if n_ingredients == 3:
+            fields.append(total((applied(x) * x).sum(axis=0) for x in gradients))
+        return [keep(computed_once(x)).astype(float) for x in fields]
 
-    def energy_of(fields: list[Array]) -> Array:
-        ingredients = (
-            fields[0],
-            4 * sum((x * x for x in fields[1:4]), jnp.zeros_like(weights)),
-            fields[-1] / 2,
-        )
-        return weights @ functional(*ingredients[:n_ingredients])
+    def energy_of(spins: list[list[Array]]) -> Array:
+        sigma = [
+            4 * sum(map(jnp.multiply, first[1:4], second[1:4]), jnp.zeros_like(weights))
+            for first, second in combinations_with_replacement(spins, 2)
+        ]
+        ingredients = [fields[0] for fields in spins], sigma, [fields[-1] / 2 for fields in spins]
+        return weights @ functional(*map(_stacked, ingredients[:n_ingredients]))
 
-    energy, slopes = jax.value_and_grad(energy_of)([keep(computed_once(x)).astype(float) for x in fields])
-    slopes = [computed_once((slope / 2).astype(dtype))[None, :] for slope in slopes]
-    pairs = [(sum(slope * x for slope, x in zip(slopes, values, strict=False)), phi)]
-    pairs += [(slopes[4] * x, x) for x in gradients] if n_ingredients == 3 else []
-    half = total(_product(left, right.T) for left, right in pairs).astype(float)
-    if dtype != half.dtype:
-        # A core orbital's diagonal element is several hartree, too large for a sum in float32.
-        diagonal = sum((left * right).astype(float).sum(axis=1) for left, right in pairs)
-        half += jnp.diag(lax.stop_gradient(diagonal - jnp.diag(half)))
-    return energy, half
+    def half_of(slopes: list[Array]) -> Array:
+        slopes = [computed_once((slope / 2).astype(dtype))[None, :] for slope in slopes]
+        pairs = [(sum(slope * x for slope, x in zip(slopes, values, strict=False)), phi)]
+        pairs += [(slopes[4] * x, x) for x in gradients] if n_ingredients == 3 else []
+        half = total(_product(left, right.T) for left, right in pairs).astype(float)
+        if dtype != half.dtype:
+            # A core orbital's diagonal element is several hartree, too large for a sum in float32.
+            diagonal = sum((left * right).astype(float).sum(axis=1) for left, right in pairs)
+            half += jnp.diag(lax.stop_gradient(diagonal - jnp.diag(half)))
+        return half
+
+    spins = (
+        [(density, factor)]
+        if density.ndim == 2
+        else zip(density, [None] * 2 if factor is None else factor, strict=True)
+    )
+    energy, slopes = jax.value_and_grad(energy_of)([fields_of(*spin) for spin in spins])
+    return energy, _stacked(list(map(half_of, slopes)))
+
+
+def _stacked(spins: list[Array]) -> Array:
+    return spins[0] if len(spins) == 1 else jnp.stack(spins)

@@ -2,6 +2,7 @@
 
 from mfjax.hamiltonian.equivariant.graph import Graph
 from mfjax.hamiltonian.equivariant.layers import Sizes
+from mfjax.hamiltonian.inference.calculator import Calculator
 from mfjax.hamiltonian.inference.metrics import METRICS, evaluate
 from mfjax.hamiltonian.inference.observables import Observables, observables
 from mfjax.hamiltonian.inference.prediction import predict, predicted_name
@@ -19,6 +20,7 @@ __all__ = [
     "METHODS",
     "METRICS",
     "Baseline",
+    "Calculator",
     "Graph",
     "History",
     "Network",

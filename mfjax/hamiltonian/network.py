@@ -25,6 +25,7 @@ from mfjax.data.geometry import check_geometry
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.inner_loop import without_grids
+from mfjax.dft.motion.guards import guarded
 from mfjax.dft.shapes import GrowingShapes
 from mfjax.dft.starts import safe_start
 from mfjax.errors import MfjaxError
@@ -38,6 +39,8 @@ from mfjax.hamiltonian.inputs.checks import (
     check_system,
     count_neighbours,
     frame_of,
+    refuse_frozen,
+    with_its_baseline,
 )
 from mfjax.hamiltonian.inputs.levels import choose_level
 from mfjax.hamiltonian.inputs.prepared import PreparedFrames, centred_batch, completed, predicted_fock
@@ -151,6 +154,7 @@ class Network(Function):
         cutoff of any one atom, and makes the cost linear in size; by default all pairs are visited. A frame
         comes out as NaN if it has more neighbours or orbitals than fit, an element or a charge that the
         network has not seen, atoms on top of each other, or no solution of the loop.
+        A baseline does not move with the atoms: for derivatives in their positions, use `from_system`.
         """
         frames, size = batch.numbers.shape[:-1], baseline.shape[-1]
         if baseline.shape[:-2] != frames:
@@ -166,7 +170,8 @@ class Network(Function):
                     "`net.baseline(data)[rows]` as it is, or for the learned correction alone zeros that "
                     "are not traced."
                 )
-            return learned + baseline
+            return with_its_baseline(learned + baseline, batch.positions, baseline)
+        learned = guarded(refuse_frozen, learned, positions=batch.positions, baseline=baseline.fock)
         flat = jax.tree.map(
             lambda leaf: leaf.reshape(-1, *leaf.shape[len(frames) :]),
             (baseline.systems, learned + baseline.fock),
@@ -180,11 +185,14 @@ class Network(Function):
     def from_system(
         self,
         system: dft.System,
-        baseline: Float[Array, "size size"] | None = None,
+        baseline: Float[np.ndarray | Array, "size size"] | None = None,
         *,
         tolerance: float = 1e-8,
     ) -> Float[Array, "size size"]:
-        """The same pure prediction for a system, whose `baseline` is `dft.fock(system, system.guess)`."""
+        """The same pure prediction for a system, whose `baseline` is `dft.fock(system, system.guess)`.
+
+        With `system.at(positions)`, it has the whole derivative in the positions.
+        """
         self.check(system)
         own = dft.Functional.named(self.level.method)
         if not is_traced(system) and not eqx.tree_equal(system.functional, own, typematch=False):
@@ -195,7 +203,8 @@ class Network(Function):
         h = jnp.where(
             self.fixed.model.layout.count_orbitals(numbers) == system.orbital_mask.sum(), h, jnp.nan
         )
-        h += dft.fock(system, system.guess) if baseline is None else baseline
+        baseline = dft.fock(system, system.guess) if baseline is None else baseline
+        h = guarded(refuse_frozen, h + baseline, positions=system.positions, baseline=baseline)
         return completed(self.loop, system, h, tolerance)
 
     def check(self, system: dft.System) -> None:

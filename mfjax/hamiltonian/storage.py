@@ -37,7 +37,7 @@ def write_network(path: str | Path, stored: Stored, weights_only: bool) -> None:
         )
     with create_file(path, "network", FORMAT_VERSION if backbone or model.loop else 1) as file:
         file.attrs.update(
-            level=json.dumps(asdict(stored.level)),
+            level=json.dumps(stored.level.stored()),
             layout=json.dumps(asdict(model.layout)),
             sizes=json.dumps(asdict(model.sizes)),
             charges=json.dumps(stored.charges),

@@ -20,10 +20,10 @@ from mfjax.labelling import cluster, pool
 from mfjax.labelling.calculation.compiled import worth_compiling
 from mfjax.labelling.calculation.job import Job, Outcome
 from mfjax.labelling.calculation.networks import METHOD, NetworkFile
-from mfjax.labelling.calculation.properties import parse_properties
+from mfjax.labelling.calculation.properties import SPIN, parse_properties
 from mfjax.labelling.journal import Journal
 from mfjax.labelling.ledger import Ledger
-from mfjax.labelling.requests import check_request, parse_requests, rough_costs
+from mfjax.labelling.requests import check_request, parse_requests, rough_costs, with_potentials
 from mfjax.names import split_names
 from mfjax.runtime.precision import outside_float32
 
@@ -61,6 +61,7 @@ def label(
         plan: Or the ids of the frames by level, as in `Plan.jobs`, or the file of a saved plan.
         network: The file of a Hamiltonian network, whose energies are the level `network`.
         properties: Any of `electronic_dipole`, `excitation_1`, `excitation_2`, ... besides the energy.
+            Open shells are unrestricted, and bring `spin_squared` with them.
         hamiltonian: Keep the Fock matrices of the HF and DFT levels.
         tda: Compute excitations in the Tamm-Dancoff approximation, or else by full linear response.
         shuffle: Whether a count takes random frames, which `seed` decides, or the first ones.
@@ -82,12 +83,15 @@ def label(
             check_output(journal.output, "dataset")
             stack.enter_context(sole_writer(journal.output))
             data = journal.resume(data)
-        wanted = tuple(parse_properties(split_names(properties), tda))
+        asked = split_names(properties)
         order = np.random.default_rng(seed).permutation(len(data)) if shuffle else np.arange(len(data))
         file = None if network is None else NetworkFile.open(network)
         plan = read_jobs(Path(plan), data) if isinstance(plan, str | Path) else plan
         requests = split_names(levels) if plan is None else plan
         chosen = parse_requests(data, requests, order.tolist(), grid_level, auxbasis, file)
+        chosen = {with_potentials(level, data, rows): rows for level, rows in chosen.items()}
+        open_shell = any(data.spins[rows].any() for rows in chosen.values())
+        wanted = tuple(parse_properties([*asked, *([SPIN.name] if open_shell else [])], tda))
         keeps_fock = {
             level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
         }
@@ -107,7 +111,7 @@ def label(
             frames, net = bare[sorted(places)], file.net if file and level.network else None
             if places:
                 check_geometry(frames)
-                check_request(frames, level, wanted)
+                check_request(frames, level, wanted, keeps_fock[level])
                 if net:
                     net.frames(frames)
             compiled = (

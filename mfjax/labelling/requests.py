@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
@@ -12,10 +12,12 @@ from pyscf.scf.dispersion import parse_dft
 
 from mfjax.data import Dataset, Level
 from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.dft.boundary.cores import potential_for
 from mfjax.dft.boundary.meanfield import molecule
+from mfjax.dft.functionals.dispersion import correction_of, dispersion_energy, pyscf_spelling
 from mfjax.errors import MfjaxError
 from mfjax.labelling.calculation.networks import METHOD, NetworkFile
-from mfjax.labelling.calculation.properties import ENERGY, Property
+from mfjax.labelling.calculation.properties import ENERGY, SPIN, Property
 from mfjax.names import find_name, name_key
 
 
@@ -78,22 +80,46 @@ def rough_costs(data: Dataset, level: Level) -> Float[np.ndarray, " frames"]:
     return orbitals[kinds] ** powers.get(level.method, 4)
 
 
-def check_request(data: Dataset, level: Level, properties: Sequence[Property]) -> None:
+def with_potentials(level: Level, data: Dataset, rows: Sequence[int]) -> Level:
+    """`level`, naming the core potentials that its basis brings to these frames."""
+    names = {
+        z: name
+        for z in np.unique(data.numbers[rows]).tolist()
+        if z and (name := potential_for(level.basis, z))
+    }
+    if not names or level.ecp:
+        return level
+    heavy = np.isin(data.numbers, list(names)).any(axis=1)
+    for labels in data.labels.values() if data.level(level.name) else ():
+        if (column := find_name(level.name, labels.levels)) is not None and labels.mask[heavy, column].any():
+            raise MfjaxError(
+                f"The {level.name} labels that are already there lack the core potentials of that basis. "
+                "Label the frames alone, from their structure file or as data.bare(), into another output."
+            )
+    return replace(level, ecp=", ".join(sorted(set(names.values()))))
+
+
+def check_request(data: Dataset, level: Level, properties: Sequence[Property], hamiltonian: bool) -> None:
     """Refuse now what would make the jobs for the frames in `data` fail one after another."""
     if level.method in CORRELATED_METHODS or level.network:
-        if beyond := [wanted.name for wanted in properties if wanted != ENERGY]:
+        if beyond := [wanted.name for wanted in properties if wanted not in (ENERGY, SPIN)]:
             raise MfjaxError(f"{level.name} gives energies only. Ask for {beyond[0]} at an HF or DFT level.")
     else:
+        spelled, disp = pyscf_spelling(level.method)
         try:
-            functional, _, dispersion = parse_dft(level.method)
-            libxc.parse_xc(functional)
+            libxc.parse_xc(parse_dft(spelled)[0])
         except (KeyError, ValueError, NotImplementedError) as error:
             raise MfjaxError(
                 f"{level.method!r} is not a method. "
                 "Choose hf, mp2, ccsd, ccsd(t) or a functional that PySCF knows."
             ) from error
-        if dispersion and not find_spec("pyscf.dispersion"):
-            raise MfjaxError(f"{level.method} needs a dispersion correction. Install pyscf-dispersion.")
+        if correction := correction_of(spelled, disp):
+            dispersion_energy(molecule(data, 0, level.basis), correction)
+    if data.spins.any() and (hamiltonian or any(wanted.state for wanted in properties)):
+        raise MfjaxError(
+            f"Frame {data.ids[data.spins.argmax()]} is open-shell, and Fock matrices and singlet "
+            "excitations are stored for closed shells alone. Leave those out or, for an ion, give its charge."
+        )
     for row in sorted(data.kinds()[0].tolist()):
         mol = molecule(data, row, level.basis)
         try:

@@ -135,9 +135,3 @@ def test_a_structure_file_is_never_taken_for_the_output(tmp_path):
 def test_bad_requests_are_refused_before_any_job(levels, options, cause):
     with pytest.raises(MfjaxError, match=cause):
         mfjax.label(waters(), levels, **options)
-
-
-@pytest.mark.parametrize(("numbers", "cause"), [([8, 1], "open-shell"), ([53, 1], "ECP")])
-def test_unsupported_molecules_are_refused(numbers, cause):
-    with pytest.raises(MfjaxError, match=cause):
-        mfjax.label(Dataset.from_frames(numbers, [[[0, 0, 0], [0, 0, 1.3]]]), "hf/def2-svp")

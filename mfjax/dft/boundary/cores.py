@@ -1,4 +1,4 @@
-"""Whether a basis was made for a core potential.
+"""Whether a basis was made for a core potential, and for which.
 
 Without its potential, PySCF would put the core electrons into valence orbitals and say nothing.
 """
@@ -13,6 +13,7 @@ import numpy as np
 from pyscf import gto, scf
 from pyscf.lib.exceptions import BasisNotFoundError
 
+from mfjax.dft.boundary.private import core_atoms
 from mfjax.names import name_key
 
 # The share of a 1s electron's energy that an all-electron basis recovers at the least.
@@ -26,7 +27,10 @@ _FILTERS_LOCK = threading.Lock()
 def core_fault(mol: gto.Mole) -> str | None:
     """Why the basis of `mol` cannot describe all its electrons, if so."""
     atoms = {mol.atom_symbol(atom): atom for atom in range(mol.natm) if mol.atom_charge(atom)}
+    covered = core_atoms(mol) if mol.has_ecp() else ()
     for label, atom in atoms.items():
+        if atom in covered:
+            continue
         symbol, number = mol.atom_pure_symbol(atom), int(mol.atom_charge(atom))
         given = mol.basis
         if isinstance(given, dict):
@@ -35,7 +39,7 @@ def core_fault(mol: gto.Mole) -> str | None:
         if _lacks_core_by_name(given, number) if named else _lacks_core(mol, atom):
             return (
                 f"{given if named else 'This basis'} has no functions for the core of {symbol}: it was made "
-                "for a core potential (ECP), which is not supported. Choose an all-electron basis."
+                "for a core potential (ECP). Build the molecule with that ecp=, or choose another basis."
             )
     return None
 
@@ -59,15 +63,29 @@ def _lone_atom(basis: str, number: int) -> gto.Mole | None:
     return None
 
 
+def _contracted(basis: str) -> str:
+    """Uncontracted, a valence basis can come close to the 1s shell, so the basis that it came from counts."""
+    return basis.lower().removeprefix("unc").lstrip("-_ ").partition("@")[0]
+
+
 @cache
-def _lacks_core_by_name(basis: str, number: int) -> bool:
-    # Uncontracted, a valence basis can come close to the 1s shell, so the basis that it came from is judged.
-    basis = basis.lower().removeprefix("unc").lstrip("-_ ").partition("@")[0]
+def potential_for(basis: str, number: int) -> str | None:
+    """The name of the core potential that `basis` was made for on this element, if PySCF has it."""
+    basis = _contracted(basis)
     # PySCF files a family's potentials under the start of its names, as ccecp for ccecp-cc-pvdz.
-    for family in (basis, *filter(name_key(basis).startswith, gto.basis.ALIAS)):
+    families = sorted(filter(name_key(basis).startswith, gto.basis.ALIAS), key=len, reverse=True)
+    for family in (basis, basis.removeprefix("aug").lstrip("-_"), *families):
         with _quiet(), suppress(RuntimeError, OSError, TypeError):  # what PySCF raises for no ECP file
             if gto.basis.load_ecp(family, gto.ELEMENTS[number]):
-                return True
+                return family
+    return None
+
+
+@cache
+def _lacks_core_by_name(basis: str, number: int) -> bool:
+    if potential_for(basis, number):
+        return True
+    basis = _contracted(basis)
     # The potentials of H to Be may keep every electron and only soften the nucleus, which the functions
     # hardly show. Their family's carbon does.
     atoms = _lone_atom(basis, number), _lone_atom(basis, max(number, _CARBON))

@@ -9,19 +9,19 @@ from pyscf.data.elements import ELEMENTS
 
 from mfjax.data import Dataset, Level
 from mfjax.data.units import unit_factor
-from mfjax.dft.boundary.cores import core_fault, has_element
+from mfjax.dft.boundary.cores import core_fault, has_element, potential_for
+from mfjax.dft.eigenproblem.eigen import LINEAR_DEPENDENCE
+from mfjax.dft.functionals.dispersion import pyscf_spelling
 from mfjax.errors import MfjaxError
 
 
 def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
-    """One closed-shell frame as a silent PySCF molecule."""
+    """One frame as a silent PySCF molecule, with the core potentials that `basis` was made for."""
     numbers, positions = data.frame(row)
-    charge = int(data.charges[row])
-    if data.spins[row] or (numbers.sum() - charge) % 2:
+    charge, spin = int(data.charges[row]), int(data.spins[row])
+    if (numbers.sum() - charge - spin) % 2:
         raise MfjaxError(
-            f"Frame {data.ids[row]} is open-shell, and only closed shells are supported. "
-            "Remove it or, if it is an ion, give its charge: by a charge= key in its file, "
-            "or by charges= to Dataset.from_frames."
+            f"Frame {data.ids[row]} cannot have {spin} unpaired electrons at charge {charge}. Correct one."
         )
     for number in dict.fromkeys(numbers.tolist()):
         if not has_element(basis, number):
@@ -30,30 +30,35 @@ def molecule(data: Dataset, row: int, basis: str) -> gto.Mole:
                 "Choose another basis."
             )
     atoms = list(zip(numbers.tolist(), positions.tolist(), strict=True))
-    mol = gto.M(atom=atoms, basis=basis, charge=charge, unit="angstrom", verbose=0)
+    ecp = {ELEMENTS[z]: name for z in set(numbers.tolist()) if (name := potential_for(basis, z))}
+    mol = gto.M(atom=atoms, basis=basis, ecp=ecp, charge=charge, spin=spin, unit="angstrom", verbose=0)
     if fault := core_fault(mol):
         raise MfjaxError(f"Frame {data.ids[row]}: {fault}")
     return mol
 
 
 def mean_field(mol: gto.Mole, level: Level) -> Any:
-    """The RKS or RHF object that defines `level`, not yet run. Correlated methods get their RHF reference."""
+    """The PySCF object that defines `level`, not yet run: unrestricted for an open shell.
+
+    Correlated methods get their Hartree-Fock reference.
+    """
     if level.grid_level is None:
-        solver: Any = scf.RHF(mol)
+        solver: Any = scf.uhf.UHF(mol) if mol.spin else scf.RHF(mol)
     else:
-        solver = dft.RKS(mol, xc=level.method)
+        xc, disp = pyscf_spelling(level.method)
+        solver = (dft.UKS if mol.spin else dft.RKS)(mol, xc=xc).set(disp=disp)
         solver.grids.level = level.grid_level
     solver.chkfile = None
     return solver if level.auxbasis is None else solver.density_fit(auxbasis=level.auxbasis)
 
 
-def with_orbitals(mol: gto.Mole, level: Level, fock: Float[np.ndarray, "orbitals orbitals"]) -> Any:
-    """The object of `mean_field`, holding the orbitals of a converged Fock matrix."""
-    solver = mean_field(mol, level)
-    x = scf.addons.canonical_orth_(solver.get_ovlp())
+def fill_orbitals(solver: Any, fock: Float[np.ndarray, "*spin orbitals orbitals"]) -> Any:
+    """`solver`, now holding the orbitals of a Fock matrix, filled from the bottom."""
+    x = scf.addons.canonical_orth_(solver.get_ovlp(), thr=LINEAR_DEPENDENCE)
     solver.mo_energy, vectors = np.linalg.eigh(x.T @ fock @ x)
     solver.mo_coeff = x @ vectors
-    solver.mo_occ = solver.get_occ()
+    counts = np.array(solver.nelec if fock.ndim == 3 else solver.mol.nelectron // 2)
+    solver.mo_occ = (np.arange(x.shape[1]) < counts[..., None]) * (2.0 / counts.size)
     return solver
 
 

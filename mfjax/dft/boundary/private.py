@@ -1,8 +1,10 @@
 """All that mfjax reads of PySCF's private attributes. A new release of PySCF may need a change here."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from pyscf import gto
 
 
 def stored_integrals(solver: Any) -> np.ndarray | None:
@@ -13,3 +15,21 @@ def stored_integrals(solver: Any) -> np.ndarray | None:
 def integrator(solver: Any) -> Any:
     """The `NumInt` by which a Kohn-Sham object evaluates its functional."""
     return solver._numint
+
+
+def shells(mol: Any, label: str) -> tuple[list | None, list | None]:
+    """The basis and the core potential of the atoms called `label`, such as "H" or "H1"."""
+    element = label.rstrip("0123456789@*")
+    return mol._basis.get(label, mol._basis.get(element)), mol._ecp.get(label, mol._ecp.get(element))
+
+
+def core_atoms(mol: Any) -> set[int]:
+    """The atoms that have a core potential, which need not replace any electron."""
+    return set(mol._ecpbas[:, gto.ATOM_OF].tolist())
+
+
+def repeated(mol: Any, name: str) -> Callable[[tuple], np.ndarray]:
+    """`mol.intor(name, shls_slice=...)`, without preparing the whole molecule again in each call."""
+    tables = mol._atm, mol._bas, mol._env
+    prepared = gto.moleintor.make_cintopt(*tables, f"{name}_sph")
+    return lambda shells: gto.moleintor.getints(f"{name}_sph", *tables, shls_slice=shells, cintopt=prepared)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 from pyscf import df, gto, scf
 from pyscf.dft import libxc, numint
 from pyscf.lib.exceptions import BasisNotFoundError
@@ -23,6 +24,10 @@ _PLAIN_MODULES = (
     "pyscf.scf.hf_symm",
     "pyscf.dft.rks",
     "pyscf.dft.rks_symm",
+    "pyscf.scf.uhf",
+    "pyscf.scf.uhf_symm",
+    "pyscf.dft.uks",
+    "pyscf.dft.uks_symm",
     "pyscf.df.df_jk",
 )
 MIN_DISTANCE = 1e-5  # Bohr
@@ -30,47 +35,65 @@ MIN_DISTANCE = 1e-5  # Bohr
 
 @dataclass(frozen=True)
 class Settings:
-    """`grids` is None without a semilocal term, and `auxiliary` is None for exact integrals."""
+    """`grids` is None without a semilocal term, and `auxiliary` is None for exact integrals.
+
+    `n_occupied` counts pairs of electrons or, in an unrestricted calculation, those of each spin.
+    """
 
     mol: gto.Mole
     functional: Functional
     grids: Any
     auxiliary: gto.Mole | None
+    n_occupied: Int[np.ndarray, "*spin"]
 
     @classmethod
     def read(cls, solver: Any, functional: Functional | None = None) -> "Settings":
-        """Read an RKS or RHF object without changing it. `functional` replaces its own."""
+        """Read an RKS, UKS, RHF or UHF object without changing it. `functional` replaces its own."""
         require_precision("mfjax.dft")
         if not isinstance(solver, scf.hf.SCF):
-            raise MfjaxError(f"A {type(solver).__name__} is no mean-field object. Pass PySCF's RKS or RHF.")
+            raise MfjaxError(f"A {type(solver).__name__} is no mean-field object. Pass PySCF's RKS or UKS.")
         _check_molecule(solver.mol)
         _check_solver(solver)
         kohn_sham = hasattr(solver, "xc")
         if functional is None:
-            functional = _functional(solver) if kohn_sham else Functional.named("hf")
+            functional = _functional(solver) if kohn_sham else Functional.named("hf", disp=solver.disp)
+        elif setting := next((name for name in ("disp", "nlc") if getattr(solver, name, None)), None):
+            raise MfjaxError(f"Your own functional replaces the object's {setting} too. Unset it.")
         if functional.family != "hf" and not kohn_sham:
             raise MfjaxError("Hartree-Fock has no grid to integrate this functional on. Start from RKS.")
         grids = None if functional.family == "hf" else private_grids(vars(solver)["grids"], solver.mol)
-        return cls(solver.mol, functional, grids, _auxiliary(solver, functional))
+        n_occupied = np.array(solver.nelec if isinstance(solver, scf.uhf.UHF) else solver.mol.nelectron // 2)
+        if not 0 < n_occupied.max() <= solver.mol.nao:
+            raise MfjaxError(
+                f"{solver.mol.nao} orbitals cannot hold {solver.mol.nelectron} electrons. "
+                "Check the charge, spin and basis."
+            )
+        return cls(solver.mol, functional, grids, _auxiliary(solver, functional), n_occupied)
+
+
+def has_own_integrals(solver: Any) -> bool:
+    """Whether the object's Hamiltonian is not the usual one of its molecule, as a model's or in a field."""
+    mol, stored = solver.mol, private.stored_integrals(solver)
+    usual = all(
+        name not in vars(solver) and getattr(solver, name).__module__ in _PLAIN_MODULES
+        for name in ("get_hcore", "get_ovlp", "energy_nuc")
+    )
+    if stored is not None:
+        usual = usual and np.isclose(stored.flat[0], mol.intor("int2e", shls_slice=(0, 1) * 4).flat[0])
+    return bool(mol.nucmod) or not usual
 
 
 def _check_molecule(mol: Any) -> None:
     if hasattr(mol, "lattice_vectors"):
         raise MfjaxError("Periodic cells are not supported. Pass a molecule.")
-    if mol.spin or mol.nelectron % 2:
+    if mol.pseudo:
         raise MfjaxError(
-            f"Open shells (here spin={mol.spin}) are not supported. Pass a closed-shell molecule."
+            "The pseudopotentials of periodic programs are not supported. Use ecp=, not pseudo=."
         )
-    if mol.has_ecp():
-        raise MfjaxError("Core potentials (ECP) are not supported. Choose an all-electron basis.")
     if mol.cart:
         raise MfjaxError("Cartesian bases are not supported. Build the molecule with cart=False.")
     if mol.omega:
         raise MfjaxError("A molecule with an attenuated Coulomb operator is not supported. Unset mol.omega.")
-    if not 0 < mol.nelectron <= 2 * mol.nao:
-        raise MfjaxError(
-            f"{mol.nao} orbitals cannot hold {mol.nelectron} electrons. Check the charge and basis."
-        )
     if not np.isfinite(mol.atom_coords()).all():
         raise MfjaxError("The molecule has coordinates that are not finite. Check its geometry.")
     close = np.argwhere(np.triu(gto.inter_distance(mol) < MIN_DISTANCE, 1))
@@ -81,15 +104,19 @@ def _check_molecule(mol: Any) -> None:
 
 
 def _check_solver(solver: Any) -> None:
-    if not isinstance(solver, scf.hf.RHF) or isinstance(solver, scf.rohf.ROHF):
-        raise MfjaxError(f"Open-shell methods ({type(solver).__name__}) are not supported. Use RKS or RHF.")
+    restricted = isinstance(solver, scf.hf.RHF) and not isinstance(solver, scf.rohf.ROHF)
+    if not (isinstance(solver, scf.uhf.UHF) or (restricted and not solver.mol.spin)):
+        raise MfjaxError(
+            f"A {type(solver).__name__} with spin={solver.mol.spin} is not supported. "
+            "Use RKS or RHF for a closed shell, and UKS or UHF for an open one."
+        )
     for name in _PHYSICS:
         if name in vars(solver) or getattr(solver, name).__module__ not in _PLAIN_MODULES:
             raise MfjaxError(
                 f"This {type(solver).__name__} has its own {name}, as solvent models and smearing do, "
-                "and that is not supported. Use a plain RKS or RHF; only get_hcore may be replaced."
+                "and that is not supported. Use a plain RKS or UKS; only get_hcore may be replaced."
             )
-    for name in ("disp", "gcp", "nlc", "irrep_nelec"):
+    for name in ("gcp", "irrep_nelec"):
         if getattr(solver, name, None):
             raise MfjaxError(f"The setting {name}={getattr(solver, name)!r} is not supported. Unset it.")
 
@@ -105,15 +132,14 @@ def _functional(solver: Any) -> Functional:
             "A functional defined in Python, or outside libxc, cannot be read from PySCF. "
             "Write it in JAX and pass it as functional=dft.Functional(...)."
         )
-    return Functional.named(solver.xc, omega=solver.omega)
+    return Functional.named(solver.xc, omega=solver.omega, disp=solver.disp, nlc=solver.nlc)
 
 
 def _auxiliary(solver: Any, functional: Functional) -> gto.Mole | None:
     fitting, mol = getattr(solver, "with_df", None), solver.mol
     if not fitting:
         return None
-    hybrid = functional.exact_exchange is not None or functional.long_range_exchange is not None
-    if type(fitting) is not df.DF or (hybrid and solver.only_dfj):
+    if type(fitting) is not df.DF or (functional.is_hybrid and solver.only_dfj):
         raise MfjaxError(
             "Fitting J alone (only_dfj) and seminumerical exchange are not supported. Use density_fit()."
         )

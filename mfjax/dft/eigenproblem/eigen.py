@@ -15,7 +15,7 @@ from mfjax.errors import MfjaxError
 LINEAR_DEPENDENCE = 1e-6
 DROPPED_ENERGY = 1e6
 
-Eigenpairs = tuple[Float[Array, " n"], Float[Array, "n n"]]
+Eigenpairs = tuple[Float[Array, "*spin n"], Float[Array, "*spin n n"]]
 
 
 def symmetric_pair(h: ArrayLike, s: ArrayLike) -> tuple[Array, Array]:

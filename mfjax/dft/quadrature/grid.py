@@ -1,6 +1,7 @@
 """The integration grid, in chunks, with Becke's weights computed in JAX."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 from pyscf.dft import gen_grid, radi
 
 from mfjax.dft.quadrature.orbitals import Basis, Points, squared_distances
@@ -18,12 +19,37 @@ from mfjax.runtime.devices import on_cpu
 _ATOMIC_GRIDS: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
 
 
+class Cells(eqx.Module):
+    """What Becke's weights are made of: each point's atom and volume, and the shifts between the cells."""
+
+    owners: Int[Array, "chunks points"]
+    volumes: Float[Array, "chunks points"]
+    shifts: Float[Array, "atoms atoms"]
+    n_atoms: Int[Array, ""]
+
+
 class Grid(eqx.Module):
-    """The x, y and z of the points in Bohr, and their weights. Padding has zero weight."""
+    """The x, y and z of the points in Bohr, and their weights. Padding has zero weight.
+
+    Without `cells`, the grid cannot move with the atoms.
+    """
 
     points: tuple[Float[Array, "chunks points"], ...]
     weights: Float[Array, "chunks points"]
     ranking: Ranking | None
+    cells: Cells | None
+
+    def moved(
+        self, old: Float[Array, "atoms 3"], new: Float[Array, "atoms 3"], basis: Basis | None
+    ) -> "Grid":
+        """With each point carried along by its atom. `basis` is at the `new` positions."""
+        assert self.cells is not None
+        points = tuple(
+            x + step[self.cells.owners] for x, step in zip(self.points, (new - old).T, strict=True)
+        )
+        weights = _becke_weights(points, tuple(new.T), self.cells)
+        ranking = self.ranking and rank(*lax.stop_gradient((basis, points, weights)), len(new))
+        return replace(self, points=points, weights=weights, ranking=ranking)
 
 
 def atomic_grids(grids: Any) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -44,9 +70,13 @@ def is_becke(grids: Any) -> bool:
         and type(grids) is gen_grid.Grids
         and not {"build", "get_partition", "gen_atomic_grids"} & vars(grids).keys()
         and grids.radi_method.__module__ == radi.__name__
-        and grids.becke_scheme is gen_grid.original_becke
-        and grids.radii_adjust in (None, radi.treutler_atomic_radii_adjust, radi.becke_atomic_radii_adjust)
+        and _has_beckes_cells(grids)
     )
+
+
+def _has_beckes_cells(grids: Any) -> bool:
+    adjustments = None, radi.treutler_atomic_radii_adjust, radi.becke_atomic_radii_adjust
+    return grids.becke_scheme is gen_grid.original_becke and grids.radii_adjust in adjustments
 
 
 def private_grids(grids: Any, mol: Any) -> Any:
@@ -84,6 +114,8 @@ def build_grid(grids: Any, basis: Basis | None, n_points: int, n_atoms: int, mix
         volumes = np.concatenate(volumes)
     else:
         coordinates, volumes = np.asarray(grids.coords), np.asarray(grids.weights)
+        if _has_beckes_cells(grids) and np.shape(grids.atm_idx) == volumes.shape:
+            owners, volumes = grids.atm_idx.clip(0), grids.quadrature_weights
     order = compact_order(coordinates, chunk) if screened else slice(None)
 
     def chunked(values: np.ndarray, mode: Any) -> Array:
@@ -91,42 +123,51 @@ def build_grid(grids: Any, basis: Basis | None, n_points: int, n_atoms: int, mix
             np.pad(values[order], (0, n_chunks * chunk - len(values)), mode).reshape(-1, chunk)
         )
 
-    points, weights = tuple(chunked(x, "edge") for x in coordinates.T), chunked(volumes, "constant")
+    points, cells = tuple(chunked(x, "edge") for x in coordinates.T), None
+    weights = None if is_becke(grids) else chunked(np.asarray(grids.weights), "constant")
     if owners is not None:
         shifts, positions = np.zeros((n_atoms, n_atoms)), np.zeros((3, n_atoms))
         positions[:, : mol.natm] = mol.atom_coords().T
         if grids.radii_adjust is not None and grids.atomic_radii is not None:
             i, j = np.indices((mol.natm, mol.natm))
             shifts[i, j] = grids.radii_adjust(mol, grids.atomic_radii)(i, j, np.zeros(i.shape))
-        weights = _becke_weights(points, weights, chunked(owners, "edge"), tuple(positions), shifts, mol.natm)
-    return Grid(points, weights, rank(basis, points, weights, n_atoms) if basis and screened else None)
+        tables = jax.device_put((shifts, np.array(mol.natm)))
+        cells = Cells(chunked(owners, "edge"), chunked(volumes, "constant"), *tables)
+        own = _becke_weights(points, tuple(positions), cells)
+        if weights is None:
+            weights = own
+        elif not np.allclose(own, weights, rtol=0, atol=1e4 * np.finfo(own.dtype).eps * volumes.max()):
+            cells = None  # the user has changed the points or the weights
+    assert weights is not None
+    return Grid(points, weights, rank(basis, points, weights, n_atoms) if basis and screened else None, cells)
 
 
 @jax.jit
-def _becke_weights(
-    points: tuple[Array, ...], volumes: Array, owners: Array, positions: Points, shifts: Array, n_real: Array
-) -> Array:
+def _becke_weights(points: tuple[Array, ...], positions: Points, cells: Cells) -> Array:
     """Becke, J. Chem. Phys. 88, 2547: each point's volume times its owner's share of the fuzzy cells."""
-    atoms = jnp.arange(len(shifts))
-    real = atoms < n_real
+    atoms = jnp.arange(len(cells.shifts))
+    real = atoms < cells.n_atoms
     pairs = real[:, None] & real[None, :] & (atoms[:, None] != atoms[None, :])
-    inverse = jnp.where(pairs, lax.rsqrt(squared_distances(positions, positions)), 0)
+    inverse = jnp.where(pairs, lax.rsqrt(jnp.where(pairs, squared_distances(positions, positions), 1)), 0)
 
+    @jax.checkpoint
     def weigh(chunk: tuple[Points, Array, Array]) -> Array:
         points, volumes, owners = chunk
-        distances = jnp.sqrt(squared_distances(points, positions))
+        distances = jnp.sqrt(squared_distances(points, positions) + 1e-30)
 
-        def cut(cells: Array, other: tuple[Array, ...]) -> tuple[Array, None]:
+        def cut(shares: Array, other: tuple[Array, ...]) -> tuple[Array, None]:
             # Twice the step function, so that an atom with itself or with padding (mu = 0) gives 1.
             distance, inverse, shift = other
             mu = (distances - distance[None, :]) * inverse[:, None]
             mu += shift[:, None] * (1 - mu * mu)
             for _ in range(3):
                 mu *= 1.5 - 0.5 * mu * mu
-            return cells * (1 - mu), None
+            return shares * (1 - mu), None
 
         start = jnp.broadcast_to(real[:, None], distances.shape).astype(float)
-        cells = lax.scan(cut, start, (distances, inverse, shifts.T))[0]
-        return volumes * jnp.take_along_axis(cells, owners[None, :], axis=0)[0] / cells.sum(axis=0)
+        shares = lax.scan(
+            jax.checkpoint(cut, prevent_cse=False), start, (distances, inverse, cells.shifts.T)
+        )[0]
+        return volumes * jnp.take_along_axis(shares, owners[None, :], axis=0)[0] / shares.sum(axis=0)
 
-    return lax.map(weigh, (points, volumes, owners))
+    return lax.map(weigh, (points, cells.volumes, cells.owners))

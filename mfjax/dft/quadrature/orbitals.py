@@ -1,6 +1,7 @@
 """Contracted Gaussian orbitals and their gradients, evaluated in JAX."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, reduce
 from math import prod
 from operator import add
@@ -39,6 +40,14 @@ class Basis(eqx.Module):
         return jnp.concatenate(
             [group.first_orbital + m for ell, group in enumerate(self.shells) for m in range(2 * ell + 1)]
         )
+
+    def at(self, positions: Float[Array, "atoms 3"], orbital_atoms: Int[Array, " n"]) -> "Basis":
+        groups, owners = [], jnp.zeros(len(self.exponents), orbital_atoms.dtype)
+        for group in self.shells:
+            atoms = orbital_atoms[group.first_orbital]
+            owners = owners.at[group.primitives].max(jnp.broadcast_to(atoms, group.primitives.shape))
+            groups.append(replace(group, centres=tuple(positions[atoms].T)))
+        return Basis(tuple(positions[owners].T), self.exponents, tuple(groups))
 
     def gaussians(self, points: Points, dtype: DTypeLike = float) -> Float[Array, "primitives points"]:
         return jnp.exp(

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from mfjax.hamiltonian.equivariant.graph import DEGREE, N_KNOTS, Graph, knot_lengths, spline
 from mfjax.hamiltonian.equivariant.layers import Outputs
-from mfjax.hamiltonian.equivariant.layout import ORDERS, Layout
+from mfjax.hamiltonian.equivariant.layout import Layout
 
 _TYPICAL_CORRECTION = 3e-3  # Eh: the scale of a block that no example shows, before its decay with distance
 _TYPICAL_POTENTIAL = 1.5e-3  # Eh
@@ -47,7 +47,7 @@ class Calibration(eqx.Module):
     @classmethod
     def fit(cls, layout: Layout, examples: Sequence[Example]) -> "Calibration":
         """Least squares. Elements and distances without examples get no offset and a scale from the basis."""
-        irreps, rows = np.zeros((0, ORDERS, 2, len(layout.irreps))), np.zeros((0, 4), np.int64)
+        irreps, rows = np.zeros((0, layout.orders, 2, len(layout.irreps))), np.zeros((0, 4), np.int64)
         empty = Example(rows[:, 0], np.zeros(0), irreps, rows[:, :2], rows, np.zeros((0, 4)), irreps)
         joined = Example(*map(np.concatenate, zip(empty, *examples, strict=True)))
         tables = (*_fit_onsite(layout, joined), *_fit_pairs(layout, joined))
@@ -134,7 +134,7 @@ def _fit_pairs(layout: Layout, data: Example) -> tuple[np.ndarray, np.ndarray]:
     """
     count, irreps = len(layout.elements), len(layout.irreps)
     offsets = np.zeros((count, count, N_KNOTS, irreps))
-    log_scales = np.zeros((count, count, N_KNOTS, ORDERS, irreps))
+    log_scales = np.zeros((count, count, N_KNOTS, layout.orders, irreps))
     apart = np.subtract.outer(np.arange(N_KNOTS), np.arange(N_KNOTS))
     covariance, window = (np.exp(-((apart / knots) ** 2) / 2) for knots in (_OFFSET_KNOTS, _SCALE_KNOTS))
     components = np.abs(layout.expansion).any(axis=(3, 4)).sum(axis=1).clip(1)

@@ -104,7 +104,7 @@ class Graph(eqx.Module):
         vectors = jnp.take_along_axis(vectors, senders[:, :, None], axis=1).reshape(-1, 3)
         lengths = jnp.linalg.norm(vectors, axis=1)
 
-        rotations = wigner(edge_frames(vectors / lengths[:, None]), DEGREE)
+        rotations = wigner(edge_frames(vectors / lengths[:, None]), max(DEGREE, layout.degree))
         shell, harmonic = layout.slots.T
         same_shell = shell[None, :, None] == shell[None, None, :]
         components = _edge_components()
@@ -117,7 +117,8 @@ class Graph(eqx.Module):
             lengths=lengths,
             knot=jnp.asarray(knot_of(lengths, layout.cutoff)),
             envelope=jnp.asarray(envelope(lengths, layout.cutoff)),
-            rotations=rotations[:, components.argmax(axis=1)] * components.sum(axis=1)[None, :, None],
+            rotations=rotations[:, components.argmax(axis=1), : components.shape[1]]
+            * components.sum(axis=1)[None, :, None],
             slot_rotations=jnp.where(same_shell, rotations[:, harmonic][:, :, harmonic], 0),
             n_orbitals=filled.sum(),
             valid=(real | (numbers == 0)).all()

@@ -18,7 +18,7 @@ from jaxtyping import Array, Float
 
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.graph import DEGREE, N_KNOTS, Graph
-from mfjax.hamiltonian.equivariant.layout import ORDERS, Layout
+from mfjax.hamiltonian.equivariant.layout import Layout
 
 _DEGREES = np.repeat(np.arange(DEGREE + 1), 2 * np.arange(DEGREE + 1) + 1)
 _RADIAL_CENTRES = np.arange(1, N_KNOTS, 1.5, dtype=np.float32)
@@ -93,7 +93,7 @@ class Backbone(nnx.Module):
         self.gate_out = weights(depth, width, (DEGREE + 2) * width)
         self.scatter = weights(depth, DEGREE + 1, width, width + tensors)
         self.chirality = weights(DEGREE * (width // 2), width)
-        self.edge_head = weights(ORDERS, 2 * width, 2 * irreps, gain=0, muon=False)
+        self.edge_head = weights(layout.orders, 2 * width, 2 * irreps, gain=0, muon=False)
         self.atom_head = weights(species, channels, 3 * irreps, gain=0, muon=False)
         self.modulation = weights(2 * width, 2 * (width + irreps), gain=0, muon=False) if modulated else None
 
@@ -127,7 +127,7 @@ class Backbone(nnx.Module):
         before, after = 1, 1
         if self.modulation is not None:
             before, after = jnp.split(1 + (context @ self.modulation[...])[None, None], [2 * width], axis=3)
-        last = _all_orders(before * jnp.concatenate([chiral, hidden], axis=3))
+        last = _all_orders(before * jnp.concatenate([chiral, hidden], axis=3), self.edge_head.shape[0])
         onsite, pairs = jnp.split(after * _mix(last, self.edge_head[...]), 2, axis=3)
         own = atoms @ jnp.tensordot(elements, self.atom_head[...], axes=1)
         return Outputs(jnp.stack(jnp.split(own, 3, axis=2)), nearness * onsite, pairs), Features(atoms, edges)
@@ -158,11 +158,14 @@ def _gated(features: Edges, context: Array, gate_in: Array, gate_out: Array) -> 
     return features * jnp.tanh(gates[:-1, None]) + scalars
 
 
-def _all_orders(features: Edges) -> Float[Array, "all_orders 2 edges _channels"]:
-    """Add the orders that d shells need: as complex numbers, features multiply to the sum of their orders."""
-    a, b = jnp.flip(features[DEGREE:], axis=3), features[1 : ORDERS - DEGREE]
-    higher = jnp.stack([a[:, 0] * b[:, 0] - a[:, 1] * b[:, 1], a[:, 0] * b[:, 1] + a[:, 1] * b[:, 0]], axis=1)
-    return jnp.concatenate([features, higher])
+def _all_orders(features: Edges, orders: int) -> Float[Array, "all_orders 2 edges _channels"]:
+    """Add the orders that d and f shells need: as complex numbers, features multiply to the sum of orders."""
+    while len(features) < orders:
+        a, b = features[DEGREE : DEGREE + 1], features[-DEGREE:]
+        a = jnp.flip(a, axis=3) if len(features) == DEGREE + 1 else jnp.roll(a, 1, axis=3)
+        higher = [a[:, 0] * b[:, 0] - a[:, 1] * b[:, 1], a[:, 0] * b[:, 1] + a[:, 1] * b[:, 0]]
+        features = jnp.concatenate([features, jnp.stack(higher, axis=1)])
+    return features
 
 
 def _pseudoscalars(features: Edges) -> Float[Array, "edges _channels"]:

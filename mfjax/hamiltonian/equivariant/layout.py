@@ -16,10 +16,7 @@ from mfjax.dft.boundary.meanfield import molecule
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.rotations import clebsch_gordan
 
-MAX_SHELL = 2
-MAX_DEGREE = 2 * MAX_SHELL
-ORDERS = MAX_DEGREE + 1  # the values of |m|
-_PYSCF_ORDER = {0: (0,), 1: (1, -1, 0), 2: (-2, -1, 0, 1, 2)}
+_PYSCF_ORDER = {0: (0,), 1: (1, -1, 0), 2: (-2, -1, 0, 1, 2), 3: (-3, -2, -1, 0, 1, 2, 3)}
 
 
 @dataclass(frozen=True)
@@ -45,9 +42,20 @@ class Layout:
                     row, atom = divmod(int(place), data.numbers.shape[1])
                     found[int(number)] = _diffuse_exponents(molecule(data, row, basis), atom)
         numbers = tuple(sorted(found))
-        exponents = tuple(found[number] for number in numbers)
+        degrees = 4 if any(shells[3] for shells in found.values()) else 3
+        exponents = tuple(found[number][:degrees] for number in numbers)
         smallest = min(exponent for atom in exponents for shells in atom for exponent in shells)
         return cls(numbers, exponents, float(np.clip(np.sqrt(2 * np.log(1e5) / smallest), 7, 14).round(1)))
+
+    @property
+    def degree(self) -> int:
+        """That of the highest shell that it has room for: d, or f if an element has one."""
+        return len(self.exponents[0]) - 1
+
+    @property
+    def orders(self) -> int:
+        """How many values of |m| a block has."""
+        return 2 * self.degree + 1
 
     @cached_property
     def shells(self) -> list[tuple[int, int]]:
@@ -94,7 +102,7 @@ class Layout:
         it takes (cosine, sine) from an ordinary (-sine, cosine), and its m = 0 from the pseudoscalar.
         """
         size = len(self.slots)
-        table = np.zeros((ORDERS, 2, len(self.irreps), size, size))
+        table = np.zeros((self.orders, 2, len(self.irreps), size, size))
         for irrep, (a, b, degree) in enumerate(self.irreps.tolist()):
             la, lb = self.shells[a][0], self.shells[b][0]
             order = np.ix_(np.add(_PYSCF_ORDER[la], la), np.add(_PYSCF_ORDER[lb], lb))
@@ -107,12 +115,17 @@ class Layout:
 
 
 def _diffuse_exponents(mol: gto.Mole, atom: int) -> tuple[tuple[float, ...], ...]:
-    shells: list[list[float]] = [[] for _ in range(MAX_SHELL + 1)]
+    shells: list[list[float]] = [[] for _ in _PYSCF_ORDER]
+    if mol.has_ecp():
+        raise MfjaxError(
+            f"{mol.basis} has a core potential (ECP) for {', '.join(mol.ecp)}, and a network needs all "
+            "electrons. Leave out those frames, or choose an all-electron basis."
+        )
     for shell in mol.atom_shell_ids(atom):
-        if mol.bas_angular(shell) > MAX_SHELL:
+        if mol.bas_angular(shell) not in _PYSCF_ORDER:
             raise MfjaxError(
-                f"{mol.basis} gives {mol.elements[atom]} shells beyond d, which the network cannot "
-                "represent. Choose a basis such as def2-svp, cc-pvdz or 6-31g*."
+                f"{mol.basis} gives {mol.elements[atom]} shells beyond f, which the network cannot "
+                "represent. Choose a basis such as def2-svp, def2-tzvp or cc-pvtz."
             )
         for coefficients in mol.bas_ctr_coeff(shell).T:
             exponent = mol.bas_exp(shell)[coefficients != 0].min()

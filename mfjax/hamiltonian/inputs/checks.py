@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
+import jax.numpy as jnp
 import numpy as np
 from ase.data import chemical_symbols
-from jaxtyping import Int
+from jaxtyping import Array, ArrayLike, Int
 from pyscf import gto
 from scipy.linalg import block_diag
 from scipy.spatial.distance import pdist, squareform
@@ -12,6 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 from mfjax import dft
 from mfjax.data import Dataset
 from mfjax.dft.boundary.meanfield import molecule
+from mfjax.dft.motion.guards import guarded
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.equivariant.graph import CLOSEST_ATOMS
@@ -19,7 +21,13 @@ from mfjax.runtime.tracing import is_traced
 
 
 def check_domain(data: Dataset, elements: Collection[int], charges: Collection[int] | None = None) -> None:
-    """Refuse frames with other elements or, where `charges` is given, another total charge."""
+    """Refuse open shells, and frames with other elements or, where `charges` is given, another charge."""
+    if data.spins.any():
+        raise MfjaxError(
+            f"Frame {data.ids[data.spins.argmax()]} is open-shell, and a network needs closed shells. "
+            "Remove it or, if it is an ion, give its charge: by a charge= key in its file, "
+            "or by charges= to Dataset.from_frames."
+        )
     unknown = (data.numbers > 0) & ~np.isin(data.numbers, list(elements))
     if unknown.any():
         row, atom = np.argwhere(unknown)[0]
@@ -37,6 +45,8 @@ def check_domain(data: Dataset, elements: Collection[int], charges: Collection[i
 
 def check_system(system: dft.System, model: Correction, charges: Collection[int], basis: str) -> None:
     """As `check_domain`, and for the basis, which is known by each atom's own overlaps."""
+    if system.shape.n_spins > 1:
+        raise MfjaxError("The system is unrestricted, and a network predicts closed shells alone. Use RKS.")
     if is_traced(system):
         return
     layout, real = model.layout, np.asarray(system.nuclear_charges) > 0
@@ -54,6 +64,29 @@ def check_system(system: dft.System, model: Correction, charges: Collection[int]
         raise MfjaxError(
             f"The system is not in the network's basis. Build the molecule with basis={basis!r}."
         )
+
+
+def with_its_baseline(h: Array, positions: ArrayLike, baseline: ArrayLike) -> Array:
+    """`h`, whose derivative in the positions is refused while its baseline stands still and is not zero.
+
+    Whether a traced baseline is zero cannot be known in time, so there that derivative is NaN instead.
+    """
+    if is_traced(baseline):
+        moving = jnp.where(jnp.any(baseline != 0), positions, 0)
+        return guarded(_spoil_frozen, h, positions=moving, baseline=baseline)
+    return guarded(refuse_frozen, h, positions=positions) if np.any(baseline) else h
+
+
+def refuse_frozen(moving: set[str]) -> None:
+    if _spoil_frozen(moving):
+        raise MfjaxError(
+            "A baseline holds one geometry's integrals, so this derivative in the positions would be only "
+            "the network's part. Differentiate `net.from_system(system.at(positions))` instead."
+        )
+
+
+def _spoil_frozen(moving: set[str]) -> str | None:
+    return "positions" if moving == {"positions"} else None
 
 
 def count_neighbours(data: Dataset, cutoff: float) -> Int[np.ndarray, " frames"]:

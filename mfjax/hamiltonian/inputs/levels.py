@@ -4,7 +4,7 @@ import numpy as np
 
 from mfjax.data import Dataset, Level, Matrices
 from mfjax.data.levels import CORRELATED_METHODS
-from mfjax.dft.functionals.functional import SUPPORTED, Functional
+from mfjax.dft.functionals.functional import Functional
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
 
@@ -39,8 +39,10 @@ def choose_level(
         Functional.named(wanted.method)
     except MfjaxError as error:  # whose remedy, a functional of one's own, is for `dft` alone
         remedy = "Label the frames anew with" if fixed else "As the level's method, give"
+        cause = str(error).rpartition(". ")[0]
         raise MfjaxError(
-            f"No network can be trained at {wanted.name}. {remedy} one of {SUPPORTED}."
+            f"No network can be trained at {wanted.name}: {cause}. "
+            f"{remedy} hf or a semilocal or hybrid functional."
         ) from error
     return fixed or wanted
 

@@ -9,7 +9,7 @@ orbitals, and A - B in imaginary ones. That is exact for Hartree-Fock. The rest 
 is taken to cancel its semilocal kernel, so no grid is needed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -23,22 +23,44 @@ _OCCUPIED, _EMPTY = 8, 20
 _NOISE = 0.05
 
 
-def orbital_gaps(solver: Any) -> Float[np.ndarray, "occupied empty"]:
-    """ε_a - ε_i."""
-    full = solver.mo_occ > 0
-    return solver.mo_energy[~full][None, :] - solver.mo_energy[full][:, None]
+class Channel(NamedTuple):
+    """The orbitals of one spin, or of both in a closed shell, and ε_a - ε_i."""
+
+    occupied: Float[np.ndarray, "orbitals occupied"]
+    empty: Float[np.ndarray, "orbitals empty"]
+    gaps: Float[np.ndarray, "occupied empty"]
+
+
+def channels(solver: Any) -> list[Channel]:
+    energies, occupations = np.atleast_2d(solver.mo_energy, solver.mo_occ)
+    orbitals = np.reshape(solver.mo_coeff, (len(energies), -1, energies.shape[1]))
+    return [
+        Channel(vectors[:, full], vectors[:, ~full], levels[~full][None, :] - levels[full][:, None])
+        for vectors, levels, full in zip(orbitals, energies, occupations > 0, strict=True)
+    ]
+
+
+def orbital_gaps(solver: Any) -> Float[np.ndarray, " pairs"]:
+    """Those of all channels, end to end. Rotations of the orbitals are listed in the same way."""
+    return np.concatenate([channel.gaps.ravel() for channel in channels(solver)])
 
 
 def frontier_modes(
     solver: Any, count: int, sign: int
-) -> tuple[Float[np.ndarray, " modes"], Float[np.ndarray, "modes occupied empty"]]:
-    """Up to `count` of the lowest eigenvalues of A + `sign` B, and their vectors over all orbitals."""
-    gaps = orbital_gaps(solver)
+) -> tuple[Float[np.ndarray, " modes"], Float[np.ndarray, "modes pairs"]]:
+    """Up to `count` of the lowest eigenvalues of A + `sign` B, and their vectors over all orbitals.
+
+    An open shell gets its narrowest gaps as vectors, and zeros for want of an estimate.
+    """
+    if len(spins := channels(solver)) > 1:
+        gaps = orbital_gaps(solver)
+        modes = np.argsort(gaps)[:count, None] == np.arange(len(gaps))[None, :]
+        return np.zeros(len(modes)), modes.astype(float)
+    occupied, empty, gaps = spins[0]
     window = slice(-_OCCUPIED, None), slice(max(_EMPTY, count))
     shape, matrix = gaps[window].shape, np.diag(gaps[window].ravel())
     if share := _exchange_share(solver):
-        occupied = solver.mo_coeff[:, solver.mo_occ > 0][:, window[0]]
-        empty = solver.mo_coeff[:, solver.mo_occ == 0][:, window[1]]
+        occupied, empty = occupied[:, window[0]], empty[:, window[1]]
         iajb = _integrals(solver, occupied, empty, occupied, empty)
         coupling = 2 * iajb - _integrals(solver, occupied, occupied, empty, empty).transpose(0, 2, 1, 3)
         coupling += sign * (2 * iajb - iajb.transpose(0, 3, 2, 1))
@@ -46,11 +68,11 @@ def frontier_modes(
     values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(0, min(count, len(matrix)) - 1))
     modes = np.zeros((len(values), *gaps.shape))
     modes[:, window[0], window[1]] = vectors.T.reshape(-1, *shape)
-    return values, modes
+    return values, modes.reshape(len(values), -1)
 
 
 def starting_vectors(
-    solver: Any, modes: Float[np.ndarray, "modes occupied empty"]
+    solver: Any, modes: Float[np.ndarray, "modes pairs"]
 ) -> Float[np.ndarray, "modes pairs"]:
     """Orthonormal vectors near `modes` that hold a little of every symmetry.
 
@@ -58,8 +80,8 @@ def starting_vectors(
     """
     gaps = orbital_gaps(solver)
     noise = np.random.default_rng(0).normal(size=modes.shape) / (gaps - gaps.min() + 0.2) ** 2
-    noise *= _NOISE / np.linalg.norm(noise, axis=(1, 2), keepdims=True)
-    return np.linalg.qr((modes + noise).reshape(len(modes), -1).T)[0].T
+    noise *= _NOISE / np.linalg.norm(noise, axis=1, keepdims=True)
+    return np.linalg.qr((modes + noise).T)[0].T
 
 
 def _exchange_share(solver: Any) -> float:

@@ -12,14 +12,15 @@ from pyscf import cc, gto, mp
 
 from mfjax import dft
 from mfjax.data import Dataset, Level
-from mfjax.dft.boundary.meanfield import dipoles, mean_field, molecule, with_orbitals
+from mfjax.data.levels import CORRELATED_METHODS
+from mfjax.dft.boundary.meanfield import dipoles, fill_orbitals, mean_field, molecule
 from mfjax.errors import MfjaxError
 from mfjax.labelling.calculation.compiled import compile_scf
 from mfjax.labelling.calculation.convergence import ENERGY_TOLERANCE, GRADIENT_TOLERANCE, NotConvergedError
 from mfjax.labelling.calculation.excitations import excitation_energies
 from mfjax.labelling.calculation.networks import NetworkFile
-from mfjax.labelling.calculation.properties import DIPOLE, ENERGY, HAMILTONIAN, Property
-from mfjax.labelling.calculation.stability import FLAT, softest_mode, stabilise
+from mfjax.labelling.calculation.properties import DIPOLE, ENERGY, HAMILTONIAN, SPIN, Property
+from mfjax.labelling.calculation.stability import descent, minimise, stabilise
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def run_job(job: Job) -> Outcome:
             job.network.prepare(job.frame)
             start = time.process_time()
             keep(ENERGY.name, job.network.energy(job.frame))
+            if SPIN in job.properties:
+                keep(SPIN.name, 0.0)
             return outcome
         mol = molecule(job.frame, 0, job.level.basis)
         solver = None
@@ -73,8 +76,11 @@ def run_job(job: Job) -> Outcome:
                 solver = _converge_compiled(mol, job)
         solver = solver or _converge(mol, job)
         keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
+        if SPIN in job.properties:
+            keep(SPIN.name, float(solver.spin_square()[0]) if mol.spin else 0.0)
         if DIPOLE in job.properties:
-            keep(DIPOLE.name, float(np.linalg.norm(dipoles(mol, solver.make_rdm1())[1])))
+            density = np.reshape(solver.make_rdm1(), (-1, mol.nao, mol.nao)).sum(axis=0)
+            keep(DIPOLE.name, float(np.linalg.norm(dipoles(mol, density)[1])))
         if job.hamiltonian:
             keep(HAMILTONIAN, np.asarray(solver.get_fock()))
         if excited := [wanted for wanted in job.properties if wanted.state]:
@@ -99,17 +105,22 @@ def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
         )
     if not solution.converged:
         return None
-    solver = with_orbitals(mol, job.level, solution.fock).set(max_cycle=job.max_cycles)
-    if softest_mode(solver)[0] < -FLAT:
+    solver = fill_orbitals(mean_field(mol, job.level), solution.fock).set(max_cycle=job.max_cycles)
+    if descent(solver) is not None:
         return None
     return SimpleNamespace(
-        e_tot=float(solution.energy), make_rdm1=lambda: solution.density, get_fock=lambda: solution.fock
+        e_tot=float(solution.energy),
+        make_rdm1=lambda: solution.density,
+        get_fock=lambda: solution.fock,
+        spin_square=lambda: [solution.spin_squared],
     )
 
 
 def _converge(mol: gto.Mole, job: Job) -> Any:
     solver = mean_field(mol, job.level)
     solver.run(conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
+    if mol.spin and not solver.converged:  # DIIS drifts along the turn of a half-filled degenerate set
+        minimise(solver, solver.mo_coeff)
     if not solver.converged:
         raise NotConvergedError(f"the SCF did not converge in {job.max_cycles} cycles")
     stabilise(solver)
@@ -117,11 +128,11 @@ def _converge(mol: gto.Mole, job: Job) -> Any:
 
 
 def _correlation_energy(solver: Any, job: Job) -> float:
+    if job.level.method not in CORRELATED_METHODS or solver.mol.nelectron == 1:
+        return 0.0
     if job.level.method == "mp2":
         perturbation: Any = mp.MP2(solver)
         return float(perturbation.run(with_t2=False).e_corr)
-    if job.level.method not in ("ccsd", "ccsd(t)"):
-        return 0.0
     cluster: Any = cc.CCSD(solver)
     cluster.run(conv_tol=1e-9, max_cycle=job.max_cycles)
     if not cluster.converged:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mfjax.data.labels import SPIN_SQUARED
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
 
@@ -22,6 +23,7 @@ class Property:
 
 ENERGY = Property("energy", "hartree", "total ground-state energy")
 DIPOLE = Property("electronic_dipole", "debye", "length of the electrons' dipole about the centre of mass")
+SPIN = Property(SPIN_SQUARED, "hbar^2", "expectation of the total spin squared in the SCF solution")
 
 
 def parse_properties(names: Sequence[str], tda: bool) -> list[Property]:
@@ -33,11 +35,11 @@ def parse_properties(names: Sequence[str], tda: bool) -> list[Property]:
             state = int(excited[1])
             definition = f"vertical excitation energy of singlet {state} by {'TDA' if tda else 'full TDDFT'}"
             wanted.append(Property(f"excitation_{state}", "hartree", definition, state))
-        elif key == name_key(DIPOLE.name):
-            wanted.append(DIPOLE)
+        elif found := [own for own in (DIPOLE, SPIN) if key == name_key(own.name)]:
+            wanted += found
         elif key != ENERGY.name:
             raise MfjaxError(
                 f"Cannot compute {name!r}. "
-                "Choose from energy, electronic_dipole, excitation_1, excitation_2, ..."
+                "Choose from energy, electronic_dipole, spin_squared, excitation_1, excitation_2, ..."
             )
     return list(dict.fromkeys(wanted))

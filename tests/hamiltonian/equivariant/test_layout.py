@@ -18,8 +18,9 @@ def test_slots_follow_pyscfs_orbital_order_from_hydrogen_to_argon(basis):
     assert ours == [shell[-1] + component for _, _, shell, component in labels]
 
 
-def test_the_irreps_are_an_orthonormal_basis_of_a_block():
-    layout = Layout.for_basis("def2-svp", [ALL_ELEMENTS])
+@pytest.mark.parametrize("basis", ["def2-svp", "def2-tzvp"])
+def test_the_irreps_are_an_orthonormal_basis_of_a_block(basis):
+    layout = Layout.for_basis(basis, [ALL_ELEMENTS])
     rows = layout.expansion.reshape(-1, len(layout.slots) ** 2)
     rows = rows[rows.any(axis=1)]
     np.testing.assert_allclose(rows @ rows.T, np.eye(rows.shape[1]), atol=1e-12)
@@ -29,6 +30,6 @@ def test_diffuse_functions_lengthen_the_cutoff(water):
     assert Layout.for_basis("6-31++g", [water]).cutoff > Layout.for_basis("def2-svp", [water]).cutoff
 
 
-def test_f_shells_are_refused(water):
-    with pytest.raises(MfjaxError, match="def2-tzvp gives O shells beyond d"):
-        Layout.for_basis("def2-tzvp", [water])
+def test_g_shells_are_refused(water):
+    with pytest.raises(MfjaxError, match="cc-pvqz gives O shells beyond f"):
+        Layout.for_basis("cc-pvqz", [water])

@@ -85,6 +85,30 @@ def test_every_output_is_equivariant_relative_to_its_own_size(net):
     assert (np.sqrt(((parts - twins) ** 2).sum(axis=(0, 3))) < 1e-2 * sizes).all()
 
 
+def test_blocks_of_f_shells_follow_too(random_network):
+    numbers, positions, level = NUMBERS[:5], POSITIONS[:5], Level.parse("pbe/def2-tzvp")
+    net = random_network(level, Dataset.from_frames(numbers, [positions]))
+    mol, turn, order = (
+        mol_of(numbers, positions, level.basis),
+        -Rotation.random(rng=4).as_matrix(),
+        [3, 0, 4, 1, 2],
+    )
+    batch = Dataset.from_frames([numbers, numbers[order]], [positions, positions[order] @ turn.T]).batch(
+        [0, 1]
+    )
+    h, moved = np.asarray(net(batch, np.zeros((2, mol.nao, mol.nao))))
+    u, f = orbital_map(mol, turn, order), np.ix_(*[mol.search_ao_label("4f")] * 2)
+    back = u.T @ moved @ u
+    np.testing.assert_allclose(back, h, atol=1e-5 * np.abs(h).max())
+    np.testing.assert_allclose(back[f], h[f], atol=1e-5 * np.abs(h[f]).max())
+    parts, twins = (
+        np.asarray(taken_apart(net.model.layout, numbers, positions, x, 4).pairs) for x in (h, back)
+    )
+    sizes = np.sqrt((parts**2).sum(axis=(0, 3)))
+    assert sizes.shape == (7, 2) and sizes.min() > 1e-6
+    assert (np.sqrt(((parts - twins) ** 2).sum(axis=(0, 3))) < 1e-2 * sizes).all()
+
+
 @pytest.mark.parametrize("loop", [True, False])
 def test_the_total_follows_to_the_grids_own_error(net, loop):
     """The random offsets are dropped, since with them the molecule would have no gap."""

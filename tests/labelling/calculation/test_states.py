@@ -8,7 +8,7 @@ from pyscf import gto, tdscf
 import mfjax
 from mfjax import Dataset, Level, MfjaxError
 from mfjax.data.units import unit_factor
-from mfjax.dft.boundary.meanfield import molecule, with_orbitals
+from mfjax.dft.boundary.meanfield import fill_orbitals, mean_field, molecule
 from mfjax.labelling.calculation import compiled, job, stability
 
 STATES = ["excitation_1", "excitation_2"]
@@ -28,7 +28,7 @@ def labelled(frames, level, **options):
     """The labels, and PySCF's whole A and B matrices for the orbitals of the stored Fock matrix."""
     data = mfjax.label(frames, level, hamiltonian=True, auxbasis="none", grid_level=1, workers=1, **options)
     theory = data.level(level)
-    solver = with_orbitals(molecule(data, 0, theory.basis), theory, data.hamiltonians[level][0])
+    solver = fill_orbitals(mean_field(molecule(data, 0, theory.basis), theory), data.hamiltonians[level][0])
     a, b = tdscf.TDA(solver).get_ab()
     size = a.shape[0] * a.shape[1]
     return data, a.reshape(size, size), b.reshape(size, size)
@@ -111,23 +111,32 @@ def test_a_root_that_is_not_positive_is_never_skipped(frames, tda):
 
 
 @pytest.mark.parametrize(
-    ("numbers", "basis"),
+    ("number", "basis", "potential", "core"),
     [
-        *(([8, 1, 1], name) for name in ("ccecp-cc-pvdz", "bfd-vtz", "gth-dzvp", "qavg-vszps", "sbkjc")),
-        *(([53, 1], name) for name in ("def2-mtzvp", "unc-def2-tzvpp", "def2-svp@2s1p", "lanl2dz", "minao")),
-        ([7, 7], "stuttgart"),
-        ([30], "aug-cc-pvdz-pp"),
-        ([7, 7], "unc-ccecp-cc-pvdz"),
-        ([1, 1], "ccecp-cc-pvdz"),
-        ([2], "bfd-vdz"),
-        ([3, 3], "gth-dzvp"),
-        ([4], "ccecp-reg-cc-pvdz"),
+        *(
+            (8, name, own, 2)
+            for name, own in [("ccecp-cc-pvdz", "ccecp"), ("bfd-vtz", "bfd"), ("sbkjc", "sbkjc")]
+        ),
+        (53, "unc-def2-tzvpp", "def2-tzvpp", 28),
+        (53, "def2-svp@2s1p", "def2-svp", 28),
+        (53, "lanl2dz", "lanl2dz", 46),
+        (30, "aug-cc-pvdz-pp", "cc-pvdz-pp", 10),
+        (1, "ccecp-cc-pvdz", "ccecp", 0),
+        (4, "ccecp-reg-cc-pvdz", "ccecpreg", 0),
     ],
 )
-def test_a_basis_for_a_core_potential_is_refused_whatever_its_name(numbers, basis):
-    frames = Dataset.from_frames(numbers, [1.1 * np.eye(3, k=-1)[: len(numbers)]])
+def test_a_basis_brings_the_core_potential_that_it_was_made_for(number, basis, potential, core):
+    mol = molecule(diatomic(number, number, 2.5), 0, basis)
+    assert (list(mol.ecp.values()), mol.atom_nelec_core(0)) == ([potential], core)
+
+
+@pytest.mark.parametrize(
+    ("number", "basis"),
+    [(8, "gth-dzvp"), (3, "gth-dzvp"), (8, "qavg-vszps"), (53, "def2-mtzvp"), (53, "minao")],
+)
+def test_a_basis_for_an_unknown_core_potential_is_refused(number, basis):
     with pytest.raises(MfjaxError, match="core potential"):
-        mfjax.label(frames, f"hf/{basis}")
+        mfjax.label(diatomic(number, number, 2.5), f"hf/{basis}")
 
 
 @pytest.mark.parametrize(

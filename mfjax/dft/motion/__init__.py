@@ -1,0 +1,1 @@
+"""Moving the atoms of a system, with derivatives in their positions."""

@@ -1,0 +1,53 @@
+"""A network as an ASE calculator."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ase import Atoms, units
+from ase.calculators import calculator
+
+from mfjax import dft
+from mfjax.data import read
+from mfjax.dft.gradients import forces_by_pyscf, repays_compilation
+from mfjax.errors import MfjaxError
+from mfjax.hamiltonian.inference.observables import observed
+from mfjax.hamiltonian.inputs.refinement import check_refine, no_solution, refined
+from mfjax.hamiltonian.network import Network
+
+
+class Calculator(calculator.Calculator):
+    """Energies, forces and dipoles at the network's level, in ASE's units.
+
+    Each prediction is checked and refined as by `Network.predict`. The forces are those of `dft.forces`, so
+    their error is linear in that of H, and the energy's is quadratic. The dipole is about the centre of mass.
+    """
+
+    implemented_properties = ["energy", "free_energy", "forces", "dipole"]  # noqa: RUF012
+
+    def __init__(self, net: Network, *, refine: int | None = None) -> None:
+        check_refine(refine)
+        super().__init__()
+        self.net, self.refine = net, refine
+
+    def calculate(
+        self,
+        atoms: Atoms | None = None,
+        properties: Sequence[str] | None = None,
+        system_changes: Sequence[str] | None = None,
+    ) -> None:
+        super().calculate(atoms)
+        frame, level = read(self.atoms), self.net.level
+        self.net.frames(frame)
+        mol = dft.molecule(frame, 0, level.basis)
+        with self.net.predicting(mol) as (system, h, baseline):
+            final = refined(system, h, baseline, self.refine)
+            if (found := observed(mol, final)) is None:
+                raise MfjaxError(no_solution("these atoms", self.refine))
+            energy = found.energy * units.Hartree
+            self.results = {"energy": energy, "free_energy": energy, "dipole": found.dipole * units.Debye}
+            if "forces" in (properties or ()):
+                if repays_compilation(system.shape):
+                    forces = np.array(dft.forces(system, final.fock), float)[: mol.natm]
+                else:
+                    forces = forces_by_pyscf(dft.mean_field(mol, level), found.fock)
+                self.results["forces"] = forces * units.Hartree / units.Bohr
