@@ -18,7 +18,7 @@ from mfjax.dft.kohn_sham import (
     orbital_gradient,
     solutions_of,
 )
-from mfjax.dft.spin import Matrices, density_of, each_spin, for_each_spin, occupancy
+from mfjax.dft.spin import Matrices, density_of, each_spin, for_each_spin, occupancy, tilt
 from mfjax.dft.system import System
 
 Scalar = Float[Array, ""]
@@ -30,9 +30,6 @@ _HALFWAY = 10  # times the loop's tolerance: there a hybrid's exact exchange is 
 LEAST_GAP = 0.02
 # Below this gradient, plain DIIS takes over where the loop stopped. Above it, it starts afresh.
 _NEAR = 1e-3
-# Added to a first Fock matrix, so that a partly filled set of degenerate orbitals is filled along the axes.
-# The energy on a grid depends a little on that direction, and would settle only slowly from another.
-_TILT = 1e-7
 
 
 class Limits(NamedTuple):
@@ -184,7 +181,7 @@ def _start(system: System, hamiltonian: Matrices | None, density: Matrices | Non
     else:
         energy, trial = energy_and_fock(system, guess)
     if trial.ndim == 3 and hamiltonian is None:
-        trial += for_each_spin(jnp.diag(jnp.linspace(0, _TILT, len(system.core))), trial)
+        trial += tilt(len(system.core))
     return Cycle(
         cycles=jnp.array(0),
         builds=jnp.array(int(hamiltonian is None)),

@@ -22,6 +22,7 @@ from mfjax.dft.eigenproblem.eigen import Eigenpairs, degeneracy, orthogonaliser
 from mfjax.dft.kohn_sham import coulomb, filled, matrix_of, occupied_of, orbital_gradient, solutions_of, xc_of
 from mfjax.dft.spin import Matrices, Orbitals, density_of, each_spin
 from mfjax.dft.system import System, whole
+from mfjax.runtime.primitives import by_rule_only
 
 Matrix = Float[Array, "n n"]
 _STEPS_BETWEEN_BUILDS = 25
@@ -143,7 +144,7 @@ def coulomb_loop(
     root = lax.custom_root(
         mismatch,
         found,
-        lambda _, h: h,
+        lambda _, h: by_rule_only(h, fixed, system.overlap),
         lambda linear, dot: lax.custom_linear_solve(linear, dot, solve, solve),
     )
     return whole(given, differentiable_if(converged, root) + jnp.where(converged, 0, jnp.nan))

@@ -23,6 +23,7 @@ from mfjax.dft.starts import Predictor, safe_start
 from mfjax.dft.system import System, whole
 from mfjax.errors import MfjaxError
 from mfjax.runtime.precision import require_precision
+from mfjax.runtime.primitives import by_rule_only
 
 _PREDICTION_GRADIENT = 1e-4  # of a network's loop: far below the error of any network
 
@@ -61,7 +62,8 @@ class Solution(eqx.Module):
 def _solve(system: System, start: tuple, limits: Limits, inner_loop: bool) -> tuple[Array, ...]:
     last = iterate(system, start[0], start[1], limits, inner_loop)
     steps = last.loop.fields.filled if last.loop else jnp.array(0)
-    return last.energy, last.fock, last.density, last.converged, last.cycles, last.builds, steps
+    results = (by_rule_only(x) for x in (last.energy, last.fock, last.density))
+    return *results, last.converged, last.cycles, last.builds, steps
 
 
 @_solve.def_jvp

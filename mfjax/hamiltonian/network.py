@@ -177,8 +177,9 @@ class Network(Function):
             (baseline.systems, learned + baseline.fock),
         )
         # A CPU takes the frames in turn: their integrals then stay in its cache, and none waits for another.
+        in_turns = on_cpu() and len(flat[1]) > 1
         solved = jax.lax.map(
-            lambda frame: completed(self.loop, *frame), flat, batch_size=None if on_cpu() else 0
+            lambda frame: completed(self.loop, *frame), flat, batch_size=None if in_turns else 0
         )
         return solved.reshape(learned.shape)
 

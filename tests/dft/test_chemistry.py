@@ -31,13 +31,19 @@ CASES = [
 ]
 
 
+def in_pyscf(name, level):
+    """Symmetry lays OH's half-filled π orbitals along the axes. Rounding would choose any angle."""
+    mol = dft.molecule(FRAMES[name], 0, level.basis).build(symmetry="C2v" if name == "OH" else False)
+    return dft.mean_field(mol, level).run(conv_tol=1e-11)
+
+
 @pytest.mark.parametrize(
     ("name", "level"),
     [pytest.param(*case, marks=[pytest.mark.slow] * (i > 2)) for i, case in enumerate(CASES)],
 )
 def test_the_solution_is_pyscfs(name, level):
     level = Level.parse(level, grid_level=1)
-    solver = dft.mean_field(dft.molecule(FRAMES[name], 0, level.basis), level).run(conv_tol=1e-11)
+    solver = in_pyscf(name, level)
     system = dft.System.from_pyscf(solver)
     solution = dft.scf(system)
     assert solution.converged
@@ -54,8 +60,7 @@ def test_label_stores_each():
     for name in FRAMES:
         levels = [Level.parse(level, grid_level=1) for own, level in CASES if own == name]
         data = mfjax.label(FRAMES[name], [level.name for level in levels], grid_level=1, workers=1)
-        solvers = [dft.mean_field(dft.molecule(data, 0, level.basis), level) for level in levels]
-        expected = [solver.run(conv_tol=1e-11).e_tot for solver in solvers]
+        expected = [in_pyscf(name, level).e_tot for level in levels]
         np.testing.assert_allclose(data.labels["energy"].values[0], expected, atol=1e-7, rtol=0)
 
 

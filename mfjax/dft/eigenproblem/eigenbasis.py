@@ -10,6 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
 from mfjax.dft.eigenproblem.eigen import degeneracy, diagonalise, inverse_gaps, orthogonaliser
+from mfjax.runtime.primitives import by_rule_only
 
 
 def orthonormal(vectors: Float[Array, "n k"], metric: Float[Array, "k k"]) -> Float[Array, "n k"]:
@@ -59,7 +60,7 @@ class Eigenbasis(NamedTuple):
             return lax.custom_linear_solve(linear, right, by_gaps, by_gaps)
 
         # Under vmap, `custom_root` needs its guess to be batched wherever its equation is.
-        return unit + lax.custom_root(coupling, 0 * factors, lambda _, t: t, divide)
+        return unit + lax.custom_root(coupling, 0 * factors, lambda _, t: by_rule_only(t, reduced), divide)
 
     @jax.default_matmul_precision("highest")
     def level(self, energy: Float[Array, ""]) -> Float[Array, ""]:

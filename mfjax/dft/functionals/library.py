@@ -12,6 +12,7 @@ from pyscf.dft import libxc
 
 from mfjax.errors import MfjaxError
 from mfjax.runtime.callbacks import on_host
+from mfjax.runtime.primitives import LastingJvp
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,13 @@ class Libxc:
     omega: float | None
 
     def __call__(self, *ingredients: Array) -> Array:
-        return _series(self, ingredients[0].ndim - 1, 0, jnp.vstack(ingredients))[0]
+        return _series((self, ingredients[0].ndim - 1, 0), jnp.vstack(ingredients))[0]
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
-def _series(functional: Libxc, spin: int, order: int, x: Float[Array, "variables points"]) -> list[Array]:
-    """The energy and its derivatives up to `order`, each with that many axes of variables."""
+@LastingJvp
+def _series(wanted: tuple[Libxc, int, int], x: Float[Array, "variables points"]) -> list[Array]:
+    """The energy and its derivatives up to an order, each with that many axes of variables."""
+    functional, spin, order = wanted
     if order > (most := libxc.max_deriv_order(functional.name)):
         raise MfjaxError(
             f"libxc has {most} derivatives of {functional.name}, and {order} are needed. A Fock matrix takes "
@@ -38,8 +40,8 @@ def _series(functional: Libxc, spin: int, order: int, x: Float[Array, "variables
 
 
 @_series.defjvp
-def _series_jvp(functional: Libxc, spin: int, order: int, primals: tuple, tangents: tuple) -> tuple:
-    longer = _series(functional, spin, order + 1, *primals)
+def _series_jvp(wanted: tuple[Libxc, int, int], primals: tuple, tangents: tuple) -> tuple:
+    longer = _series((*wanted[:2], wanted[2] + 1), *primals)
     return longer[:-1], [jnp.einsum("...vp,vp->...p", higher, *tangents) for higher in longer[1:]]
 
 

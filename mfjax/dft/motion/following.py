@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -21,6 +20,7 @@ from mfjax.dft.motion.primitive import slope
 from mfjax.dft.repulsion import Exact, Fitted, pair_index
 from mfjax.dft.spin import for_each_spin, occupancy
 from mfjax.runtime.callbacks import on_host
+from mfjax.runtime.primitives import LastingJvp
 
 Atoms = Int[Array, " atoms_and_charge"]
 Positions = Float[Array, "atoms 3"]
@@ -50,7 +50,7 @@ def _from_host(compute: Callable, like: Any, atoms: Atoms, positions: Positions)
     return jax.tree.unflatten(structure, on_host(call, results, atoms, lax.stop_gradient(positions)))
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
+@LastingJvp
 def following(plan: Plan, values: Integrals, atoms: Atoms, positions: Positions, owners: Array) -> Integrals:
     """`values`, which are the integrals at `positions`, with their derivatives there.
 
@@ -59,7 +59,7 @@ def following(plan: Plan, values: Integrals, atoms: Atoms, positions: Positions,
     return values
 
 
-@partial(following.defjvp, symbolic_zeros=True)
+@following.defjvp
 def _following_jvp(plan: Plan, primals: tuple, tangents: tuple) -> tuple[Integrals, Integrals]:
     now, (_, atoms, positions, owners), motion = following(plan, *primals), primals, tangents[2]
     n, n_pairs = plan.shape.n_orbitals, plan.shape.n_pairs
@@ -114,7 +114,7 @@ def _exact_change(own: Exact, half: Array, n: int) -> Exact:
     )
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
+@LastingJvp
 def _minao_factors(n: int, atoms: Atoms, positions: Positions) -> tuple[Array, Array]:
     def compute(atoms: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inverse, cross = minao_factors(decode(atoms, positions).mol)

@@ -4,12 +4,12 @@ For integrals T, it maps a tensor V of k motions to ∂ᵏT · V, and its transp
 Its own derivative in the positions is the same primitive one order higher, so every mode composes.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -18,6 +18,7 @@ from jaxtyping import Array, Float, Int
 from mfjax.dft.motion.contraction import Family, contract
 from mfjax.errors import MfjaxError
 from mfjax.runtime.callbacks import on_host
+from mfjax.runtime.primitives import in_turns
 
 _derivative = Primitive("integral_derivative")
 
@@ -48,7 +49,7 @@ def _call(*arrays: Array, **options: Any) -> Array:
     )[0]
 
 
-def _jvp(primals: tuple, tangents: tuple, *, order: int, **options: Any) -> tuple[Array, Array]:
+def _jvp(primals: Sequence, tangents: Sequence, *, order: int, **options: Any) -> tuple[Array, Array]:
     (atoms, positions, operand), (_, motion, change) = primals, tangents
     bound = partial(_derivative.bind, atoms, positions, **options)
     terms = [] if isinstance(change, ad.Zero) else [bound(change, order=order)]
@@ -73,14 +74,11 @@ def _transpose(
     return [None, None, _derivative.bind(atoms, positions, cotangent, transposed=not transposed, **options)]
 
 
-def _batched(arrays: tuple, axes: tuple, **options: Any) -> tuple[Array, int]:
+def _batched(arrays: Sequence, axes: Sequence, **options: Any) -> tuple[Array, int]:
     """A batch of operands shares one pass over the integrals. A batch of geometries takes turns."""
-    moved = {i: jnp.moveaxis(arrays[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
-
-    def one(own: dict[int, Array]) -> Array:
-        return _derivative.bind(*(own.get(i, array) for i, array in enumerate(arrays)), **options)
-
-    return one(moved) if moved.keys() == {2} else lax.map(one, moved), 0
+    if tuple(axes[:2]) == (None, None):
+        return _derivative.bind(*arrays[:2], jnp.moveaxis(arrays[2], axes[2], 0), **options), 0
+    return in_turns(_derivative, arrays, axes, **options), 0
 
 
 _derivative.def_impl(_call)

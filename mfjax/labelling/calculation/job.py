@@ -14,6 +14,7 @@ from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.dft.boundary.meanfield import dipoles, fill_orbitals, mean_field, molecule
+from mfjax.dft.spin import tilt
 from mfjax.errors import MfjaxError
 from mfjax.labelling.calculation.compiled import compile_scf
 from mfjax.labelling.calculation.convergence import ENERGY_TOLERANCE, GRADIENT_TOLERANCE, NotConvergedError
@@ -118,13 +119,18 @@ def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
 
 def _converge(mol: gto.Mole, job: Job) -> Any:
     solver = mean_field(mol, job.level)
-    solver.run(conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
+    start = fill_orbitals(solver, _first_fock(solver) + tilt(int(mol.nao))).make_rdm1() if mol.spin else None
+    solver.run(start, conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
     if mol.spin and not solver.converged:  # DIIS drifts along the turn of a half-filled degenerate set
         minimise(solver, solver.mo_coeff)
     if not solver.converged:
         raise NotConvergedError(f"the SCF did not converge in {job.max_cycles} cycles")
     stabilise(solver)
     return solver
+
+
+def _first_fock(solver: Any) -> np.ndarray:
+    return np.asarray(solver.get_fock(dm=np.stack([dft.minao_density(solver.mol) / 2] * 2)))
 
 
 def _correlation_energy(solver: Any, job: Job) -> float:

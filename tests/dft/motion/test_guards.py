@@ -75,3 +75,23 @@ def test_a_grid_that_jax_cannot_rebuild_is_not_moved(molecule):
     for solver in solvers:
         with pytest.raises(MfjaxError, match="Becke's cells"):
             dft.System.from_pyscf(solver).at(solver.mol.atom_coords())
+
+
+def test_a_second_derivative_through_a_loop_is_whole_or_refused(solved):
+    system = solved("water", "hf", "6-31g", "none")[1]
+
+    def curvature(value, loop):
+        return jax.jacfwd(
+            jax.grad(lambda t: loop(lambda t: value(system.at(t * system.positions)), t[None])[0])
+        )
+
+    def mapped(function, values):
+        return jax.vmap(function)(values)
+
+    found = [
+        jax.jit(curvature(lambda s: (s.guess**2).sum(), loop))(jnp.ones(())) for loop in (jax.lax.map, mapped)
+    ]
+    assert abs(found[1]) > 0.01 and found[0] == pytest.approx(found[1])
+    for road in ("scf", "from a hamiltonian", "loop"):
+        with pytest.raises(MfjaxError, match="inside the loop"):
+            jax.make_jaxpr(curvature(ROADS[road], jax.lax.map))(jnp.ones(()))

@@ -111,6 +111,18 @@ def test_frequencies_and_intensities_are_those_of_pyscfs_finite_differences(name
 
 
 @slow
+def test_an_open_shells_hessian_with_libxc_is_the_slope_of_its_gradient(molecule, slope):
+    system = dft.System.from_molecule(molecule(NH2, spin=1), Level.parse("pw91/6-31g", grid_level=0))
+    step, gradient = (
+        np.random.default_rng(0).normal(size=(3, 3)),
+        jax.grad(lambda x: dft.scf(system.at(x)).energy),
+    )
+    both = jax.jit(lambda x: jax.jvp(gradient, (x,), (step,)))
+    expected = slope(lambda t: both(system.positions + t * step)[0], 2e-3)
+    np.testing.assert_allclose(both(system.positions)[1], expected, atol=1e-4, rtol=0)
+
+
+@slow
 def test_a_force_loss_and_the_gap_have_their_gradients(molecule, slope):
     def exchange(strength, rho):
         return -strength * rho ** (4 / 3)

@@ -86,12 +86,12 @@ def test_every_output_is_equivariant_relative_to_its_own_size(net):
 
 
 def test_blocks_of_f_shells_follow_too(random_network):
-    numbers, positions, level = NUMBERS[:5], POSITIONS[:5], Level.parse("pbe/def2-tzvp")
+    numbers, positions, level = NUMBERS[:6], POSITIONS[:6], Level.parse("pbe/def2-tzvp")
     net = random_network(level, Dataset.from_frames(numbers, [positions]))
     mol, turn, order = (
         mol_of(numbers, positions, level.basis),
         -Rotation.random(rng=4).as_matrix(),
-        [3, 0, 4, 1, 2],
+        [3, 0, 4, 5, 1, 2],
     )
     batch = Dataset.from_frames([numbers, numbers[order]], [positions, positions[order] @ turn.T]).batch(
         [0, 1]
@@ -102,7 +102,7 @@ def test_blocks_of_f_shells_follow_too(random_network):
     np.testing.assert_allclose(back, h, atol=1e-5 * np.abs(h).max())
     np.testing.assert_allclose(back[f], h[f], atol=1e-5 * np.abs(h[f]).max())
     parts, twins = (
-        np.asarray(taken_apart(net.model.layout, numbers, positions, x, 4).pairs) for x in (h, back)
+        np.asarray(taken_apart(net.model.layout, numbers, positions, x, 5).pairs) for x in (h, back)
     )
     sizes = np.sqrt((parts**2).sum(axis=(0, 3)))
     assert sizes.shape == (7, 2) and sizes.min() > 1e-6
