@@ -49,9 +49,13 @@ def curve(path: Path, test: Dataset, *datasets: Dataset | None, **options: Any) 
     net, history = hamiltonian.train(*datasets, on_record=lambda *pair: seen.append(pair), **options)
     seen.append((net, history.records[-1] | {"seconds": time.perf_counter() - start}))
     batch, baseline = test.batch(slice(None)), net.baseline(test)
+    predict = jax.jit(hamiltonian.Network.__call__)
     points = [
         record
-        | {"error": 1e6 * float(np.abs(net(batch, baseline) - batch.hamiltonians[net.level.name]).mean())}
+        | {
+            "error": 1e6
+            * float(np.abs(predict(net, batch, baseline) - batch.hamiltonians[net.level.name]).mean())
+        }
         for net, record in seen[: 0 : -max(len(seen) // _POINTS, 1)][::-1]
     ]
     print(history, f"H = {points[-1]['error']:.1f} µEh", flush=True)

@@ -12,7 +12,7 @@ import pandas as pd
 from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from mfjax.data.labels import Labels, Matrices
+from mfjax.data.labels import SPIN_SQUARED, Labels, Matrices
 from mfjax.data.levels import Level
 from mfjax.data.limits import check_size
 from mfjax.errors import MfjaxError, MissingLevelError
@@ -123,6 +123,10 @@ class Dataset(eqx.Module):
         """The settings behind the level called `name`, if they are known."""
         index = find_name(name, [level.name for level in self.theory])
         return None if index is None else self.theory[index]
+
+    def learnable(self) -> list[str]:
+        """The names of the properties, without the ⟨S²⟩ that `label` stores as a check."""
+        return [name for name in self.labels if name != SPIN_SQUARED]
 
     def property_name(self, name: str | None = None) -> str:
         """The stored property that `name` means. None means the only one, or else `energy`."""

@@ -11,12 +11,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mfjax.dft.boundary.meanfield import fill_orbitals
-from mfjax.dft.boundary.settings import Settings, has_own_integrals
+from mfjax.dft.boundary.settings import Settings, has_own_integrals, has_replaced_integrals
 from mfjax.dft.kohn_sham import from_orbitals, matrix_of, occupied_of
 from mfjax.dft.shapes import Shape
 from mfjax.dft.spin import both_spins, density_of, occupancy
 from mfjax.dft.system import System, at_positions
 from mfjax.errors import MfjaxError
+from mfjax.runtime.precision import is_float32
 
 # Grid points × orbitals, summed over the calls for one shape, in which PySCF loses a compilation's time.
 WORK_PER_COMPILATION = 1e8
@@ -34,7 +35,7 @@ def forces(system: System | Any, h: ArrayLike) -> Float[Array | np.ndarray, "ato
         system.check_movable()
         return _of_system(system, h)
     solver, settings = system, Settings.read(system)
-    if has_own_integrals(solver):
+    if has_replaced_integrals(solver):
         raise MfjaxError(
             "Forces need the derivative of a replaced get_hcore, get_ovlp, energy_nuc or _eri. Restore it."
         )
@@ -44,7 +45,7 @@ def forces(system: System | Any, h: ArrayLike) -> Float[Array | np.ndarray, "ato
         raise MfjaxError(f"A Hamiltonian of shape {h.shape} does not fit. Give a real one of shape {wanted}.")
     if not np.isfinite(h).all():
         raise MfjaxError("The Hamiltonian is not finite, so it has no forces. Check where it came from.")
-    if repays_compilation(shape):
+    if not (has_own_integrals(solver) or is_float32()) and repays_compilation(shape):
         with suppress(MfjaxError):  # a grid that JAX cannot move, or too little memory
             return np.array(forces(System.from_pyscf(solver), h))
     return forces_by_pyscf(solver, (h + h.mT) / 2)
@@ -82,5 +83,5 @@ def forces_by_pyscf(solver: Any, h: np.ndarray) -> Float[np.ndarray, "atoms 3"]:
 
 
 def _follows_its_recipe(grids: Any) -> bool:
-    """Whether the grid moves with the atoms. Points that a user placed stay where they are."""
-    return grids.coords is None or np.array_equal(grids.weights, copy.copy(grids).build().weights)
+    """Whether the grid moves with the atoms, though PySCF may have pruned it. A user's own points do not."""
+    return grids.coords is None or bool(np.isin(grids.weights, copy.copy(grids).build().weights).all())

@@ -45,7 +45,7 @@ class Fitted(eqx.Module):
         fit = self.three_centre @ _pack(density)
         if not self.whitened:
             fit = (self.whitening @ fit) @ self.whitening
-        return (fit @ self.three_centre)[pair_index(len(density))]
+        return jnp.matmul(fit, self.three_centre)[pair_index(len(density))]
 
     def exchange(
         self, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
@@ -79,10 +79,10 @@ class Exact(eqx.Module):
 
     def coulomb(self, density: Float[Array, "n n"]) -> Float[Array, "n n"]:
         assert self.direct is not None
-        return (self.direct @ _pack(density))[pair_index(len(density))]
+        return jnp.matmul(self.direct, _pack(density))[pair_index(len(density))]
 
     def exchange(
         self, density: Float[Array, "n n"], occupied: Float[Array, "n k"] | None
     ) -> Float[Array, "n n"]:
         assert self.crossed is not None
-        return (self.crossed @ _pack(density))[pair_index(len(density))]
+        return jnp.matmul(self.crossed, _pack(density))[pair_index(len(density))]

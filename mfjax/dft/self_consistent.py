@@ -120,9 +120,10 @@ def _scf(
     converged = stationary & (gap > degeneracy(gap.dtype))
     # Short of a solution the response equations do not hold, and the results depend on the start too.
     memory = jnp.where(converged | ~jnp.isfinite(given), 0, given - lax.stop_gradient(given)).sum()
-    results = whole(system, [differentiable_if(converged, x + memory) for x in (energy, fock, final, gap)])
+    results = [differentiable_if(converged, x + memory) for x in (energy, fock, final, gap)]
+    energy, fock, final, gap = whole(system, results)
     builds += network is not None
-    return Solution(*results, cycles, builds, converged, steps, _spin_squared(system, results[2]))
+    return Solution(energy, fock, final, gap, cycles, builds, converged, steps, _spin_squared(system, final))
 
 
 def _spin_squared(system: System, density: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 import equinox as eqx
@@ -25,6 +24,7 @@ from mfjax.dft.integrals import Integrals, Plan, padded
 from mfjax.dft.motion.following import computed, following
 from mfjax.dft.motion.guards import UNMOVABLE, Result, guarded, judge_system
 from mfjax.dft.motion.pieces import orbital_atoms
+from mfjax.dft.motion.seal import Seal
 from mfjax.dft.quadrature.grid import Grid, build_grid, coarse_grids
 from mfjax.dft.quadrature.orbitals import Basis, squared_distances
 from mfjax.dft.repulsion import Exact, Fitted
@@ -35,7 +35,6 @@ from mfjax.runtime.precision import is_float32, require_precision
 from mfjax.runtime.tracing import is_traced
 
 _FLUORINE = 9
-_SEALED = "overlap", "core", "positions", "nuclear_repulsion"
 
 
 class System(eqx.Module):
@@ -65,7 +64,7 @@ class System(eqx.Module):
     grid: Grid | None
     coarse_grid: Grid | None
     atoms: Int[Array, " atoms_and_charge"]  # from which the host builds the molecule again
-    seal: Float[Array, ""]  # a checksum, by which `at` knows that it replaces nothing of the user's
+    seal: Seal  # by which `at` knows that it replaces nothing of the user's
     plan: Plan = eqx.field(static=True)
     mixed_precision: bool = eqx.field(static=True)
 
@@ -96,10 +95,8 @@ class System(eqx.Module):
                 "`at` moves only grids with Becke's cells, PySCF's default, and not points or weights of "
                 "your own. Use such a grid, or `dft.forces` with the PySCF object."
             )
-        sealed = {name: getattr(self, name) for name in _SEALED}
-        if not is_traced((sealed, self.seal)) and not _is_intact(
-            jax.device_get(sealed), np.asarray(self.seal), np
-        ):
+        fields = vars(self) | {"functional": None}
+        if not is_traced(fields) and not jax.tree.map(np.asarray, self.seal).holds(fields, np):
             raise MfjaxError(UNMOVABLE)
 
     @classmethod
@@ -145,7 +142,7 @@ class System(eqx.Module):
 
 def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool) -> System:
     mol, functional = settings.mol, settings.functional
-    mixed_precision = mixed_precision and bool(mol.atom_charges().max() <= _FLUORINE)
+    mixed_precision = mixed_precision and bool(mol.atom_charges().max() <= _FLUORINE) and not mol.has_ecp()
     n, n_atoms, grid, coarse_grid, basis = shape.n_orbitals, shape.n_atoms, None, None, None
     if settings.grids is not None:
         # JAX works on the weights while PySCF computes the integrals.
@@ -171,8 +168,8 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         "nuclear_repulsion": np.array(solver.energy_nuc(), float),
         "atoms": encode(molecules, n_atoms),
     }
-    # A finite number, since NaN in a leaf would trip `jax_debug_nans`.
-    arrays["seal"] = np.array(_seal(arrays, np).sum() + 1e6 * has_own_integrals(solver))
+    seal = Seal.of(arrays | {"basis": basis, "grid": grid}, np)
+    arrays["seal"] = seal._replace(bits=~seal.bits) if has_own_integrals(solver) else seal
     return System(
         **jax.device_put(arrays, may_alias=True),
         functional=functional,
@@ -182,17 +179,6 @@ def _build(solver: Any, settings: Settings, shape: Shape, mixed_precision: bool)
         plan=plan,
         mixed_precision=mixed_precision,
     )
-
-
-def _seal(arrays: dict[str, Any], xp: ModuleType) -> Any:
-    """The terms of the checksum."""
-    entries = xp.concatenate([arrays[name].ravel() for name in _SEALED])
-    return entries * (1 + xp.arange(len(entries)) % 7)
-
-
-def _is_intact(arrays: dict[str, Any], seal: Any, xp: ModuleType) -> Any:
-    terms = _seal(arrays, xp)
-    return abs(terms.sum() - seal) <= 100 * xp.finfo(seal.dtype).eps * abs(terms).sum()
 
 
 def whole(system: System, result: Result, **replaced: Any) -> Result:
@@ -209,7 +195,7 @@ def whole(system: System, result: Result, **replaced: Any) -> Result:
         result,
         constants=constants,
         geometry=(constants, geometry),
-        seal=system.seal,
+        seal=system.seal.sums,
         **replaced,
     )
 
@@ -222,25 +208,25 @@ def _moved(system: System, positions: Float[Array, "atoms 3"]) -> System:
 def at_positions(system: System, positions: Float[Array, "atoms 3"], *, recompute: bool) -> System:
     """`system.at(positions)`. Without `recompute`, the positions are the system's own but for derivatives."""
     old = lax.stop_gradient(system)
-    intact = _is_intact({name: getattr(old, name) for name in _SEALED}, old.seal, jnp)
+    intact = old.seal.holds(vars(old), jnp)
     positions = jnp.where((old.atoms[:-1] > 0)[:, None], positions, 0) * jnp.where(intact, 1, jnp.nan)
     plan = old.plan._replace(omega=0.0) if old.long_range is None else old.plan
     values = Integrals(*(getattr(old, name) for name in Integrals._fields))
     values = computed(plan, values, old.atoms, positions) if recompute else values
     arrays = following(plan, values, old.atoms, positions, old.orbital_atoms)._asdict()
-    arrays["core"] = whole(system, arrays["core"], integrals=(system.overlap, system.core))
+    replaced = [getattr(system, name) for name in (*arrays, "nuclear_repulsion") if name != "guess"]
+    arrays["core"] = whole(system, arrays["core"], integrals=(replaced, system.grid and system.grid.weights))
 
     products = jnp.triu(jnp.outer(old.nuclear_charges, old.nuclear_charges), 1)
     squares = jnp.where(products > 0, squared_distances(tuple(positions.T), tuple(positions.T)), 1)
     arrays |= {"positions": positions, "nuclear_repulsion": (products * lax.rsqrt(squares)).sum()}
-    basis = old.basis and old.basis.at(positions, old.orbital_atoms)
+    arrays["basis"] = basis = old.basis and old.basis.at(positions, old.orbital_atoms)
+    arrays["grid"] = old.grid and old.grid.moved(old.positions, positions, basis)
     return replace(
         old,
         **arrays,
-        seal=_seal(arrays, jnp).sum(),
+        seal=Seal.of(vars(old) | arrays, jnp),
         functional=system.functional,
-        basis=basis,
-        grid=old.grid and old.grid.moved(old.positions, positions, basis),
         # It leaves no trace in a solution.
         coarse_grid=old.coarse_grid
         and old.coarse_grid.moved(old.positions, lax.stop_gradient(positions), None),

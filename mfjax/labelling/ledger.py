@@ -8,7 +8,7 @@ from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError
 from mfjax.labelling.calculation.job import Outcome
-from mfjax.labelling.calculation.properties import HAMILTONIAN, Property
+from mfjax.labelling.calculation.properties import HAMILTONIAN, SPIN, Property
 from mfjax.names import find_name
 
 _START_AFRESH = "Label the frames alone, from their structure file or as data.bare(), into another output."
@@ -29,7 +29,8 @@ class Ledger:
         matrices = self._data.hamiltonians.get(level.name)
         if hamiltonian and (matrices is None or not matrices.sizes[row]):
             return True
-        tables = [self._data.labels[wanted.name] for wanted in self._properties]
+        needed = [wanted for wanted in self._properties if wanted != SPIN or self._data.spins[row]]
+        tables = [self._data.labels[wanted.name] for wanted in needed]
         return not all(labels.mask[row, labels.levels.index(level.name)] for labels in tables)
 
     def record(self, outcome: Outcome) -> None:

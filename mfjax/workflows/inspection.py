@@ -43,7 +43,8 @@ def inspect(data: Source) -> list[Inspection]:
     """Each property's counts, nesting and correlations, and the checks of `fit` on it."""
     data = as_dataset(data)
     design, found = design_of(data.numbers), []
-    for name, labels in data.labels.items():
+    for name in data.learnable():
+        labels = data.labels[name]
         residuals, correlations = less_offsets(design, labels.values), np.full(len(labels.levels), np.nan)
         for level, column in enumerate(residuals.T):
             both = labels.mask[:, level] & labels.mask[:, -1]

@@ -50,6 +50,8 @@ def test_a_frozen_baseline_gives_no_partial_gradient(loop, water, level, tiny):
     with pytest.raises(MfjaxError, match=AT):
         jax.make_jaxpr(jax.grad(lambda x: gap(x, baseline)))(batch.positions)
     if not loop:
+        closed_over = jnp.asarray(baseline)
+        np.testing.assert_allclose(jax.jit(lambda own: net(own, closed_over))(batch), baseline)
         traced = jax.jit(jax.grad(lambda x, baseline: net(replace(batch, positions=x), baseline).sum()))
         assert np.isnan(traced(batch.positions, baseline)).all()
         assert np.isfinite(traced(batch.positions, 0 * baseline)).all()

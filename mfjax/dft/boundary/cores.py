@@ -3,6 +3,7 @@
 Without its potential, PySCF would put the core electrons into valence orbitals and say nothing.
 """
 
+import re
 import threading
 import warnings
 from collections.abc import Generator
@@ -21,6 +22,8 @@ LEAST_SHARE = 0.96
 # A relativistic contraction recovers less, but only a basis for the nucleus has an exponent of so many Z².
 _STEEP = 50
 _HELIUM, _CARBON = 2, 6
+# Variants that share the potentials of a plainer name: aug-cc-pwCVDZ-PP those of cc-pVDZ-PP.
+_FILED_UNDER = re.compile(r"^(?:aug)?(ccp)(?:wc)?(?=v.zpp)|^(def2)m(?=tzvp)|^ma(def2)")
 _FILTERS_LOCK = threading.Lock()
 
 
@@ -39,7 +42,7 @@ def core_fault(mol: gto.Mole) -> str | None:
         if _lacks_core_by_name(given, number) if named else _lacks_core(mol, atom):
             return (
                 f"{given if named else 'This basis'} has no functions for the core of {symbol}: it was made "
-                "for a core potential (ECP). Build the molecule with that ecp=, or choose another basis."
+                "for a core potential (ECP). Choose another basis, or give PySCF's molecule that ecp=."
             )
     return None
 
@@ -74,7 +77,7 @@ def potential_for(basis: str, number: int) -> str | None:
     basis = _contracted(basis)
     # PySCF files a family's potentials under the start of its names, as ccecp for ccecp-cc-pvdz.
     families = sorted(filter(name_key(basis).startswith, gto.basis.ALIAS), key=len, reverse=True)
-    for family in (basis, basis.removeprefix("aug").lstrip("-_"), *families):
+    for family in (basis, _FILED_UNDER.sub(r"\1\2\3", name_key(basis)), *families):
         with _quiet(), suppress(RuntimeError, OSError, TypeError):  # what PySCF raises for no ECP file
             if gto.basis.load_ecp(family, gto.ELEMENTS[number]):
                 return family

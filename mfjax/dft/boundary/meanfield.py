@@ -63,9 +63,14 @@ def fill_orbitals(solver: Any, fock: Float[np.ndarray, "*spin orbitals orbitals"
 
 
 def dipoles(mol: gto.Mole, density: Float[np.ndarray, "orbitals orbitals"]) -> Float[np.ndarray, "2 3"]:
-    """The nuclei's and the electrons', in debye. Each is charged, so the origin is the centre of mass."""
+    """The nuclei's and the electrons', in debye. Each is charged, so the origin is the centre of mass.
+
+    The electrons of a core potential count as electrons, at their nucleus.
+    """
     positions = mol.atom_coords()
     centre = np.average(positions, axis=0, weights=mol.atom_mass_list(isotope_avg=True))
     with mol.with_common_origin(centre):
         electrons = np.einsum("xij,ij->x", mol.intor_symmetric("int1e_r"), density)
-    return unit_factor("e*bohr", "debye") * np.array([mol.atom_charges() @ (positions - centre), -electrons])
+    cores = np.array([mol.atom_nelec_core(atom) for atom in range(mol.natm)]) @ (positions - centre)
+    nuclei = mol.atom_charges() @ (positions - centre)
+    return unit_factor("e*bohr", "debye") * np.array([nuclei + cores, -electrons - cores])

@@ -18,9 +18,10 @@ def integrator(solver: Any) -> Any:
 
 
 def shells(mol: Any, label: str) -> tuple[list | None, list | None]:
-    """The basis and the core potential of the atoms called `label`, such as "H" or "H1"."""
-    element = label.rstrip("0123456789@*")
-    return mol._basis.get(label, mol._basis.get(element)), mol._ecp.get(label, mol._ecp.get(element))
+    """The basis and the core potential of the atoms called `label`, such as "H", "H1" or "GHOST-H"."""
+    element = "".join(filter(str.isalpha, label))
+    functions = (mol._basis.get(name) for name in (label, element, label.rpartition("-")[2]))
+    return next(filter(None, functions), None), mol._ecp.get(label, mol._ecp.get(element))
 
 
 def core_atoms(mol: Any) -> set[int]:

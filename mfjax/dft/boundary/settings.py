@@ -19,6 +19,7 @@ from mfjax.runtime.precision import require_precision
 
 # An object that takes one of these methods from anywhere else is not plain Kohn-Sham theory.
 _PHYSICS = ("get_veff", "get_jk", "get_j", "get_k", "get_fock", "get_occ", "energy_elec", "energy_tot")
+_ONE_ELECTRON = ("get_hcore", "get_ovlp", "energy_nuc")
 _PLAIN_MODULES = (
     "pyscf.scf.hf",
     "pyscf.scf.hf_symm",
@@ -71,16 +72,20 @@ class Settings:
         return cls(solver.mol, functional, grids, _auxiliary(solver, functional), n_occupied)
 
 
+def has_replaced_integrals(solver: Any) -> bool:
+    """Whether a user has put a Hamiltonian of their own on the object, which no gradient follows."""
+    if (stored := private.stored_integrals(solver)) is not None:
+        first = solver.mol.intor("int2e", shls_slice=(0, 1) * 4)
+        if not np.isclose(stored.flat[0], first.flat[0]):
+            return True
+    return any(name in vars(solver) for name in _ONE_ELECTRON)
+
+
 def has_own_integrals(solver: Any) -> bool:
-    """Whether the object's Hamiltonian is not the usual one of its molecule, as a model's or in a field."""
-    mol, stored = solver.mol, private.stored_integrals(solver)
-    usual = all(
-        name not in vars(solver) and getattr(solver, name).__module__ in _PLAIN_MODULES
-        for name in ("get_hcore", "get_ovlp", "energy_nuc")
-    )
-    if stored is not None:
-        usual = usual and np.isclose(stored.flat[0], mol.intor("int2e", shls_slice=(0, 1) * 4).flat[0])
-    return bool(mol.nucmod) or not usual
+    """Whether the object's Hamiltonian is in any way not the usual one, as with X2C or point charges."""
+    if has_replaced_integrals(solver) or solver.mol.nucmod:
+        return True
+    return any(getattr(solver, name).__module__ not in _PLAIN_MODULES for name in _ONE_ELECTRON)
 
 
 def _check_molecule(mol: Any) -> None:

@@ -10,11 +10,17 @@ from pyscf.scf.dispersion import DISP_VERSIONS, get_dispersion, parse_disp
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
 
+# PySCF has both parts of the first, but no name for their sum. What it means by the second is due to change.
+_SPELLED_OUT = {
+    "wb97xd3": ("hyb_gga_xc_wb97x_d3", "d3zero:wb97x"),
+    "wb97xd4": ("wb97x", "d4:wb97x-2008"),
+}
+
 
 def pyscf_spelling(name: str) -> tuple[str, str | None]:
-    """PySCF's `xc` and `disp` for a name. It has both parts of ωB97X-D3, but no name for their sum."""
+    """PySCF's `xc` and `disp` for a name."""
     name = name.lower().replace("ω", "w").replace("-d3(bj)", "-d3bj").replace("-d3(0)", "-d3zero")
-    return ("hyb_gga_xc_wb97x_d3", "d3zero:wb97x") if name_key(name) == "wb97xd3" else (name, None)
+    return _SPELLED_OUT.get(name_key(name), (name, None))
 
 
 def correction_of(xc: str, disp: str | None = None) -> str | None:
@@ -42,7 +48,7 @@ def dispersion_energy(mol: gto.Mole, correction: str, order: int = 0) -> np.ndar
             return np.asarray(get_dispersion(solver.base, correction), float)
         if order == 1:
             return grad.dispersion.get_dispersion(solver, correction).ravel()
-        return np.hstack(np.hstack(hessian.dispersion.get_dispersion(solver, correction)))
+        return hessian.dispersion.get_dispersion(solver, correction).swapaxes(1, 2).reshape(3 * mol.natm, -1)
     except RuntimeError as error:
         raise MfjaxError(
             f"The dispersion correction {correction} failed: {error}. Choose another."

@@ -28,7 +28,7 @@ _WB97 = {
         (1.0, -4.33879, 18.2308, -31.743, 17.2901),
         (1.0, 2.37031, -11.3995, 6.58405, -3.78132),
     ),
-    466: ((0.833, 0.603, 1.194), (0.556, -0.257), (1.219, -1.85)),  # ωB97X-V, within ωB97X-D3(BJ) and -D4
+    466: ((0.833, 0.603, 1.194), (0.556, -0.257), (1.219, -1.85)),  # ωB97X-V, within ωB97X-D3(BJ)
 }
 # The semilocal terms of each libxc functional, by its number there.
 TERMS: dict[int, dict[Callable, float]] = {

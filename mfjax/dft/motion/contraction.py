@@ -97,7 +97,7 @@ def _terms(
     """Each piece, how each of its movers follows the atoms, and the subscripts for those."""
     mol, auxiliary = molecules
     unit = np.eye(count)
-    orbitals = unit[orbital_atoms(auxiliary if family.kind == "metric" else mol)]
+    orbitals = unit[orbital_atoms(auxiliary if auxiliary and family.kind == "metric" else mol)]
     match family.kind:
         case "attraction":
             found = pieces.attraction(mol, order)

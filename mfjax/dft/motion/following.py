@@ -99,7 +99,7 @@ def _fitted_change(own: Fitted, three_centre: Array, metric: Array) -> Fitted:
     """dW = -W dM WᵀW / 2 keeps WᵀW = M⁻¹, which is all that J and K see of the whitening W."""
     turn = -own.whitening @ metric @ own.whitening.T / 2
     if own.whitened:
-        three_centre = own.whitening @ three_centre + turn @ own.three_centre
+        three_centre = jnp.matmul(own.whitening, three_centre) + turn @ own.three_centre
     return replace(own, three_centre=three_centre, whitening=turn @ own.whitening)
 
 
@@ -125,6 +125,8 @@ def _minao_factors(n: int, atoms: Atoms, positions: Positions) -> tuple[Array, A
 
 @_minao_factors.defjvp
 def _minao_factors_jvp(n: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
-    inverse, cross = _minao_factors(n, *primals)
-    overlap, moved = (slope(Family(kind, (n, n)), *primals, tangents[1]) for kind in ("ovlp", "free atoms"))
+    (atoms, positions), (inverse, cross) = primals, _minao_factors(n, *primals)
+    overlap, moved = (
+        slope(Family(kind, (n, n)), atoms, positions, tangents[1]) for kind in ("ovlp", "free atoms")
+    )
     return (inverse, cross), (-inverse @ overlap @ inverse, moved)

@@ -74,7 +74,7 @@ def with_its_baseline(h: Array, positions: ArrayLike, baseline: ArrayLike) -> Ar
     if is_traced(baseline):
         moving = jnp.where(jnp.any(baseline != 0), positions, 0)
         return guarded(_spoil_frozen, h, positions=moving, baseline=baseline)
-    return guarded(refuse_frozen, h, positions=positions) if np.any(baseline) else h
+    return guarded(refuse_frozen, h, positions=positions) if np.asarray(baseline).any() else h
 
 
 def refuse_frozen(moving: set[str]) -> None:

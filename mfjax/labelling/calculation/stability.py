@@ -89,7 +89,7 @@ def _by_spin(spins: list[Channel], rotations: np.ndarray) -> list[tuple[Channel,
 def _descend(solver: Any, mode: Float[np.ndarray, " pairs"]) -> None:
     """Converge again from the lowest point along `mode`."""
     orbitals, occupations = np.asarray(solver.mo_coeff), solver.mo_occ
-    generators = np.zeros((np.ndim(occupations), *[orbitals.shape[-1]] * 2))
+    generators: Any = np.zeros((np.ndim(occupations), *[orbitals.shape[-1]] * 2))
     parts = _by_spin(channels(solver), mode)
     for generator, full, (_, rotation) in zip(generators, np.atleast_2d(occupations) > 0, parts, strict=True):
         generator[np.ix_(full, ~full)] = rotation

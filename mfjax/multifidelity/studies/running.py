@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mfjax.data.composition import formulas_of
-from mfjax.data.labels import SPIN_SQUARED
 from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.units import is_energy
@@ -75,7 +74,7 @@ def curves(
         raise MfjaxError(f"There are {draws} draws. Give 1 or more.")
     data = as_dataset(data)
     test, validation = (None if part is None else as_dataset(part) for part in (test, validation))
-    asked = split_names(properties) or [name for name in data.labels if name != SPIN_SQUARED] or [None]
+    asked = split_names(properties) or data.learnable() or [None]
     names = list(dict.fromkeys(map(data.property_name, asked)))
     units = {name: recipe.energy_unit if is_energy(data.labels[name].unit) else None for name in names}
     progress(0.0, "preparing")

@@ -54,11 +54,13 @@ def test_the_gradient_in_a_whole_system_is_right_for_the_functional_and_nan_for_
 
 
 def test_at_never_drops_what_a_user_put_in(system, molecule):
-    field = dft.in_field(system, np.array([0, 0, 1e-6]))
+    field = dft.in_field(system, np.array([0, 0, 1e-12]))
     solver = dft.mean_field(molecule("water"), Level.parse("hf/6-31g", auxbasis="none"))
     own = solver.copy().set(get_hcore=lambda *_: 1.1 * solver.get_hcore())
     scaled = solver.copy().set(_eri=0.9 * solver.mol.intor("int2e", aosym="s8"))
-    for special in (field, *map(dft.System.from_pyscf, (own, scaled, solver.x2c()))):
+    parts = [lambda s: s.repulsion.three_centre, lambda s: s.grid.weights, *ARRAYS.values()]
+    scaled_parts = [eqx.tree_at(part, system, 1.01 * part(system)) for part in parts[:3] + parts[5:]]
+    for special in (field, *scaled_parts, *map(dft.System.from_pyscf, (own, scaled, solver.x2c()))):
         with pytest.raises(MfjaxError, match="plain system"):
             special.at(system.positions)
     assert np.isnan(jax.jit(lambda system: system.at(system.positions).core)(field)).all()
@@ -66,6 +68,12 @@ def test_at_never_drops_what_a_user_put_in(system, molecule):
         jax.make_jaxpr(jax.grad(lambda f: dft.in_field(system, f).at(system.positions).core.sum()))(
             jnp.zeros(3)
         )
+
+
+def test_forces_of_an_object_with_its_own_gradient_are_left_to_it(molecule):
+    solver = molecule("water").RHF().x2c().run(conv_tol=1e-12)
+    expected = -solver.nuc_grad_method().kernel()
+    np.testing.assert_allclose(dft.forces(solver, solver.get_fock()), expected, atol=1e-6)
 
 
 def test_a_grid_that_jax_cannot_rebuild_is_not_moved(molecule):

@@ -19,7 +19,7 @@ CASES = {
         {"long_range_exchange": 0.5, "omega": 0.4, "dispersion": "d4:hf"},
     ),
     "core potential": (
-        "I 0 0 0; H 0.3 0.5 1.5; ghost-H 1 1 0",
+        "I_1 0 0 0; H2 0.3 0.5 1.5; ghost-H 1 1 0",
         "lanl2dz",
         {"ecp": {"I": "lanl2dz"}},
         "def2-universal-jfit",

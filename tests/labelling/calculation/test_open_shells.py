@@ -77,3 +77,17 @@ def test_core_potentials_come_with_the_basis_and_are_recorded(tmp_path):
         mfjax.label(
             replace(data, theory=(replace(data.theory[0], ecp=None),)), "hf/def2-svp", auxbasis="none"
         )
+
+
+def test_a_radical_neither_repeats_finished_jobs_nor_fails_the_inspection():
+    frames, done = Dataset.from_frames([[8, 1, 1], [7, 1, 1]], [AMINO, AMINO]), []
+    first = mfjax.label(frames, "hf/sto-3g:1", shuffle=False, workers=1)
+    data = mfjax.label(first, "hf/sto-3g", workers=1, progress=lambda _, status: done.append(status))
+    assert done[-1] == "1 of 1 jobs"
+    assert [found.name for found in mfjax.inspect(data)] == ["energy"]
+
+
+def test_the_electrons_of_a_core_potential_count_in_their_dipole():
+    frames, levels = Dataset.from_frames([53, 9], [[[0, 0, 0], [0, 0, 1.9]]]), ["hf/3-21g", "hf/def2-svp"]
+    data = mfjax.label(frames, levels, properties="electronic_dipole", auxbasis="none", workers=1)
+    assert np.ptp(data.labels["electronic_dipole"].values) < 0.5

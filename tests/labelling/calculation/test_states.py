@@ -120,7 +120,9 @@ def test_a_root_that_is_not_positive_is_never_skipped(frames, tda):
         (53, "unc-def2-tzvpp", "def2-tzvpp", 28),
         (53, "def2-svp@2s1p", "def2-svp", 28),
         (53, "lanl2dz", "lanl2dz", 46),
-        (30, "aug-cc-pvdz-pp", "cc-pvdz-pp", 10),
+        (30, "aug-cc-pvdz-pp", "ccpvdzpp", 10),
+        (30, "cc-pwcvdz-pp", "ccpvdzpp", 10),
+        (53, "def2-mtzvp", "def2tzvp", 28),
         (1, "ccecp-cc-pvdz", "ccecp", 0),
         (4, "ccecp-reg-cc-pvdz", "ccecpreg", 0),
     ],
@@ -132,7 +134,7 @@ def test_a_basis_brings_the_core_potential_that_it_was_made_for(number, basis, p
 
 @pytest.mark.parametrize(
     ("number", "basis"),
-    [(8, "gth-dzvp"), (3, "gth-dzvp"), (8, "qavg-vszps"), (53, "def2-mtzvp"), (53, "minao")],
+    [(8, "gth-dzvp"), (3, "gth-dzvp"), (8, "qavg-vszps"), (53, "minao")],
 )
 def test_a_basis_for_an_unknown_core_potential_is_refused(number, basis):
     with pytest.raises(MfjaxError, match="core potential"):
