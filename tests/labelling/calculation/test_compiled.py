@@ -45,7 +45,7 @@ def test_only_many_frames_of_one_formula_at_a_supported_level_are_compiled():
         wanted = parse_properties(properties, True)
         return compiled.worth_compiling(frames, Level.parse(level), wanted, workers).sum()
 
-    assert count("pbe/def2-svp") == 200
+    assert count("pbe/def2-svp") == count("m06-2x/def2-svp") == 200
     assert count("pbe/def2-svp", workers=64) == 0
     assert count("pbe/def2-svp", properties=["excitation_1"]) == 0
-    assert count("m06-2x/def2-svp") == count("mp2/def2-svp") == 0
+    assert count("wb97m-v/def2-svp") == count("mp2/def2-svp") == 0
