@@ -27,11 +27,15 @@ HEADER = [
     "speed-up",
     "largest difference (Eh/bohr)",
 ]
+REPEATS = {"ethanol": (5, 3), "uracil": (3, 1)}  # of mfjax and of the peer
 
 
 def by_pyscf(name: str, level: Level) -> np.ndarray:
     """Its default gradient, which is faster for leaving out the grid's motion."""
     return dft.mean_field(load(name), level).run(conv_tol=ENERGY_TOLERANCE).nuc_grad_method().kernel()
+
+
+REPEATS = {"ethanol": (5, 3), "uracil": (3, 1)}  # of mfjax and of the peer
 
 
 def by_pyscfad(name: str, level: Level) -> np.ndarray:
@@ -58,12 +62,12 @@ def energy(positions: jax.Array, system: dft.System) -> jax.Array:
 
 
 def row(name: str, xc: str, peer: str) -> list:
-    level, repeats = Level.parse(f"{xc}/{BASIS}"), 3 if name == "ethanol" else 1
+    level, (own_repeats, repeats) = Level.parse(f"{xc}/{BASIS}"), REPEATS.get(name, (1, 1))
     arguments = load(name).atom_coords(), dft.System.from_molecule(load(name, frame=1), level)
     compiling, compiled = timed(lambda: jax.jit(jax.value_and_grad(energy)).lower(*arguments).compile())
     found = {}
     with dft.serial_blas():
-        ours = median_seconds(lambda: found.update(ours=np.asarray(compiled(*arguments)[1])), repeats)
+        ours = median_seconds(lambda: found.update(ours=np.asarray(compiled(*arguments)[1])), own_repeats)
     peak, arguments = peak_gib(), None
     print(f"{name}, {xc}: mfjax takes {ours:.2f} s and {peak:.1f} GiB", flush=True)
     if peer != "PySCF":  # it compiles too

@@ -6,15 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mfjax.dft.boundary.meanfield import fill_orbitals
 from mfjax.dft.boundary.settings import Settings, has_own_integrals, has_replaced_integrals
-from mfjax.dft.kohn_sham import from_orbitals, matrix_of, occupied_of
+from mfjax.dft.kohn_sham import lagrangian, matrix_of
 from mfjax.dft.shapes import Shape
-from mfjax.dft.spin import both_spins, density_of, occupancy
 from mfjax.dft.system import System, at_positions
 from mfjax.errors import MfjaxError
 from mfjax.runtime.precision import is_float32
@@ -59,16 +57,10 @@ def repays_compilation(shape: Shape) -> bool:
 
 @jax.jit
 def _of_system(system: System, h: ArrayLike) -> Float[Array, "atoms 3"]:
-    h = matrix_of(system, h)
-    occupied = occupied_of(system, h)
-    density = density_of(occupied)
-    weighted = both_spins(density @ h @ density) / occupancy(h)
-
-    def lagrangian(positions: Array) -> Array:
-        moving = at_positions(system, positions, recompute=False)
-        return from_orbitals(moving, occupied)[0] - jnp.vdot(weighted, moving.overlap)
-
-    return -jax.grad(lagrangian)(system.positions)
+    energy = lagrangian(system, matrix_of(system, h))
+    return -jax.grad(lambda positions: energy(at_positions(system, positions, recompute=False)))(
+        system.positions
+    )
 
 
 def forces_by_pyscf(solver: Any, h: np.ndarray) -> Float[np.ndarray, "atoms 3"]:

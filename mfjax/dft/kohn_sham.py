@@ -1,5 +1,6 @@
 """The Kohn-Sham energy and its derivative, the Fock matrix."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -100,6 +101,17 @@ def occupied_of(system: System, h: Matrices) -> Orbitals:
         h,
         system.n_occupied,
     )
+
+
+def lagrangian(system: System, h: Matrices) -> Callable[[System], Scalar]:
+    """A function of a nearby system that changes as the energy does, if `h` is self-consistent.
+
+    The energy is stationary in the orbitals, so they stay fixed, and the last term keeps them orthonormal.
+    """
+    occupied = occupied_of(system, h)
+    density = density_of(occupied)
+    weighted = both_spins(density @ h @ density) / occupancy(h)
+    return lambda nearby: from_orbitals(nearby, occupied)[0] - jnp.vdot(weighted, nearby.overlap)
 
 
 def solutions_of(h: Matrices, x: Float[Array, "n n"]) -> Eigenpairs:

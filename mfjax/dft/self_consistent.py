@@ -16,7 +16,7 @@ from mfjax.dft.diis import solve_near_identity
 from mfjax.dft.eigenproblem.derivatives import differentiable_if
 from mfjax.dft.eigenproblem.eigen import DROPPED_ENERGY, degeneracy
 from mfjax.dft.eigenproblem.eigenbasis import Eigenbasis
-from mfjax.dft.kohn_sham import energy_and_fock, from_orbitals, matrix_of, occupied_of
+from mfjax.dft.kohn_sham import energy_and_fock, from_orbitals, lagrangian, matrix_of, occupied_of
 from mfjax.dft.repulsion import Fitted
 from mfjax.dft.spin import Matrices, density_of, each_spin, occupancy
 from mfjax.dft.starts import Predictor, safe_start
@@ -76,16 +76,17 @@ def _solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     moving = jax.tree.map(lambda dot: dot is not None, system_dot, is_leaf=lambda dot: dot is None)
     varied, fixed = eqx.partition(system, moving)
 
-    def rebuilt(varied: Any, h: Array) -> tuple[Array, Array]:
+    def rebuilt(varied: Any, h: Array) -> Array:
         joined = eqx.combine(varied, fixed)
-        return from_orbitals(joined, occupied_of(joined, h))
+        return from_orbitals(joined, occupied_of(joined, h))[1]
 
     def density(varied: Any, h: Array) -> Array:
         return density_of(occupied_of(eqx.combine(varied, fixed), h))
 
-    # The energy is stationary in the orbitals, so its derivative needs no response.
-    energy_dot, driving = jax.jvp(lambda varied: rebuilt(varied, fock), (varied,), (system_dot,))[1]
-    response: Callable = jax.linearize(lambda h: rebuilt(varied, h)[1], fock)[1]
+    energy = lagrangian(system, fock)
+    energy_dot = jax.jvp(lambda varied: energy(eqx.combine(varied, fixed)), (varied,), (system_dot,))[1]
+    driving = jax.jvp(lambda varied: rebuilt(varied, fock), (varied,), (system_dot,))[1]
+    response: Callable = jax.linearize(lambda h: rebuilt(varied, h), fock)[1]
     solve = partial(solve_near_identity, tolerance=_tolerances(system)[2])
     fock_dot = lax.custom_linear_solve(lambda dot: dot - response(dot), driving, solve, solve)
     density_dot = jax.jvp(density, (varied, fock), (system_dot, fock_dot))[1]

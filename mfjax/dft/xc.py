@@ -81,11 +81,11 @@ def _apply(density: Array, factor: Array | None, values: Array) -> Array:
 def _apply_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     # Through the density a gradient takes one matrix product, and through its factor four. Both are right,
     # as they must be: a second derivative of a loop over chunks goes without this rule.
-    (density, _, values), (density_dot, _, values_dot) = primals, tangents
+    (density, factor, values), (density_dot, _, values_dot) = primals, tangents
     result = _apply(*primals)
-    moving = (density_dot, values), (density, values_dot)
-    products = (_product(a, b) for a, b in moving if SymbolicZero not in (type(a), type(b)))
-    return result, sum(products, jnp.zeros_like(result))
+    changes = [] if isinstance(density_dot, SymbolicZero) else [_product(density_dot, values)]
+    changes += [] if isinstance(values_dot, SymbolicZero) else [_apply.fun(density, factor, values_dot)]
+    return result, sum(changes, jnp.zeros_like(result))
 
 
 def _integrate(

@@ -50,9 +50,9 @@ def test_label_train_evaluate_predict(run):
     with pytest.raises(SystemExit, match=r"out\.h5"):
         run("hamiltonian evaluate net.h5 out.h5")
     with pytest.raises(
-        SystemExit, match=r"at m06/sto-3g\. As the level's method, give one of hf, .*r2scan\.$"
+        SystemExit, match=r"at wb97m-v/sto-3g: .* non-local .* As the level's method, give hf"
     ):
-        run("hamiltonian train --unlabelled frames.xyz --level m06/sto-3g --steps 1 -o other.h5")
+        run("hamiltonian train --unlabelled frames.xyz --level wb97m-v/sto-3g --steps 1 -o other.h5")
     two = data
     for name in ("hf/sto-3g", "lda/sto-3g"):
         two = two.with_hamiltonians(mfjax.Level.parse(name), labels)
