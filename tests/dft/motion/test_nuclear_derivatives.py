@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pyscf.hessian.thermo import harmonic_analysis
 
+import mfjax
 from mfjax import Level, dft
 from mfjax.dft import gradients
 
@@ -149,3 +150,16 @@ def test_a_force_loss_and_the_gap_have_their_gradients(molecule, slope):
 
     gap = jax.jit(jax.value_and_grad(lambda s: dft.scf(system.at(s * system.positions)).gap))
     assert gap(1.0)[1] == pytest.approx(slope(lambda t: gap(1 + t)[0], 1e-2), rel=1e-4)
+
+
+@slow
+def test_lower_precisions_give_forces_too(molecule):
+    mol, level = molecule("water"), Level.parse("pbe/6-31g", grid_level=0)
+    expected = analytic_gradient(dft.mean_field(mol, level).run(conv_tol=1e-12))
+    mixed = dft.System.from_molecule(mol, level, mixed_precision=True)
+    np.testing.assert_allclose(energy_and_gradient(mixed.positions, mixed)[1], expected, atol=2e-5)
+    with mfjax.float32():
+        single = dft.System.from_molecule(mol, level)
+        gradient = np.asarray(energy_and_gradient(single.positions, single)[1])
+    assert gradient.dtype == np.float32
+    np.testing.assert_allclose(gradient, expected, atol=5e-4)
