@@ -11,9 +11,9 @@ from functools import cache
 from benchmarks.common import hamiltonian_data
 from benchmarks.common.hamiltonian_runs import Experiment, parser, print_metrics
 from benchmarks.hamiltonian import end_to_end, published
-from benchmarks.hamiltonian.transfer import add_qh9_option, pretrained
+from benchmarks.hamiltonian.transfer import add_qh9_option, pretrained, shaken
 
-ROWS = ("zero-shot", "replay", "end-to-end")
+ROWS = ("zero-shot", "shaken", "replay", "end-to-end")
 MINUTES = {"ala3": 4, "dha": 4}
 
 
@@ -44,8 +44,8 @@ def main() -> None:
                 )
                 rows.append([row, "", "", "", *errors])
                 continue
-            net = start
-            if row != "zero-shot":
+            net = shaken(small, pretraining, start) if row == "shaken" else start
+            if row == "replay":
                 net = experiment.train(row, None, task.unlabelled, start=start, minutes=MINUTES[name])
             rows.append(experiment.row(row, net, task.test, scf_frames=1, pyscf=False))
         print_metrics(name, rows, published.SCALE[name])

@@ -16,7 +16,7 @@ ROWS = ("untrained", "labels", "labels-and-paper", "paper", "short-replay", "rep
 MINUTES = {
     "ethanol": {"labels-and-paper": 6, "paper": 4, "short-replay": 2, "replay": 30},
     "malonaldehyde": {"labels-and-paper": 7, "replay": 30},
-    "uracil": {"labels-and-paper": 10, "replay": 30},
+    "uracil": {"labels-and-paper": 22, "replay": 30},
 }
 SCF_FRAMES = {"ethanol": 10, "malonaldehyde": 3, "uracil": 3}
 # With few frames their integrals stay in memory, and a step of the paper's loss takes half the time.

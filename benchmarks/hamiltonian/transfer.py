@@ -6,16 +6,20 @@ python -m benchmarks.hamiltonian.transfer --qh9 QH9Stable.db --minutes 1440
 
 import argparse
 
+import numpy as np
+
 from benchmarks.common import hamiltonian_data
 from benchmarks.common.hamiltonian_data import Task
 from benchmarks.common.hamiltonian_runs import Experiment, database, parser, print_metrics
 from benchmarks.hamiltonian import published
+from mfjax import Dataset
 from mfjax.hamiltonian import Network
 
 ROWS = {"zero-shot": None, "replay": {}, "adapter": {"adapter": True}}
 PRETRAINING_STEPS = 3000
 MINUTES = {"replay": 5, "adapter": 5}
 SCF_FRAMES = 2
+SHAKING, SHAKEN_STEPS = 0.07, 3000  # Å, in each coordinate
 
 
 def add_qh9_option(arguments: argparse.ArgumentParser) -> None:
@@ -28,6 +32,14 @@ def pretrained(options: argparse.Namespace) -> tuple[Task, Experiment, Network]:
     experiment = Experiment("qh9" if options.qh9 else "qm9", options.minutes)
     limit = {"minutes": options.minutes} if options.minutes else {"steps": PRETRAINING_STEPS}
     return task, experiment, experiment.train("zero-shot", task.labelled, **limit)
+
+
+def shaken(task: Task, experiment: Experiment, start: Network) -> Network:
+    """`start`, after replay on displaced copies of its small molecules. It reads no further label."""
+    assert task.labelled is not None
+    numbers, positions = (np.tile(a.T, 2).T for a in (task.labelled.numbers, task.labelled.positions))
+    positions = positions + np.random.default_rng(0).normal(0, SHAKING, positions.shape) * (numbers > 0)[..., None]
+    return experiment.train("shaken", None, Dataset.from_frames(numbers, positions), start=start, steps=SHAKEN_STEPS)
 
 
 def main() -> None:

@@ -178,10 +178,9 @@ class Unlabelled(Feed):
     With too few frames for that, one serves both purposes.
     """
 
-    n_examples = 8
-
     def __init__(self, data: Dataset, level: Level, model: Correction, rng: np.random.Generator) -> None:
         super().__init__(data, level, model, rng)
+        self.n_examples = 8 * max(len(self.layout.elements) - 3, 1)
         enough = np.clip(_HELD_OUT_ATOMS // data.n_atoms.mean(), 1, _HELD_OUT)
         held = min(len(data) // 10, int(enough), len(data) - self.needed)
         self.held_out: list[int] = self.rows[-max(held, 1) :].tolist()

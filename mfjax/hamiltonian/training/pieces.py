@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from mfjax import dft
+from mfjax.data import Level
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.losses import self_consistency_loss
@@ -27,6 +29,7 @@ Factory = Callable[[Setup], Term]
 _FACTORIES: dict[str, Factory] = {"replay": ReplayTerm, "paper": SelfConsistencyTerm}
 METHODS = tuple(_FACTORIES)
 """The ways in which `train` learns from unlabelled frames."""
+_REPLAY_GRID = 1
 _MOST_ATOMS_IN_PAIRS = 12  # larger molecules come singly: one has edges enough to repay an update
 
 
@@ -85,6 +88,17 @@ class Pieces:
         """The user's own pieces, for a network's provenance."""
         own = {"loss": self.loss, "label_loss": self.label_loss, "optimiser": self.optimiser}
         return {key: _name(piece) for key, piece in own.items() if piece is not None}
+
+    def level(self, level: Level, model: Correction) -> Level:
+        """That of the unlabelled frames' builds. With the loop, replay can do with a coarse grid.
+
+        Its targets are the difference of two V_xc on one grid, in which the grid's error cancels: to 0.3 µEh
+        for ethanol. Meta-GGAs depend more on the grid, and keep theirs.
+        """
+        if self.method != "replay" or not model.loop or level.grid_level is None:
+            return level
+        smooth = dft.Functional.named(level.method).family in ("lda", "gga")
+        return replace(level, grid_level=min(level.grid_level, _REPLAY_GRID)) if smooth else level
 
     def terms(
         self,

@@ -155,7 +155,7 @@ def train(
         settings |= {"method": pieces.method_name, "self_consistency_weight": float(self_consistency_weight)}
     rng = np.random.default_rng(seed)
     known = None if labelled is None or labels is None else Labelled(labelled, labels, level, model, rng)
-    unknown = None if unlabelled is None else Unlabelled(unlabelled, level, model, rng)
+    unknown = None if unlabelled is None else Unlabelled(unlabelled, pieces.level(level, model), model, rng)
     feeds = [feed for feed in (known, unknown) if feed]
     terms = pieces.terms(known, unknown, float(self_consistency_weight), batches, budget, rng)
     known_charges = set(start.charges if start else ())

@@ -69,7 +69,7 @@ class Term(ABC):
         rows, targets = zip(*batch, strict=True)
         learned, to_weights = self.linearise(model, rows)
         sizes = self.feed.frames.n_orbitals[list(rows)]
-        gradient, error = _label_gradient(learned, np.array(targets), sizes, self.weight)
+        gradient, error = label_gradient(learned, np.array(targets), sizes, self.weight)
         return to_weights(gradient), float(error)
 
     def snapshot(self) -> Snapshot:
@@ -147,7 +147,7 @@ class _PapersLoss(NamedTuple):
 
 
 @jax.jit
-def _label_gradient(
+def label_gradient(
     learned: Corrections, targets: Corrections, n_orbitals: Int[Array, " frames"], weight: Float[Array, ""]
 ) -> tuple[Corrections, Float[Array, ""]]:
     def loss(learned: Array) -> tuple[Array, Array]:
