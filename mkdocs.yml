@@ -35,6 +35,6 @@ nav:
       - notebooks/self_consistency.md
       - notebooks/autodiff.md
   - Data: [conventions.md, files.md, tables.md, checks.md, labelling.md]
-  - Multifidelity: [multifidelity.md, curves.md, planning.md, multifidelity-results.md]
+  - Multifidelity: [multifidelity.md, force-fields.md, curves.md, planning.md, multifidelity-results.md, force-field-results.md]
   - Hamiltonians: [hamiltonian.md, hamiltonian-network.md, extending.md, hamiltonian-results.md, dft.md, geometry.md, dft-benchmarks.md]
   - Reference: [scaling.md, cli.md, api.md, architecture.md]

@@ -79,8 +79,8 @@ def qm9(labels: int = 150, tests: int = 16) -> Task:
 def large_molecule(name: str, level: Level = LEVEL, frames: int = 100, tests: int = 10) -> Task:
     """Frames 20 fs apart. The test frames, 100 fs apart, come from a trajectory of their own."""
     start = PUBLIC_DATA / "md22" / LARGE_MOLECULES[name]
-    pool = _cached(f"{name}-{frames}-frames", lambda: _dynamics(start, frames, apart=20, seed=0))
-    test = _cached(f"{name}-test-frames", lambda: _dynamics(start, tests, apart=100, seed=1))
+    pool = _cached(f"{name}-{frames}-frames", lambda: dynamics(start, frames, apart=20, seed=0))
+    test = _cached(f"{name}-test-frames", lambda: dynamics(start, tests, apart=100, seed=1))
     return Task(
         None, pool, labelled(f"{name}-test" if level == LEVEL else f"{name}-{level.method}-test", test, level)
     )
@@ -113,13 +113,13 @@ def _cached(name: str, make: Callable[[], Dataset]) -> Dataset:
     return mfjax.read(path)
 
 
-def _dynamics(start: Path, frames: int, *, apart: int, seed: int) -> Dataset:
+def dynamics(start: Path, frames: int, *, apart: int, seed: int) -> Dataset:
     """Langevin dynamics with GFN2-xTB at MD22's 500 K, in steps of 1 fs. The first 200 fs warm it up."""
     from tblite.ase import TBLite
 
     read = ase.io.read(start, index=0)
     atoms = ase.Atoms(read.numbers, read.positions, calculator=TBLite(verbosity=0, accuracy=10))
-    dynamics = Langevin(
+    langevin = Langevin(
         atoms,
         units.fs,
         temperature_K=500,
@@ -127,9 +127,9 @@ def _dynamics(start: Path, frames: int, *, apart: int, seed: int) -> Dataset:
         fixcm=False,
         rng=np.random.default_rng(seed),
     )
-    dynamics.run(200)
+    langevin.run(200)
     positions = []
     for _ in range(frames):
-        dynamics.run(apart)
+        langevin.run(apart)
         positions.append(atoms.get_positions())
     return Dataset.from_frames(atoms.numbers, positions)

@@ -5,7 +5,8 @@ python -m benchmarks.hamiltonian.amortisation ethanol --md17 schnorb_hamiltonian
 
 This one is timed, compilation included: run nothing beside it. The labels are computed by `dft.scf`, and
 trained on once. PySCF's cost for them is timed on a sample. That is added in front for extended-label,
-and at each frame's first draw for its online form. Replay then gets the time that `SHARES` allows.
+and at each frame's first draw for its online form. Replay then gets the least time that `SHARES` allows, and
+if its error is the larger, a new run gets the most.
 """
 
 import argparse
@@ -38,7 +39,7 @@ CASES = {"ethanol": Case("pbe/def2-svp", 250, 3000), "uracil": Case("b3lyp/def2-
 SHARES = {"PySCF": 0.25, "dft.scf": 0.95}  # of the time of labelling and training, that replay may take
 TEST_FRAMES = 12
 _POINTS = 8
-_COLOURS = {"replay": "#000000", "PySCF": "#D55E00", "dft.scf": "#0072B2"}
+_COLOURS = {"replay": "#000000", "longer replay": "#777777", "PySCF": "#D55E00", "dft.scf": "#0072B2"}
 Curve = dict[str, Any]
 
 
@@ -93,15 +94,19 @@ def routes(experiment: Experiment, case: Case, pool: Dataset, test: Dataset) -> 
         for by, cost in costs.items()
         for online in (False, True)
     }
-    minutes = min(share * found[by, False]["seconds"][-1] for by, share in SHARES.items()) / 60
-    replay = partial(curve, folder / "replay.h5", test, None, pool, level=level, minutes=minutes)
-    return {("replay", False): experiment.kept("replay", replay), **found}
+    limits = sorted(share * found[by, False]["seconds"][-1] / 60 for by, share in SHARES.items())
+    for name, minutes in zip(("replay", "longer replay"), limits, strict=True):
+        replay = partial(curve, folder / f"{name}.h5", test, None, pool, level=level, minutes=minutes)
+        found[name, False] = experiment.kept(name, replay)
+        if found[name, False]["error"][-1] <= run["error"][-1]:
+            break
+    return found
 
 
 def name_of(by: str, online: bool) -> str:
     return (
-        "self-consistency, by replay"
-        if by == "replay"
+        f"self-consistency, by {by}"
+        if by not in SHARES
         else f"extended-label{'-online' if online else ''}, by {by}"
     )
 

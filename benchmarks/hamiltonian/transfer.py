@@ -38,8 +38,12 @@ def shaken(task: Task, experiment: Experiment, start: Network) -> Network:
     """`start`, after replay on displaced copies of its small molecules. It reads no further label."""
     assert task.labelled is not None
     numbers, positions = (np.tile(a.T, 2).T for a in (task.labelled.numbers, task.labelled.positions))
-    positions = positions + np.random.default_rng(0).normal(0, SHAKING, positions.shape) * (numbers > 0)[..., None]
-    return experiment.train("shaken", None, Dataset.from_frames(numbers, positions), start=start, steps=SHAKEN_STEPS)
+    positions = (
+        positions + np.random.default_rng(0).normal(0, SHAKING, positions.shape) * (numbers > 0)[..., None]
+    )
+    return experiment.train(
+        "shaken", None, Dataset.from_frames(numbers, positions), start=start, steps=SHAKEN_STEPS
+    )
 
 
 def main() -> None:

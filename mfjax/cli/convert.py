@@ -13,7 +13,7 @@ def convert(
     source: Annotated[
         Path,
         typer.Argument(
-            help="A QH9 database or one of MD17 Hamiltonians; for a .csv output, a stored dataset."
+            help="A QH9 database or one of MD17 Hamiltonians; for a .csv or .extxyz output, a stored dataset."
         ),
     ],
     output: Output,
@@ -27,27 +27,30 @@ def convert(
     ] = None,
     method: Annotated[str | None, typer.Option(help="The functional of a QH9 database of your own.")] = None,
 ) -> None:
-    """Store a public database of Fock matrices as a dataset, or write a dataset's labels as a CSV table."""
+    """Store a public database of Fock matrices as a dataset, or write a dataset's labels as CSV or extxyz."""
     from mfjax.data import read, write
     from mfjax.data.dataset import TABLE_COLUMNS
     from mfjax.data.readers.reading import read_database
     from mfjax.data.tables.writing import write_table
-    from mfjax.disk.overwriting import check_output
+    from mfjax.disk.overwriting import check_output, is_xyz
 
     is_table = output.suffix.lower() == ".csv"
-    check_output(
-        output, "table" if is_table else "dataset", source, columns=TABLE_COLUMNS if is_table else ()
-    )
+    kind = "table" if is_table else "xyz of labels" if is_xyz(output) else "dataset"
+    check_output(output, kind, source, columns=TABLE_COLUMNS if is_table else ())
     if output.exists() and output.stat().st_size:
         raise MfjaxError(f"{output} exists, and may hold labels. Remove it, or choose another output.")
-    if is_table:
+    if kind != "dataset":
         if part or split or auxbasis or method:
-            raise MfjaxError("A table holds every label. Leave out --part, --split, --auxbasis and --method.")
+            raise MfjaxError(
+                "That file holds every label. Leave out --part, --split, --auxbasis and --method."
+            )
         data = read(source)
         if not data.labels:
-            raise MfjaxError(f"{source} is no stored dataset with scalar labels, so it makes no table.")
-        write_table(output, data.table())
+            raise MfjaxError(f"{source} is no stored dataset with scalar labels, so there are none to write.")
     else:
         data = read_database(source, part=part, split=split, auxbasis=auxbasis, method=method)
+    if is_table:
+        write_table(output, data.table())
+    else:
         write(data, output)
     print(f"{data}\nWrote {output}")

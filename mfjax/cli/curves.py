@@ -21,6 +21,7 @@ def curves(
         ),
     ] = None,
     unit: options.Unit = None,
+    forces: options.Forces = False,
     test: Annotated[
         Path | None, typer.Option(help="Frames to test on.  [default: a quarter of DATA]")
     ] = None,
@@ -77,7 +78,7 @@ def curves(
     check_study_folder(output, data, test, validation, *tables)
     if error is not None and not error > 0:
         raise MfjaxError(f"The error is {error}. Give a positive number.")
-    training = read_properties(data, properties or [], levels=levels, labels=labels, unit=unit)
+    training = read_properties(data, properties or [], levels=levels, labels=labels, unit=unit, forces=forces)
     tests, held = read_like(test, training, test_labels), read_like(validation, training, validation_labels)
     with about(data, *labels or [], test, validation), progress_bar() as update:
         study = multifidelity.curves(

@@ -15,10 +15,7 @@ def fit(
     levels: options.Levels = None,
     property_name: options.PropertyName = None,
     unit: options.Unit = None,
-    forces: Annotated[
-        bool,
-        typer.Option("--forces", help="Learn from the frames' forces too: the columns LEVEL_forces."),
-    ] = False,
+    forces: options.Forces = False,
     gradients: options.Gradients = False,
     force_unit: options.ForceUnit = None,
     method: Annotated[

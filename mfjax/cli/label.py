@@ -14,7 +14,9 @@ def label(
     output: Output,
     level: Annotated[
         list[str] | None,
-        typer.Option(help="METHOD/BASIS[:COUNT], such as pbe/def2-svp:100, or network[:COUNT]. Repeatable."),
+        typer.Option(
+            help="METHOD/BASIS[:COUNT], as pbe/def2-svp:100; or gfn2-xtb, gfn1-xtb or network. Repeatable."
+        ),
     ] = None,
     plan: Annotated[
         Path | None, typer.Option(help="Or the jobs that `mfjax plan` or `inspect` listed.")
@@ -23,7 +25,7 @@ def label(
     properties: Annotated[
         list[str] | None,
         typer.Option(
-            "--property", help="Besides the energy: electronic_dipole, excitation_1, ... Repeatable."
+            "--property", help="Besides the energy: forces, electronic_dipole, excitation_1, ... Repeatable."
         ),
     ] = None,
     hamiltonian: Annotated[bool, typer.Option("--hamiltonian", help="Keep the Fock matrices too.")] = False,
@@ -47,7 +49,7 @@ def label(
     ] = "24h",
     allow: Allow = None,
 ) -> None:
-    """Compute labels with PySCF on nested subsets of the frames. Run it again to carry on."""
+    """Compute labels on nested subsets of the frames. Run it again to carry on."""
     import mfjax
     from mfjax.cli.terminal import progress_bar
     from mfjax.data.units import parse_seconds

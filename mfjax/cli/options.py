@@ -88,6 +88,9 @@ PropertyName = Annotated[
 Unit = Annotated[
     str | None, typer.Option(help="The unit of labels in a text file. Stored labels are converted to it.")
 ]
+Forces = Annotated[
+    bool, typer.Option("--forces", help="Learn from the frames' forces too: the columns LEVEL_forces.")
+]
 Gradients = Annotated[
     bool, typer.Option("--gradients", help="The forces' columns hold gradients. Implies --forces.")
 ]
@@ -107,8 +110,8 @@ Costs = Annotated[
 DescriptorName = Annotated[
     str | None,
     typer.Option(
-        help="local, inverse-distances, slatm, bag-of-bonds, coulomb or sorted-coulomb.  "
-        "[default: inverse-distances for one molecule, and else local]"
+        help="combined, local, inverse-distances, slatm, bag-of-bonds, coulomb or sorted-coulomb.  "
+        "[default: combined]"
     ),
 ]
 FeaturesFile = Annotated[

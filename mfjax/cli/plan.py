@@ -24,6 +24,7 @@ def plan(
     levels: options.Levels = None,
     property_name: options.PropertyName = None,
     unit: options.Unit = None,
+    forces: options.Forces = False,
     costs: options.Costs = None,
     seed: options.Seed = 0,
     allow: options.Allow = None,
@@ -39,7 +40,7 @@ def plan(
         check_output(output, "plan", data, *labels or [], columns=JOB_COLUMNS)
     seconds = None if budget is None else parse_seconds(budget)
     prices = None if costs is None else options.numbers(costs, "--costs")
-    pilot = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit)
+    pilot = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit, forces=forces)
     with about(data, *labels or []):
         chosen = multifidelity.plan(
             pilot, budget=seconds, error=error, property=property_name, costs=prices, seed=seed

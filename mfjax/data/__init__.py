@@ -7,7 +7,7 @@ from mfjax.data.published.qh9 import qh9_split, read_qh9
 from mfjax.data.published.schnorb import read_schnorb, schnorb_split
 from mfjax.data.readers.examples import example
 from mfjax.data.readers.reading import read
-from mfjax.data.store import write
+from mfjax.data.writing import write
 
 __all__ = [
     "Batch",

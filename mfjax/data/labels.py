@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mfjax.data.units import unit_factor, unit_name
 from mfjax.errors import MfjaxError
-from mfjax.names import choose
+from mfjax.names import choose, find_name
 
 SPIN_SQUARED = "spin_squared"  # stored beside the energies of open shells, to judge them by
 
@@ -63,6 +63,15 @@ class Labels(eqx.Module):
     def force_mask(self) -> Bool[np.ndarray, "frames levels"]:
         """Which labels come with forces."""
         return np.zeros_like(self.mask) if self.forces is None else ~np.isnan(self.forces[:, :, 0, 0])
+
+    def all_have_forces(self, level: str) -> bool:
+        """Whether there are labels at `level`, and each comes with forces."""
+        column = find_name(level, self.levels)
+        return (
+            column is not None
+            and self.mask[:, column].any()
+            and bool(self.force_mask[:, column][self.mask[:, column]].all())
+        )
 
     def with_forces(self, forces: ArrayLike) -> "Labels":
         """The same labels with `forces`, in their unit per Å."""

@@ -90,8 +90,8 @@ class Level:
 
     @property
     def name(self) -> str:
-        """`method/basis`."""
-        return f"{self.method}/{self.basis}"
+        """`method/basis`, or the method alone if it brings its own basis."""
+        return f"{self.method}/{self.basis}" if self.basis else self.method
 
     def matches(self, other: "Level") -> bool:
         """Whether both give the same labels, however their parts are spelled."""
@@ -102,6 +102,8 @@ class Level:
         return {name: value for name, value in asdict(self).items() if value or name != "ecp"}
 
     def __str__(self) -> str:
+        if not self.basis:
+            return self.name
         grid = [] if self.grid_level is None else [f"grid level {self.grid_level}"]
         weights = [f"weights {self.network}"] if self.network else []
         ecp = [f"core potentials {self.ecp}"] if self.ecp else []

@@ -15,7 +15,8 @@ from mfjax.errors import MfjaxError
 
 _STORED = ("dataset", "kernel model", "network")
 _HDF5, _TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".txt")
-_ONLY_READ = (".xyz", ".extxyz", ".npz", ".npy", ".traj", ".xlsx", ".gz", ".bz2", ".xz", ".zip", ".tar")
+_XYZ = (".extxyz", ".xyz")
+_ONLY_READ = (".npz", ".npy", ".traj", ".xlsx", ".gz", ".bz2", ".xz", ".zip", ".tar")
 FOREIGN = "unknown"
 _PAGE = rb"<!doctype html>.{,200}<title>%b</title>\s<style>\s+body \{ font: 16px/1.55 system-ui,[^\n]*#1c2430"
 # How each kind of file begins. A program that edits a figure leaves other marks than Matplotlib's.
@@ -23,12 +24,19 @@ _MARKS = (
     ("demo report", _PAGE % rb"mfjax demo"),
     ("report", _PAGE % rb"[^<]*"),
     ("report", rb"property,unit,method,baseline,growth,n_target,[a-z_,]*,query_cost(,training_seconds)?\n"),
+    ("xyz of labels", rb"\d+\n[^\n]* mfjax=labels\n"),
+    ("xyz of predictions", rb"\d+\n[^\n]* mfjax=predictions\n"),
     ("figure", rb"\x89PNG.{,64}tEXtSoftware\0mfjax"),
     ("figure", rb'<\?xml version="1.0" encoding="utf-8".{,1024}<dc:title>mfjax</dc:title>'),
     ("figure", rb"%PDF-1.4\n%\xac\xdc \xab\xba\n(?!.*/Producer).*\nstartxref\n\d+\n%%EOF\n\Z"),
 )
 _HEADER = re.compile(rb"\w+(,\w+)+(?=\n)")
 _BYTES_READ = 2**24
+
+
+def is_xyz(path: Path) -> bool:
+    """Whether an output's name asks for extended xyz."""
+    return path.suffix.lower() in _XYZ
 
 
 def is_sqlite(path: str | Path) -> bool:
@@ -84,8 +92,8 @@ def check_same_kind(path: Path, kind: str) -> None:
 
 def check_replaceable(path: Path, kind: str, columns: Sequence[str] = ()) -> None:
     """Refuse a name that promises another format, and a file of another kind. A table's is its `columns`."""
-    own, other = (_HDF5, _TABLES) if kind in _STORED else (_TABLES, _HDF5)
-    if path.suffix.lower() in _ONLY_READ + other:
+    own = _HDF5 if kind in _STORED else _XYZ if kind.startswith("xyz") else _TABLES
+    if path.suffix.lower() in set(_ONLY_READ + _HDF5 + _XYZ + _TABLES) - set(own):
         raise MfjaxError(f"A {kind} is not written as {path.suffix}. End the name {path} in {own[0]}.")
     check_same_kind(path, _table_of(columns) if columns else kind)
 

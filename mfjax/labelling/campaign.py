@@ -10,7 +10,6 @@ import numpy as np
 
 from mfjax.data import Dataset, Level
 from mfjax.data.geometry import check_geometry
-from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.tables.jobs import read_jobs
 from mfjax.disk.files import sole_writer
@@ -19,11 +18,17 @@ from mfjax.errors import MfjaxError
 from mfjax.labelling import cluster, pool
 from mfjax.labelling.calculation.compiled import worth_compiling
 from mfjax.labelling.calculation.job import Job, Outcome
-from mfjax.labelling.calculation.networks import METHOD, NetworkFile
-from mfjax.labelling.calculation.properties import SPIN, parse_properties
+from mfjax.labelling.calculation.networks import NetworkFile
+from mfjax.labelling.calculation.properties import ENERGY, SPIN, asks_for_forces, parse_properties
 from mfjax.labelling.journal import Journal
 from mfjax.labelling.ledger import Ledger
-from mfjax.labelling.requests import check_request, parse_requests, rough_costs, with_potentials
+from mfjax.labelling.requests import (
+    check_request,
+    has_fock_matrix,
+    parse_requests,
+    rough_costs,
+    with_potentials,
+)
 from mfjax.names import split_names
 from mfjax.runtime.precision import outside_float32
 
@@ -56,11 +61,12 @@ def label(
     A job that fails leaves a gap, and a warning names it.
 
     Args:
-        levels: Each is `method/basis` or `method/basis:COUNT`. A count takes the first frames of one
-            shuffled order, so smaller subsets lie inside larger ones.
-        plan: Or the ids of the frames by level, as in `Plan.jobs`, or the file of a saved plan.
+        levels: Each is `method/basis`, `gfn2-xtb` or `gfn1-xtb`, and may end in `:COUNT`. A count takes
+            the first frames of one shuffled order, so smaller subsets lie inside larger ones.
+        plan: Or the ids of the frames by level, as in `Plan.jobs`, or the file of a saved plan. Its jobs
+            compute forces at a level whose labels all have them.
         network: The file of a Hamiltonian network, whose energies are the level `network`.
-        properties: Any of `electronic_dipole`, `excitation_1`, `excitation_2`, ... besides the energy.
+        properties: Any of `forces`, `electronic_dipole`, `excitation_1`, ... besides the energy.
             Open shells are unrestricted, and bring `spin_squared` with them.
         hamiltonian: Keep the Fock matrices of the HF and DFT levels.
         tda: Compute excitations in the Tamm-Dancoff approximation, or else by full linear response.
@@ -92,8 +98,11 @@ def label(
         chosen = {with_potentials(level, data, rows): rows for level, rows in chosen.items()}
         open_shell = any(data.spins[rows].any() for rows in chosen.values())
         wanted = tuple(parse_properties([*asked, *([SPIN.name] if open_shell else [])], tda))
-        keeps_fock = {
-            level: hamiltonian and level.method not in (*CORRELATED_METHODS, METHOD) for level in chosen
+        keeps_fock = {level: hamiltonian and has_fock_matrix(level) for level in chosen}
+        pilot = data.labels.get(ENERGY.name) if plan is not None else None
+        keeps_forces = {
+            level: asks_for_forces(asked) or bool(pilot and pilot.all_have_forces(level.name))
+            for level in chosen
         }
         if hamiltonian and not any(keeps_fock.values()):
             raise MfjaxError("Only HF and DFT levels have a Fock matrix. Add one, or ask for no Hamiltonian.")
@@ -106,12 +115,12 @@ def label(
             places = {
                 row: i / len(rows)
                 for i, row in enumerate(rows)
-                if ledger.lacks(row, level, keeps_fock[level])
+                if ledger.lacks(row, level, keeps_fock[level], keeps_forces[level])
             }
             frames, net = bare[sorted(places)], file.net if file and level.network else None
             if places:
                 check_geometry(frames)
-                check_request(frames, level, wanted, keeps_fock[level])
+                check_request(frames, level, wanted, keeps_fock[level], keeps_forces[level])
                 if net:
                     net.frames(frames)
             compiled = (
@@ -128,7 +137,18 @@ def label(
             ]
         todo.sort(key=lambda entry: entry[0])
         jobs = (
-            Job(bare[row : row + 1], row, level, wanted, keeps_fock[level], tda, max_cycles, compiled, file)
+            Job(
+                bare[row : row + 1],
+                row,
+                level,
+                wanted,
+                keeps_fock[level],
+                keeps_forces[level],
+                tda,
+                max_cycles,
+                compiled,
+                file,
+            )
             for _, row, level, compiled in todo
         )
         if client:

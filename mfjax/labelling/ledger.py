@@ -1,6 +1,7 @@
 """The labels of a campaign while they accumulate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.units import unit_factor
 from mfjax.errors import MfjaxError
 from mfjax.labelling.calculation.job import Outcome
-from mfjax.labelling.calculation.properties import HAMILTONIAN, SPIN, Property
+from mfjax.labelling.calculation.properties import ENERGY, FORCES, HAMILTONIAN, SPIN, Property
 from mfjax.names import find_name
 
+_SAME_SOLUTION = 1e-5  # hartree
 _START_AFRESH = "Label the frames alone, from their structure file or as data.bare(), into another output."
 
 
@@ -24,10 +26,15 @@ class Ledger:
         self._properties = properties
         self._new_matrices: dict[Level, dict[int, tuple[np.ndarray, float]]] = {}
 
-    def lacks(self, row: int, level: Level, hamiltonian: bool) -> bool:
+    def lacks(self, row: int, level: Level, hamiltonian: bool, forces: bool) -> bool:
         """Whether a job at `level` would add anything to this row."""
         matrices = self._data.hamiltonians.get(level.name)
         if hamiltonian and (matrices is None or not matrices.sizes[row]):
+            return True
+        energies = self._data.labels[ENERGY.name]
+        if forces and (
+            energies.forces is None or np.isnan(energies.forces[row, energies.levels.index(level.name), 0, 0])
+        ):
             return True
         needed = [wanted for wanted in self._properties if wanted != SPIN or self._data.spins[row]]
         tables = [self._data.labels[wanted.name] for wanted in needed]
@@ -41,9 +48,32 @@ class Ledger:
             if not labels.mask[cell := (outcome.row, labels.levels.index(outcome.level.name))]:
                 labels.values[cell] = outcome.values[wanted.name] * unit_factor(wanted.unit, str(labels.unit))
                 labels.mask[cell], labels.costs[cell] = True, outcome.seconds[wanted.name]
+        if FORCES in outcome.values:
+            self._record_forces(outcome)
         if HAMILTONIAN in outcome.values:
             entry = outcome.values[HAMILTONIAN], outcome.seconds[HAMILTONIAN]
             self._new_matrices.setdefault(outcome.level, {})[outcome.row] = entry
+
+    def _record_forces(self, outcome: Outcome) -> None:
+        """They join a stored energy only if it is that of their own job, whose cost the label takes."""
+        labels = self._data.labels[ENERGY.name]
+        cell, factor = (
+            (outcome.row, labels.levels.index(outcome.level.name)),
+            unit_factor(ENERGY.unit, str(labels.unit)),
+        )
+        if abs(labels.values[cell] / factor - outcome.values[ENERGY.name]) > _SAME_SOLUTION:
+            outcome.failure = f"its stored energy is not the one that these forces belong to. {_START_AFRESH}"
+            del outcome.values[FORCES]
+            return
+        if (table := labels.forces) is None:
+            table = np.full((*labels.values.shape, *self._data.positions.shape[1:]), np.nan)
+            self._data = self._data.with_labels(ENERGY.name, replace(labels, forces=table))
+        if np.isnan(table[cell]).all():
+            found = factor * outcome.values[FORCES]
+            table[cell], labels.costs[cell] = (
+                np.pad(found, [(0, table.shape[2] - len(found)), (0, 0)]),
+                outcome.seconds[FORCES],
+            )
 
     def dataset(self) -> Dataset:
         data = self._data

@@ -16,6 +16,7 @@ from mfjax.dft.boundary.cores import potential_for
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.dft.functionals.dispersion import correction_of, dispersion_energy, pyscf_spelling
 from mfjax.errors import MfjaxError
+from mfjax.labelling.calculation import tight_binding
 from mfjax.labelling.calculation.networks import METHOD, NetworkFile
 from mfjax.labelling.calculation.properties import ENERGY, SPIN, Property
 from mfjax.names import find_name, name_key
@@ -45,7 +46,9 @@ def parse_requests(
         elif known and isinstance(requests, Mapping) and grid_level is None and auxbasis is None:
             level = known  # a plan goes on with the settings of its pilot
         else:
-            level = Level.parse(name, grid_level=grid_level, auxbasis=auxbasis)
+            level = tight_binding.level_named(name) or Level.parse(
+                name, grid_level=grid_level, auxbasis=auxbasis
+            )
         if find_name(level.name, [other.name for other in chosen]) is not None:
             raise MfjaxError(f"The level {level.name} is listed twice. List it once.")
         rows = (
@@ -73,8 +76,8 @@ def _rows(data: Dataset, ids: Sequence[str]) -> list[int]:
 
 def rough_costs(data: Dataset, level: Level) -> Float[np.ndarray, " frames"]:
     """Each job's orbitals to the power with which its method grows: enough to put jobs in order."""
-    if not len(data):
-        return np.zeros(0)
+    if not len(data) or tight_binding.is_tight_binding(level):
+        return data.n_atoms**3.0
     (firsts, kinds), powers = data.kinds(), {METHOD: 3, "mp2": 5, "ccsd": 6, "ccsd(t)": 7}
     orbitals = np.array([molecule(data, row, level.basis).nao for row in firsts.tolist()], float)
     return orbitals[kinds] ** powers.get(level.method, 4)
@@ -85,7 +88,7 @@ def with_potentials(level: Level, data: Dataset, rows: Sequence[int]) -> Level:
     names = {
         z: name
         for z in np.unique(data.numbers[rows]).tolist()
-        if z and (name := potential_for(level.basis, z))
+        if z and level.basis and (name := potential_for(level.basis, z))
     }
     if not names or level.ecp:
         return level
@@ -99,11 +102,22 @@ def with_potentials(level: Level, data: Dataset, rows: Sequence[int]) -> Level:
     return replace(level, ecp=", ".join(sorted(set(names.values()))))
 
 
-def check_request(data: Dataset, level: Level, properties: Sequence[Property], hamiltonian: bool) -> None:
+def has_fock_matrix(level: Level) -> bool:
+    return level.method not in (*CORRELATED_METHODS, METHOD) and not tight_binding.is_tight_binding(level)
+
+
+def check_request(
+    data: Dataset, level: Level, properties: Sequence[Property], hamiltonian: bool, forces: bool
+) -> None:
     """Refuse now what would make the jobs for the frames in `data` fail one after another."""
-    if level.method in CORRELATED_METHODS or level.network:
+    if forces and level.network:
+        raise MfjaxError(f"{level.name} gives energies only. Ask for forces at another level.")
+    if not has_fock_matrix(level):
         if beyond := [wanted.name for wanted in properties if wanted not in (ENERGY, SPIN)]:
-            raise MfjaxError(f"{level.name} gives energies only. Ask for {beyond[0]} at an HF or DFT level.")
+            raise MfjaxError(f"{level.name} does not give {beyond[0]}. Ask for it at an HF or DFT level.")
+        if tight_binding.is_tight_binding(level):
+            tight_binding.check_frames(data, level)
+            return
     else:
         spelled, disp = pyscf_spelling(level.method)
         try:
@@ -111,7 +125,7 @@ def check_request(data: Dataset, level: Level, properties: Sequence[Property], h
         except (KeyError, ValueError, NotImplementedError) as error:
             raise MfjaxError(
                 f"{level.method!r} is not a method. "
-                "Choose hf, mp2, ccsd, ccsd(t) or a functional that PySCF knows."
+                "Choose gfn2-xtb, hf, mp2, ccsd, ccsd(t) or a functional that PySCF knows."
             ) from error
         if correction := correction_of(spelled, disp):
             dispersion_energy(molecule(data, 0, level.basis), correction)

@@ -110,6 +110,10 @@ def _columns(data: Dataset) -> dict[str, _Column]:
             )
             if labels.forces is not None:
                 columns[f"{level} {name}'s forces"] = _Column(
-                    level, labels.force_mask[:, i], np.zeros(len(data), bool), labels.forces[:, i], labels
+                    level,
+                    labels.force_mask[:, i],
+                    computed(level, labels.costs[:, i]),
+                    labels.forces[:, i],
+                    labels,
                 )
     return columns

@@ -13,8 +13,7 @@ from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.core.tiles import query_chunks
-from mfjax.multifidelity.regression.factoring import BLOCK
-from mfjax.multifidelity.regression.family import Family
+from mfjax.multifidelity.regression.family import BLOCK, Family
 from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order
 from mfjax.multifidelity.regression.problem import Problem
 from mfjax.multifidelity.regression.surrogate import learn
@@ -58,9 +57,9 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
         problem = Problem(features[rows], values[rows], design[rows], np.arange(len(rows)), folds[rows])
         with jax.enable_x64(True):
             family = Family().given(self.kernel, self.length_scale, self.ridge)
-            family.check(problem.features[:BLOCK])
+            family.check(features[rows[:BLOCK]])
             self.surrogate_ = learn(problem, method, family)
-        self.features_, self.error_ = problem.features, self.surrogate_.error
+        self.features_, self.error_ = features[rows], self.surrogate_.error
         self.kernel_ = self.surrogate_.expansions[0].setting.kernel
         return self
 
@@ -70,7 +69,8 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
         chunks = [queries[chunk] for chunk in query_chunks(len(queries))]
         with jax.enable_x64(True):
             functions = [
-                make(self.features_) for make in [self.surrogate_.mean, self.surrogate_.std][: 1 + return_std]
+                make(Family(), self.features_)
+                for make in [self.surrogate_.mean, self.surrogate_.std][: 1 + return_std]
             ]
             results = [np.concatenate([f(x, np.ones((len(x), 1))) for x in chunks]) for f in functions]
         return tuple(results) if return_std else results[0]

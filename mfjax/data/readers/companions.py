@@ -9,7 +9,8 @@ import numpy as np
 
 from mfjax.data.dataset import Dataset
 from mfjax.data.published.qemfi import qemfi_files
-from mfjax.data.readers.reading import narrowed, read
+from mfjax.data.readers.forces import Stated
+from mfjax.data.readers.reading import narrowed, read, read_with_notes
 from mfjax.errors import MfjaxError, MissingLevelError, about
 from mfjax.names import split_names
 
@@ -21,6 +22,7 @@ def read_properties(
     levels: Sequence[str] | str | None,
     labels: Sequence[Path] | None,
     unit: str | None,
+    forces: bool = False,
 ) -> Dataset:
     """As `read`, but a stored dataset gives all of `names`, or all its properties if there are none."""
     if len(names) == 1 or labels or not _is_stored(Path(path)):
@@ -29,7 +31,9 @@ def read_properties(
                 f"{labels[0] if labels else path} gives one property, at the levels that you name. "
                 "Ask for one."
             )
-        return read(path, levels=levels, labels=labels, property=next(iter(names), None), unit=unit)
+        return read(
+            path, levels=levels, labels=labels, property=next(iter(names), None), unit=unit, forces=forces
+        )
     data = read(path)
     chosen = data.without_labels()
     with about(path):
@@ -56,7 +60,8 @@ def read_like(path: str | Path | None, like: Dataset, labels: Sequence[Path] | N
         return False
 
     found = [level for level in known.levels[:-1] if any(has(level, table) for table in labels or [None])]
-    return read(path, levels=[*found, known.levels[-1]], labels=labels, property=name, unit=known.unit)
+    forces = None if known.force_mask.any() else False  # None reads those that there are
+    return read_with_notes(path, [*found, known.levels[-1]], labels, name, known.unit, forces, Stated())[0]
 
 
 def read_array(path: str | Path) -> np.ndarray:

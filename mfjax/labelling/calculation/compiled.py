@@ -22,7 +22,7 @@ WORK_PER_COMPILATION = 5e7
 # Compiled programs stay in each worker's memory.
 MOST_FORMULAS = 16
 
-_compiled: set[tuple[dft.Shape, Level]] = set()
+_compiled: set[tuple[dft.Shape, Level, bool]] = set()
 
 
 def worth_compiling(
@@ -57,10 +57,12 @@ def start_worker(threads: int) -> None:
     drop_broken_entries()
 
 
-def compile_scf(mol: gto.Mole, level: Level) -> None:
+def compile_scf(mol: gto.Mole, level: Level, with_forces: bool) -> None:
     """Compile ahead of the job, so that its recorded cost is its own."""
     with jax.enable_x64(True):
-        key = dft.Shape.of(mol, level), level
+        key = dft.Shape.of(mol, level), level, with_forces
         if key not in _compiled:
-            dft.scf(dft.System.from_molecule(mol, level), max_cycles=1)
+            solution = dft.scf(system := dft.System.from_molecule(mol, level), max_cycles=1)
+            if with_forces:
+                dft.forces(system, np.asarray(solution.fock))
             _compiled.add(key)

@@ -3,24 +3,29 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import jax
 import numpy as np
-from pyscf import cc, gto, mp
+from ase import units
+from pyscf import gto
 
 from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.data.levels import CORRELATED_METHODS
 from mfjax.dft.boundary.meanfield import dipoles, fill_orbitals, mean_field, molecule
+from mfjax.dft.gradients import forces_by_pyscf
 from mfjax.dft.spin import tilt
 from mfjax.errors import MfjaxError
+from mfjax.labelling.calculation import tight_binding
 from mfjax.labelling.calculation.compiled import compile_scf
 from mfjax.labelling.calculation.convergence import ENERGY_TOLERANCE, GRADIENT_TOLERANCE, NotConvergedError
+from mfjax.labelling.calculation.correlation import correlate
 from mfjax.labelling.calculation.excitations import excitation_energies
 from mfjax.labelling.calculation.networks import NetworkFile
-from mfjax.labelling.calculation.properties import DIPOLE, ENERGY, HAMILTONIAN, SPIN, Property
+from mfjax.labelling.calculation.properties import DIPOLE, ENERGY, FORCES, HAMILTONIAN, SPIN, Property
 from mfjax.labelling.calculation.stability import descent, minimise, stabilise
 
 
@@ -33,6 +38,7 @@ class Job:
     level: Level
     properties: tuple[Property, ...]
     hamiltonian: bool
+    forces: bool
     tda: bool
     max_cycles: int
     compiled: bool
@@ -68,15 +74,28 @@ def run_job(job: Job) -> Outcome:
             if SPIN in job.properties:
                 keep(SPIN.name, 0.0)
             return outcome
+        if tight_binding.is_tight_binding(job.level):
+            energy, forces = tight_binding.energy_and_forces(job.frame, job.level, job.max_cycles)
+            keep(ENERGY.name, energy)
+            if SPIN in job.properties:  # both spins have the same orbitals
+                keep(SPIN.name, float(job.frame.spins[0] * (job.frame.spins[0] + 2) / 4))
+            if job.forces:
+                keep(FORCES, forces / units.Bohr)
+            return outcome
         mol = molecule(job.frame, 0, job.level.basis)
         solver = None
         if job.compiled:
             with suppress(MfjaxError):  # short of memory, where PySCF can use the disk
-                compile_scf(mol, job.level)
+                compile_scf(mol, job.level, job.forces)
                 start = time.process_time()
                 solver = _converge_compiled(mol, job)
         solver = solver or _converge(mol, job)
-        keep(ENERGY.name, solver.e_tot + _correlation_energy(solver, job))
+        correlation, gradient = 0.0, partial(_scf_gradient, solver)
+        if job.level.method in CORRELATED_METHODS and mol.nelectron > 1:
+            correlation, gradient = correlate(
+                solver, job.level.method, job.max_cycles, with_forces=job.forces
+            )
+        keep(ENERGY.name, solver.e_tot + correlation)
         if SPIN in job.properties:
             keep(SPIN.name, float(solver.spin_square()[0]) if mol.spin else 0.0)
         if DIPOLE in job.properties:
@@ -84,6 +103,8 @@ def run_job(job: Job) -> Outcome:
             keep(DIPOLE.name, float(np.linalg.norm(dipoles(mol, density)[1])))
         if job.hamiltonian:
             keep(HAMILTONIAN, np.asarray(solver.get_fock()))
+        if job.forces:
+            keep(FORCES, -gradient() / units.Bohr)
         if excited := [wanted for wanted in job.properties if wanted.state]:
             energies = excitation_energies(solver, max(wanted.state for wanted in excited), job.tda)
             for wanted in excited:
@@ -96,9 +117,10 @@ def run_job(job: Job) -> Outcome:
 def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
     """What a job reads of a stable PySCF object, or None if PySCF should try instead."""
     with jax.enable_x64(True):
+        system = dft.System.from_molecule(mol, job.level)
         solution = jax.device_get(
             dft.scf(
-                dft.System.from_molecule(mol, job.level),
+                system,
                 energy_tolerance=ENERGY_TOLERANCE,
                 gradient_tolerance=GRADIENT_TOLERANCE,
                 max_cycles=job.max_cycles,
@@ -110,11 +132,20 @@ def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
     if descent(solver) is not None:
         return None
     return SimpleNamespace(
+        system=system,
         e_tot=float(solution.energy),
         make_rdm1=lambda: solution.density,
         get_fock=lambda: solution.fock,
         spin_square=lambda: [solution.spin_squared],
     )
+
+
+def _scf_gradient(solver: Any) -> np.ndarray:
+    """With the grid moving too, so that it is the derivative of the stored energy."""
+    if not isinstance(solver, SimpleNamespace):
+        return -forces_by_pyscf(solver, np.asarray(solver.get_fock()))
+    with jax.enable_x64(True):
+        return -np.asarray(dft.forces(solver.system, solver.get_fock()))
 
 
 def _converge(mol: gto.Mole, job: Job) -> Any:
@@ -131,16 +162,3 @@ def _converge(mol: gto.Mole, job: Job) -> Any:
 
 def _first_fock(solver: Any) -> np.ndarray:
     return np.asarray(solver.get_fock(dm=np.stack([dft.minao_density(solver.mol) / 2] * 2)))
-
-
-def _correlation_energy(solver: Any, job: Job) -> float:
-    if job.level.method not in CORRELATED_METHODS or solver.mol.nelectron == 1:
-        return 0.0
-    if job.level.method == "mp2":
-        perturbation: Any = mp.MP2(solver)
-        return float(perturbation.run(with_t2=False).e_corr)
-    cluster: Any = cc.CCSD(solver)
-    cluster.run(conv_tol=1e-9, max_cycle=job.max_cycles)
-    if not cluster.converged:
-        raise NotConvergedError(f"CCSD did not converge in {job.max_cycles} cycles")
-    return float(cluster.e_corr + (cluster.ccsd_t() if job.level.method == "ccsd(t)" else 0.0))

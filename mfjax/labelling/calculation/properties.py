@@ -8,7 +8,8 @@ from mfjax.data.labels import SPIN_SQUARED
 from mfjax.errors import MfjaxError
 from mfjax.names import name_key
 
-HAMILTONIAN = "hamiltonian"
+# What a job can give beside its numbers. The forces belong to the energy, and are in hartree per Å.
+HAMILTONIAN, FORCES = "hamiltonian", "forces"
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,12 @@ DIPOLE = Property("electronic_dipole", "debye", "length of the electrons' dipole
 SPIN = Property(SPIN_SQUARED, "hbar^2", "expectation of the total spin squared in the SCF solution")
 
 
+def asks_for_forces(names: Sequence[str]) -> bool:
+    return any(name_key(name) in (FORCES, "force") for name in names)
+
+
 def parse_properties(names: Sequence[str], tda: bool) -> list[Property]:
-    """The energy, which every job yields, and the properties that `names` ask for."""
+    """The energy, which every job yields, and the scalar properties that `names` ask for."""
     wanted = [ENERGY]
     for name in names:
         key = name_key(name)
@@ -37,9 +42,9 @@ def parse_properties(names: Sequence[str], tda: bool) -> list[Property]:
             wanted.append(Property(f"excitation_{state}", "hartree", definition, state))
         elif found := [own for own in (DIPOLE, SPIN) if key == name_key(own.name)]:
             wanted += found
-        elif key != ENERGY.name:
+        elif key != ENERGY.name and not asks_for_forces([name]):
             raise MfjaxError(
                 f"Cannot compute {name!r}. "
-                "Choose from energy, electronic_dipole, spin_squared, excitation_1, excitation_2, ..."
+                "Choose from energy, forces, electronic_dipole, spin_squared, excitation_1, excitation_2, ..."
             )
     return list(dict.fromkeys(wanted))

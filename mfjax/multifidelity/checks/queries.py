@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 
 import equinox as eqx
 import numpy as np
@@ -14,6 +15,7 @@ from mfjax.data.composition import fingerprints, formulas_of, states_of
 from mfjax.data.geometry import closest_pairs
 from mfjax.data.offsets import Offset, design_of, element_counts
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.checks.contacts import Contacts, gaps_of
 from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.descriptors.bonds import reduced_lengths
 
@@ -62,6 +64,25 @@ class Domain(eqx.Module):
         span = (np.fmin.reduce(shortest), np.fmax.reduce(shortest))
         return cls(frames, elements, tuple(formulas.tolist()), kinds, span, clouds)
 
+    @cached_property
+    def contacts(self) -> Contacts | None:
+        """None for a model of many molecules, which is meant for atoms in new surroundings."""
+        return Contacts.of(self.frames) if len(self.kinds) < _FEWEST_FORMULAS else None
+
+    def check_contacts(
+        self, numbers: Int[np.ndarray, " atoms"], gaps: Float[np.ndarray, "atoms atoms"]
+    ) -> None:
+        """Refuse a broken bond or a collision. Dynamics asks this at every step."""
+        if fault := self.contacts and self.contacts.fault(numbers, gaps):
+            raise MfjaxError(
+                f"The atoms have left what the model knows, since {fault}. Train on such frames too, "
+                f"lower the temperature or the time step, or {EXTRAPOLATE}."
+            )
+
+    def _because(self, frames: Dataset, row: np.integer, otherwise: str) -> str:
+        numbers, positions = frames.frame(row)
+        return (self.contacts and self.contacts.fault(numbers, gaps_of(numbers, positions))) or otherwise
+
     def check(
         self, queries: Dataset, descriptor: Descriptor | None, offsets: Mapping[str, Offset], tolerance: float
     ) -> None:
@@ -82,10 +103,15 @@ class Domain(eqx.Module):
                     )
             if descriptor is not None:
                 self.check_geometry(queries, descriptor.reads_atom_order(self.frames))
+                if (strangers := descriptor.strangers(queries)).any():
+                    raise MfjaxError(
+                        f"Frame {queries.ids[strangers.argmax()]} has other bonds than the model's molecule: "
+                        f"{self._because(queries, strangers.argmax(), 'perhaps another isomer')}. {_REMEDY}"
+                    )
         except MfjaxError:
             if descriptor is None or descriptor.suits(queries):
                 raise
-            with advising(f"fit with the descriptor local and then {EXTRAPOLATE}"):
+            with advising(f"fit with the default descriptor and then {EXTRAPOLATE}"):
                 raise
 
     def check_baseline(self, queries: Dataset, values: Float[np.ndarray, " frames"], offset: Offset) -> None:
@@ -159,8 +185,8 @@ class Domain(eqx.Module):
                 if distances.max() > 4 * radius:
                     raise MfjaxError(
                         f"Frame {alike.ids[distances.argmax()]} lies {distances.max() / radius:.0f} times "
-                        f"as far from the mean {formula} as any training frame: perhaps another isomer. "
-                        + _REMEDY
+                        f"as far from the mean {formula} as any training frame: "
+                        f"{self._because(alike, distances.argmax(), 'perhaps another isomer')}. {_REMEDY}"
                     )
 
 

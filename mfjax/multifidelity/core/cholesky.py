@@ -1,8 +1,11 @@
 """The Cholesky factor of a kernel matrix, built and stored tile by tile."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.lax import fori_loop
 from jax.lax.linalg import cholesky, triangular_solve
 from jaxtyping import Array, Bool, Float, Int
@@ -42,14 +45,27 @@ class TiledCholesky(eqx.Module):
         kernel, features, ridge = jax.lax.stop_gradient((kernel, features, ridge))
         blocks = split(features, "edge")
         count, tile = blocks.shape[:2]
+        ridges = jnp.full((count, tile), ridge, features.dtype)
+        return cls.of_blocks(lambda i, j: kernel.matrix(blocks[i], blocks[j]), ridges, size)
+
+    @classmethod
+    def of_blocks(
+        cls,
+        block_at: Callable[[Array, Array], Array],
+        ridges: Float[Array, "count tile"],
+        size: Int[Array, ""],
+    ) -> "TiledCholesky":
+        """The same for any matrix, given its tile (i, j ≤ i), and a ridge for each row."""
+        count, tile = ridges.shape
         real = jnp.arange(count * tile).reshape(count, tile) < size
 
         def add_column(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            def subtract(i: Array, tiles: Array) -> Array:
+            def subtract(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
                 """Store Kᵢⱼ less the sum over k < j of Lᵢₖ Lⱼₖᵀ."""
-                block = jnp.where(real[i][:, None] & real[j][None, :], kernel.matrix(blocks[i], blocks[j]), 0)
+                tiles, block = state[0], jnp.where(real[i][:, None] & real[j][None, :], block_at(i, j), 0)
+                diagonal = jnp.where(i == j, jnp.diag(block), state[1])
                 block = fori_loop(0, j, lambda k, rest: rest - tiles[_at(i, k)] @ tiles[_at(j, k)].T, block)
-                return tiles.at[_at(i, j)].set(block)
+                return tiles.at[_at(i, j)].set(block), diagonal
 
             def divide(i: Array, tiles: Array) -> Array:
                 # LAPACK works by columns, so solving for the transpose spares it a reordering.
@@ -58,35 +74,56 @@ class TiledCholesky(eqx.Module):
 
             # All products come before all solves: on a CPU the two run in different thread pools, and
             # each pool's idle threads keep spinning for a while after a switch.
-            tiles = fori_loop(j, count, subtract, state[0])
+            tiles, diagonal = fori_loop(j, count, subtract, (state[0], ridges[j]))
             corner = cholesky(
-                tiles[_at(j, j)] + jnp.diag(jnp.where(real[j], ridge, 1)), symmetrize_input=False
+                tiles[_at(j, j)] + jnp.diag(jnp.where(real[j], ridges[j], 1)), symmetrize_input=False
             )
             tiles = fori_loop(j + 1, count, divide, tiles.at[_at(j, j)].set(corner))
-            return tiles, state[1].at[j].set(jnp.diag(corner) ** 2)
+            # A pivot is its row's diagonal less a sum of up to `size` terms. NaN fails too.
+            noise = 4 * jnp.sqrt(size.astype(tiles.dtype)) * jnp.finfo(tiles.dtype).eps * diagonal
+            return tiles, state[1] & jnp.all(jnp.diag(corner) ** 2 > noise, where=real[j])
 
-        empty = jnp.zeros((count * (count + 1) // 2, tile, tile), features.dtype)
-        tiles, pivots = fori_loop(0, count, add_column, (empty, jnp.zeros(real.shape, features.dtype)))
-        # A pivot is an entry like the first less a sum of up to `size` terms. NaN fails too.
-        noise = 4 * jnp.sqrt(size.astype(pivots.dtype)) * jnp.finfo(pivots.dtype).eps * pivots[0, 0]
-        return cls(tiles, jnp.all(pivots > noise, where=real))
+        empty = jnp.zeros((count * (count + 1) // 2, tile, tile), ridges.dtype)
+        return cls(*fori_loop(0, count, add_column, (empty, jnp.array(True))))
 
     @staticmethod
-    def require_room(n_rows: int, n_features: int) -> None:
+    @jax.jit
+    def of_tiles(
+        tiles: Float[Array, "packed tile tile"], ridges: Float[Array, "count tile"], size: Int[Array, ""]
+    ) -> "TiledCholesky":
+        """For a matrix that is stored as the factor is."""
+        return TiledCholesky.of_blocks(lambda i, j: tiles[_at(i, j)], ridges, size)
+
+    @staticmethod
+    def require_room(n_rows: int, n_features: int, copies: int = 1) -> None:
         """Refuse a factor past the limit, or past the device's memory."""
         if n_rows > MOST_ROWS:
             raise MfjaxError(
                 f"An exact kernel fit takes up to {MOST_ROWS:,} points, and there are {n_rows:,}. {_FEWER}"
             )
-        n_bytes = TiledCholesky.n_bytes(n_rows, n_features)
+        n_bytes = TiledCholesky.n_bytes(n_rows, n_features, copies)
         require_device_memory(n_bytes, f"A kernel fit on {n_rows} points", _FEWER)
 
     @staticmethod
-    def n_bytes(n_rows: int, n_features: int) -> int:
-        """Beside the factor, a fit holds some working tiles and copies of the features and labels."""
+    def n_bytes(n_rows: int, n_features: int, copies: int = 1) -> int:
+        """Beside the factor, a fit holds some working tiles and copies of the features and labels.
+
+        It has two `copies` of that size if the matrix is kept beside its factor.
+        """
         count, tile = tiling(n_rows)
-        words = tile**2 * (count * (count + 1) // 2 + 16) + n_rows * (4 * n_features + tile)
+        words = tile**2 * (copies * count * (count + 1) // 2 + 16) + n_rows * (4 * n_features + tile)
         return words * jnp.result_type(float).itemsize
+
+    def pivots(self) -> Float[np.ndarray, " padded"]:
+        """The squares of L's diagonal."""
+        count = int((2 * len(self.tiles)) ** 0.5)
+        return np.concatenate([np.diag(self.tiles[i * (i + 3) // 2]) for i in range(count)], dtype=float) ** 2
+
+    def solve(
+        self, right: Float[Array, "rows columns"], sizes: Int[Array, " columns"]
+    ) -> Float[Array, "rows columns"]:
+        """A⁻¹ right, where each column's A is the leading block of its size."""
+        return self.backward(jnp.where(jnp.arange(len(right))[:, None] < sizes[None], self.forward(right), 0))
 
     def forward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """L⁻¹ right. No row of the result depends on a later row."""

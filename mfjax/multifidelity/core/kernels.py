@@ -1,6 +1,7 @@
 """Kernels on feature vectors. The length scale is a leaf, so changing it never recompiles."""
 
 import abc
+from functools import reduce
 from typing import ClassVar, Literal
 
 import equinox as eqx
@@ -44,18 +45,41 @@ class Radial(Kernel):
     metric: ClassVar[Literal["euclidean", "cityblock"]] = "euclidean"
 
 
-class Matern(Radial):
+class Euclidean(Kernel):
+    """A function of the squared distance."""
+
+    @abc.abstractmethod
+    def of_squares(self, squares: Float[Array, "m n"]) -> Float[Array, "m n"]: ...
+
+    def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
+        return self.of_squares(squared_distances(jnp.asarray(x), jnp.asarray(y)))
+
+
+class Matern(Radial, Euclidean):
     """Matérn 3/2: (1 + a) exp(-a), with a = √3 |x - y|₂ / σ."""
 
-    def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
-        return _matern(_squared_distances(jnp.asarray(x), jnp.asarray(y)) * (3 / self.length_scale**2))
+    def of_squares(self, squares: Float[Array, "m n"]) -> Float[Array, "m n"]:
+        return _matern(squares * (3 / self.length_scale**2))
 
 
-class Gaussian(Radial):
+class Gaussian(Radial, Euclidean):
     """exp(-|x - y|₂² / 2σ²)."""
 
-    def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
-        return jnp.exp(_squared_distances(jnp.asarray(x), jnp.asarray(y)) * (-0.5 / self.length_scale**2))
+    def of_squares(self, squares: Float[Array, "m n"]) -> Float[Array, "m n"]:
+        return jnp.exp(squares * (-0.5 / self.length_scale**2))
+
+
+class Gaussians(Euclidean):
+    """A sum of Gaussians of several `widths`, each times one of `amplitudes`."""
+
+    amplitudes: Float[np.ndarray | Array, " widths"]
+    widths: Float[np.ndarray | Array, " widths"]
+
+    def of_squares(self, squares: Float[Array, "m n"]) -> Float[Array, "m n"]:
+        amplitudes, rates = jnp.asarray(self.amplitudes), -0.5 / jnp.asarray(self.widths) ** 2
+        return reduce(
+            jnp.add, (a * jnp.exp(rate * squares) for a, rate in zip(amplitudes, rates, strict=True))
+        )
 
 
 class Laplacian(Radial):
@@ -81,7 +105,7 @@ def gram_matrix(kernel: Kernel, x: Float[ArrayLike, "rows d"]) -> Float[Array, "
     return jax.checkpoint(lambda kernel, x: kernel.matrix(x, x))(kernel, x)
 
 
-def _squared_distances(x: Float[Array, "m d"], y: Float[Array, "n d"]) -> Float[Array, "m n"]:
+def squared_distances(x: Float[Array, "m d"], y: Float[Array, "n d"]) -> Float[Array, "m n"]:
     """By one matrix product, so a zero distance can come out as a tiny negative number."""
     # Distances ignore a common shift, and |x|² + |y|² - 2 x·y loses the fewest digits about the centre.
     centre = jax.lax.stop_gradient(y.mean(axis=0, keepdims=True))

@@ -1,7 +1,7 @@
 """Kernel ridge regressions on nested rows, all from one Cholesky factor."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ class SubModels(NamedTuple):
 
     weights: Array
     left_out_errors: Array
-    factor: TiledCholesky
+    factor: Any  # a `TiledCholesky`
     ok: Array
 
 
@@ -45,13 +45,30 @@ def solve_columns(
         return jnp.where(member, kernel_product(kernel, features, features, columns) + ridge * columns, 0)
 
     def substitute(_: object, columns: Array) -> Array:
-        return factor.backward(jnp.where(member, factor.forward(columns), 0))
+        return factor.solve(columns, sizes)
 
     weights = jax.lax.custom_linear_solve(multiply, jnp.where(member, targets, 0), substitute, symmetric=True)
+    return _sub_models(factor, weights, sizes, n_left_out)
 
-    errors = jax.lax.stop_gradient(weights[:n_left_out])
+
+@partial(jax.jit, static_argnames="n_left_out")
+def solve_factored(
+    factor: TiledCholesky,
+    targets: Float[Array, "rows columns"],
+    sizes: Int[Array, " columns"],
+    n_left_out: int,
+) -> SubModels:
+    """The same from a factor, which the result leaves out so as not to copy it. It has no derivatives."""
+    return _sub_models(factor, factor.solve(targets, sizes), sizes, n_left_out)._replace(factor=None)
+
+
+def _sub_models(factor: TiledCholesky, weights: Array, sizes: Array, n_left_out: int) -> SubModels:
+    errors, member = (
+        jax.lax.stop_gradient(weights[:n_left_out]),
+        jnp.arange(len(weights))[:, None] < sizes[None],
+    )
     if n_left_out:
         # Without row i, a column predicts yᵢ - αᵢ / (A⁻¹)ᵢᵢ there, and (A⁻¹)ᵢᵢ = Σᵣ (L⁻¹)ᵣᵢ² over its rows.
-        diagonals = (factor.forward(jnp.eye(len(features), n_left_out)) ** 2).T @ member.astype(float)
+        diagonals = (factor.forward(jnp.eye(len(weights), n_left_out)) ** 2).T @ member.astype(float)
         errors = -errors / jnp.where(member[:n_left_out], diagonals, 1)
     return SubModels(weights, errors, factor, factor.ok & jnp.isfinite(weights).all())

@@ -7,6 +7,7 @@ import numpy as np
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors.base import Descriptor
+from mfjax.multifidelity.descriptors.combined import Combined
 from mfjax.multifidelity.descriptors.coulomb import BagOfBonds, Coulomb, SortedCoulomb, coulomb_matrix
 from mfjax.multifidelity.descriptors.distances import InverseDistances
 from mfjax.multifidelity.descriptors.local import Local
@@ -16,6 +17,7 @@ from mfjax.multifidelity.objects import is_built_in, name_in, resolved, traced
 __all__ = ["DESCRIPTORS", "Descriptor", "coulomb_matrix", "descriptor_for", "name_of"]
 
 DESCRIPTORS: dict[str, type[Descriptor]] = {
+    "combined": Combined,
     "local": Local,
     "inverse-distances": InverseDistances,
     "slatm": Slatm,
@@ -26,8 +28,13 @@ DESCRIPTORS: dict[str, type[Descriptor]] = {
 """The descriptors that `fit` and `curves` take by name, and that a model's file can hold."""
 
 
-def descriptor_for(choice: object, *frames: Dataset) -> Descriptor:
-    """The user's `choice`, with room for `frames`. By default: inverse distances if they suit, or local."""
+def descriptor_for(choice: object, *frames: Dataset, one_kernel: bool = False) -> Descriptor:
+    """The user's `choice`, with room for `frames`, and by default `Combined`.
+
+    Where the user has set out `one_kernel`, the default is inverse distances if they suit, or local.
+    """
+    if choice is None and not one_kernel:
+        return Combined().widened(*frames)
     if choice is None:
         with suppress(MfjaxError):
             return InverseDistances().widened(*frames)

@@ -2,6 +2,7 @@
 
 import abc
 from copy import copy
+from operator import itemgetter
 from typing import ClassVar
 
 import equinox as eqx
@@ -65,6 +66,14 @@ class Descriptor(Function):
         """The order in which each frame's atoms are read."""
         return np.tile(np.arange(self.n_atoms), (len(data), 1))
 
+    def topology(self, data: Dataset) -> tuple:
+        """Any further arguments of `__call__`, for each frame with its atoms in `order`."""
+        return ()
+
+    def strangers(self, data: Dataset) -> Bool[np.ndarray, " frames"]:
+        """The frames that it describes, but as another molecule than the one that it was made for."""
+        return np.zeros(len(data), bool)
+
     def suits(self, data: Dataset) -> bool:
         """Whether it can describe all these frames, given room."""
         try:
@@ -84,7 +93,10 @@ class Descriptor(Function):
 
     def arranged(self, data: Dataset, *vectors: np.ndarray) -> list[np.ndarray]:
         """The numbers, the positions and any other vectors by atom, padded and in `order`."""
-        index, room = (np.arange(len(data))[:, None], self.order(data)), [(0, 0), (0, self.n_atoms), (0, 0)]
+        index, room = (
+            (np.arange(len(data))[:, None], self.order(data)),
+            [(0, 0), (0, self.n_atoms), (0, 0), (0, 0)],
+        )
         return [np.pad(part, room[: part.ndim])[index] for part in (data.numbers, data.positions, *vectors)]
 
     @property
@@ -92,19 +104,23 @@ class Descriptor(Function):
         return int(np.clip(2**21 // sum(self.counts) ** 2, 1, 128)) * (1 if on_cpu() else 8)
 
     def describe(
-        self, data: Dataset, along: Float[np.ndarray, "frames atoms 3"] | None = None
-    ) -> Float[np.ndarray, "frames d"]:
-        """The features of every frame, or their derivatives `along` a displacement of each."""
-        arrays, size = self.arranged(data, *([] if along is None else [along])), self.batch_size
+        self, data: Dataset, along: Float[np.ndarray, "frames motions atoms 3"] | None = None
+    ) -> Float[np.ndarray, "frames ..."]:
+        """The features of every frame, or their derivatives `along` some displacements of each."""
+        numbers, positions, *motions = self.arranged(
+            data, *([] if along is None else [np.moveaxis(along, 1, 3)])
+        )
+        arrays = numbers, positions, self.topology(data), *motions
+        size = self.batch_size if along is None else max(self.batch_size // along.shape[1], 1)
         features = np.zeros((0, 0))
         for start in range(0, len(data), size):
             rows = np.arange(start, start + size).clip(max=len(data) - 1)
-            part = np.asarray(_describe(self, *(array[rows] for array in arrays)))
+            part = np.asarray(_describe(self, *jax.tree.map(itemgetter(rows), arrays)))
             if start == 0:
-                require_memory(32 * len(data) * part.shape[1], "The descriptor", "Use fewer frames.")
-                features = np.empty((len(data), part.shape[1]))
+                require_memory(32 * len(data) * part[0].size, "The descriptor", "Use fewer frames.")
+                features = np.empty((len(data), *part.shape[1:]))
             features[start : start + size] = part[: len(data) - start]
-        finite = np.isfinite(features).all(axis=1)
+        finite = np.isfinite(features).all(axis=tuple(range(1, features.ndim)))
         if not finite.all():
             frame = data.ids[finite.argmin()]
             if is_built_in(self):
@@ -135,8 +151,12 @@ def separations(
 
 
 @jax.jit
-def _describe(descriptor: Descriptor, numbers: Array, positions: Array, along: Array | None = None) -> Array:
+def _describe(
+    descriptor: Descriptor, numbers: Array, positions: Array, topology: tuple, along: Array | None = None
+) -> Array:
     def features(positions: Array) -> Array:
-        return jax.vmap(descriptor)(numbers, positions)
+        return jax.vmap(descriptor)(numbers, positions, *topology)
 
-    return features(positions) if along is None else jax.jvp(features, (positions,), (along,))[1]
+    if along is None:
+        return features(positions)
+    return jax.vmap(lambda motion: jax.jvp(features, (positions,), (motion,))[1], 3, 1)(along)

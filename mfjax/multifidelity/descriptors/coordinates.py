@@ -32,8 +32,10 @@ class OnCoordinates(Kernel):
 
 
 def coordinates_of(
-    descriptor: Descriptor, frames: Dataset, along: Float[np.ndarray, "frames atoms 3"] | None = None
-) -> Float[np.ndarray, "frames d"]:
-    """The rows of `OnCoordinates`, or their derivatives `along` a displacement of each frame."""
-    numbers, vectors = descriptor.arranged(frames, frames.positions if along is None else along)[::2]
-    return np.dstack([numbers if along is None else np.zeros_like(numbers), vectors]).reshape(len(frames), -1)
+    descriptor: Descriptor, frames: Dataset, along: Float[np.ndarray, "frames motions atoms 3"] | None = None
+) -> Float[np.ndarray, "frames ..."]:
+    """The rows of `OnCoordinates`, or their derivatives `along` some displacements of each frame."""
+    if along is None:
+        return np.dstack(descriptor.arranged(frames)).reshape(len(frames), -1)
+    motions = np.moveaxis(descriptor.arranged(frames, np.moveaxis(along, 1, 3))[2], 3, 1)
+    return np.pad(motions, [(0, 0), (0, 0), (0, 0), (1, 0)]).reshape(*along.shape[:2], -1)

@@ -12,13 +12,13 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from mfjax.data import Dataset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
+from mfjax.multifidelity.core.sites import OnSites, Sites, of_one_kind
 from mfjax.multifidelity.descriptors.base import Descriptor
-from mfjax.multifidelity.descriptors.bonds import LONGEST_BOND, BondGraph, matches, reduced_lengths
+from mfjax.multifidelity.descriptors.bonds import BondGraph, matches, orders_in, typical_graph
 from mfjax.multifidelity.objects import is_built_in
 
 # Each symmetry costs one more kernel matrix, and the features grow with the square of the atoms.
 MOST_SYMMETRIES, MOST_ATOMS = 48, 64
-_FRAMES_PER_PASS = 1024
 
 
 class InverseDistances(Descriptor):
@@ -34,21 +34,14 @@ class InverseDistances(Descriptor):
         """The descriptor of the one molecule in `frames`, unless it has its molecule already."""
         if self.numbers:
             return self
-        first = frames[0]
-        size = int(first.n_atoms[0])
-        if not 2 <= size <= MOST_ATOMS or (first.n_atoms != size).any():
+        graph = typical_graph(frames[0])
+        if graph is None or len(graph[0]) > MOST_ATOMS:
             raise MfjaxError(f"inverse-distances needs one molecule of 2 to {MOST_ATOMS} atoms. Use local.")
-        lengths = reduced_lengths(first[:: max(len(first) // 256, 1)], size)
-        counts = (lengths < LONGEST_BOND).sum(axis=1)
-        typical = np.argsort(counts, kind="stable")[len(counts) // 2]
-        numbers = tuple(first.numbers[typical * max(len(first) // 256, 1), :size].tolist())
-        bonds = tuple(np.flatnonzero(lengths[typical] < LONGEST_BOND).tolist())
-        if len(_symmetries((numbers, bonds))) > MOST_SYMMETRIES:
+        if not has_inverse_distances(graph):
             raise MfjaxError(f"The molecule has over {MOST_SYMMETRIES} symmetries. Use the descriptor local.")
-        descriptor = replace(super().widened(first), numbers=numbers, bonds=bonds)
+        descriptor = replace(super().widened(frames[0]), numbers=graph[0], bonds=graph[1])
         for part in frames:
-            for start in range(0, len(part), _FRAMES_PER_PASS):
-                descriptor.order(part[start : start + _FRAMES_PER_PASS])
+            descriptor.order(part)
         return descriptor
 
     def __call__(
@@ -57,41 +50,42 @@ class InverseDistances(Descriptor):
         i, j = np.tril_indices(self.n_atoms, -1)
         return 1 / jnp.linalg.norm(positions[i] - positions[j], axis=1)
 
-    def kernel(self, inner: Kernel) -> Kernel:
+    def kernel(self, inner: Kernel) -> OnSites:
         i, j = np.tril_indices(self.n_atoms, -1)
         pair = np.zeros((self.n_atoms, self.n_atoms), int)
         pair[i, j] = pair[j, i] = np.arange(len(i))
         orders = np.array(_symmetries((self.numbers, self.bonds)))
         permutations = pair[orders[:, i], orders[:, j]]
         invariant = is_built_in(inner) or _is_invariant(inner, permutations)
-        return Symmetrised(inner, jnp.asarray(permutations), invariant)
+        return Symmetrised(inner, permutations.astype(np.int32), invariant)
 
     def order(self, data: Dataset) -> Int[np.ndarray, "frames atoms"]:
-        size, orders = self.n_atoms, [None] * len(data)
-        if data.numbers.shape[1] >= size:
-            closest = np.sort(np.argsort(reduced_lengths(data, size), axis=1)[:, : len(self.bonds)], axis=1)
-            graphs = zip(
-                map(tuple, data.numbers[:, :size].tolist()), map(tuple, closest.tolist()), strict=True
-            )
-            orders = [next(iter(matches((self.numbers, self.bonds), graph, 1)), None) for graph in graphs]
-        for name, order, count in zip(data.ids, orders, data.n_atoms, strict=True):
-            if order is None or count != size:
+        orders = orders_in((self.numbers, self.bonds), data)
+        for name, order in zip(data.ids, orders, strict=True):
+            if order is None:
                 raise MfjaxError(
                     f"Frame {name} has other atoms or bonds than the molecule of inverse-distances. "
-                    "Remove it, or fit with the descriptor local."
+                    "Remove it, or fit with the default descriptor."
                 )
         return np.array(orders)
 
 
-class Symmetrised(Kernel):
+class Symmetrised(OnSites):
     """The mean of `inner` over a group of `permutations` of the features of each side.
 
     If `inner` is `invariant` under permuting both sides alike, the mean over one side is the same.
     """
 
-    inner: Kernel
-    permutations: Int[Array, "symmetries d"]
+    permutations: Int[np.ndarray | Array, "symmetries d"]
     invariant: bool = eqx.field(static=True)
+
+    def sites(self, x: Float[np.ndarray | Array, "*rows d"], *, first: bool, weight: float = 1.0) -> Sites:
+        copies = x[..., None, :] if self.invariant and not first else x[..., self.permutations]
+        return of_one_kind(copies, weight)
+
+    @property
+    def most_alike(self) -> int:
+        return len(self.permutations)
 
     def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
         x, y = jnp.asarray(x), jnp.asarray(y)
@@ -108,6 +102,11 @@ class Symmetrised(Kernel):
             return mean(lambda x: self.inner.matrix(x, y), x)
 
         return one_sided(y) if self.invariant else mean(one_sided, y)
+
+
+def has_inverse_distances(graph: BondGraph) -> bool:
+    """Whether a molecule is within the limits of `InverseDistances`."""
+    return len(graph[0]) <= MOST_ATOMS and len(_symmetries(graph)) <= MOST_SYMMETRIES
 
 
 def _is_invariant(kernel: Kernel, permutations: Int[np.ndarray, "symmetries d"]) -> bool:

@@ -1,39 +1,34 @@
 """Each atom's surroundings in two- and three-body terms, and a kernel summed over pairs of like atoms."""
 
+from itertools import product
 from typing import ClassVar, NamedTuple
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
+from scipy.special import factorial
 
 from mfjax.multifidelity.core.kernels import Kernel
+from mfjax.multifidelity.core.sites import OverSites
 from mfjax.multifidelity.descriptors.base import Descriptor, separations
-from mfjax.runtime.devices import on_cpu
 
 
-class _Shells(NamedTuple):
-    """`bells` Gaussians in log r, over r to `power`, that fade out at `cutoff` Å, for `traits` traits."""
+class Shells(NamedTuple):
+    """`bells` Gaussians in log r, over r to `power`, that fade out at `cutoff` Å, for `traits` traits.
+
+    Their `breadth` is in units of their spacing.
+    """
 
     bells: int
     cutoff: float
     power: float
     traits: int
-
-    def __call__(
-        self, distances: Float[Array, "atoms atoms"], traits: Float[Array, "atoms atoms _all"]
-    ) -> Float[Array, "atoms atoms channels"]:
-        centres, spacing = np.linspace(np.log(0.95), np.log(0.8 * self.cutoff), self.bells, retstep=True)
-        bells = jnp.exp(-0.5 * ((jnp.log(distances)[:, :, None] - centres[None, None]) / spacing) ** 2)
-        fade = (distances < self.cutoff) * jnp.cos(np.pi / 2 * distances / self.cutoff) ** 2
-        radial = bells * (fade / distances**self.power)[:, :, None]
-        return (radial[:, :, :, None] * traits[:, :, None, : self.traits]).reshape(*distances.shape, -1)
+    breadth: float = 1.0
 
 
 # Chosen by leave-one-out error on training molecules of QM7b.
-_PAIRS, _TRIPLES, _TRIPLE_WEIGHT = _Shells(10, 4.5, 1.8, 5), _Shells(2, 3.2, 1.0, 3), 0.5
-_UPPER = np.triu_indices(_TRIPLES.bells * _TRIPLES.traits)
+_PAIRS, _TRIPLES, _TRIPLE_WEIGHT = Shells(10, 4.5, 1.8, 5), Shells(2, 3.2, 1.0, 3), 0.5
+_CHEBYSHEV = np.array([[0, 1, 0, 0], [-1, 0, 2, 0], [0, -3, 0, 4]])  # cos θ, cos 2θ and cos 3θ
 
 
 def _traits() -> Float[np.ndarray, "119 5"]:
@@ -52,6 +47,54 @@ def _traits() -> Float[np.ndarray, "119 5"]:
 _TRAITS = _traits()
 
 
+class Neighbours(NamedTuple):
+    """From each atom to each other: the distance, the direction, and the other's traits, zero for padding."""
+
+    distances: Float[Array, "atoms atoms"]
+    units: Float[Array, "atoms atoms 3"]
+    traits: Float[Array, "atoms atoms 5"]
+
+    @classmethod
+    def of(cls, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]) -> "Neighbours":
+        real, distances, units = separations(numbers, positions)
+        return cls(distances, units, real[:, :, None] * jnp.asarray(_TRAITS)[numbers][None])
+
+    def channels(self, shells: Shells) -> Float[Array, "atoms atoms channels"]:
+        r, cutoff = self.distances, shells.cutoff
+        centres, spacing = np.linspace(np.log(0.95), np.log(0.8 * cutoff), shells.bells, retstep=True)
+        bells = jnp.exp(
+            -0.5 * ((jnp.log(r)[:, :, None] - centres[None, None]) / (shells.breadth * spacing)) ** 2
+        )
+        fade = (r < cutoff) * jnp.cos(np.pi / 2 * r / cutoff) ** 2
+        radial = bells * (fade / r**shells.power)[:, :, None]
+        return (radial[:, :, :, None] * self.traits[:, :, None, : shells.traits]).reshape(*r.shape, -1)
+
+    def angular_sums(
+        self, shells: Shells, cubics: Float[np.ndarray, "cubics 4"]
+    ) -> Float[Array, "atoms sums"]:
+        """Σ aⱼ bₖ p(cos θⱼₖ) over pairs of neighbours, for each cubic p and each pair of channels."""
+        # Σⱼₖ aⱼ bₖ cosⁿθⱼₖ is the product of two sums over neighbours, since cosⁿθ = uⱼ^⊗n · uₖ^⊗n.
+        channels, (x, y, z) = self.channels(shells), jnp.moveaxis(self.units, 2, 0)
+        moments = channels.mT @ jnp.stack([x**i * y**j * z**k for i, j, k in _POWERS], axis=2)
+        alone, (a, b) = channels.mT @ channels, np.triu_indices(channels.shape[2])
+        weights = cubics[:, np.sum(_POWERS, axis=1)] * _MULTIPLICITIES[None]
+        sums = jnp.einsum("iat,pt,ibt->ipab", moments, weights, moments)
+        sums -= cubics.sum(axis=1)[None, :, None, None] * alone[:, None]
+        # An entry off the diagonal stands for two.
+        return (sums[:, :, a, b] * np.where(a == b, 1, 2**0.5)[None, None]).reshape(len(sums), -1)
+
+
+_POWERS = [powers for powers in product(range(4), repeat=3) if sum(powers) <= 3]
+_MULTIPLICITIES = factorial(np.sum(_POWERS, axis=1)) / factorial(_POWERS).prod(axis=1)
+
+
+def atom_sites(
+    numbers: Int[Array, " atoms"], features: Float[Array, "atoms _d"]
+) -> Float[Array, "atoms _width"]:
+    """As `OverSites` reads them."""
+    return jnp.column_stack([numbers, numbers > 0, features])
+
+
 class Local(Descriptor):
     """For each atom in turn: its atomic number, radial sums over neighbours, and angular sums over pairs.
 
@@ -59,78 +102,14 @@ class Local(Descriptor):
     """
 
     kernels: ClassVar[tuple[str, ...]] = ("gaussian",)
+    width: ClassVar[int] = 2 + 113
 
     def __call__(
         self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"]
     ) -> Float[Array, " d"]:
-        real, distances, units = separations(numbers, positions)
-        traits = real[:, :, None] * jnp.asarray(_TRAITS)[numbers][None]
-        channels = _TRIPLES(distances, traits)
-        # Σⱼₖ aⱼ bₖ cosᵖθⱼₖ is the product of two sums over neighbours, since cosᵖθ = uⱼ^⊗p · uₖ^⊗p.
-        alone, tensors, powers = jnp.einsum("ija,ijb->iab", channels, channels), units, []
-        for _ in range(3):
-            moments = jnp.einsum("ija,ijt->iat", channels, tensors)
-            powers.append(jnp.einsum("iat,ibt->iab", moments, moments) - alone)
-            tensors = (tensors[:, :, :, None] * units[:, :, None, :]).reshape(*real.shape, -1)
-        totals = channels.sum(axis=1)
-        every = totals[:, :, None] * totals[:, None, :] - alone
-        # cos θ, cos 2θ and cos 3θ. An entry off the diagonal stands for two.
-        harmonics = powers[0], 2 * powers[1] - every, 4 * powers[2] - 3 * powers[0]
-        weights = _TRIPLE_WEIGHT * np.where(np.equal(*_UPPER), 1, np.sqrt(2))[None]
-        triples = [weights * harmonic[:, *_UPPER] for harmonic in harmonics]
-        return jnp.hstack([numbers[:, None], _PAIRS(distances, traits).sum(axis=1), *triples]).ravel()
+        around = Neighbours.of(numbers, positions)
+        triples = around.angular_sums(_TRIPLES, _TRIPLE_WEIGHT * _CHEBYSHEV)
+        return atom_sites(numbers, jnp.hstack([around.channels(_PAIRS).sum(axis=1), triples])).ravel()
 
     def kernel(self, inner: Kernel) -> Kernel:
-        return OverAtoms(inner, 1 + _PAIRS.bells * _PAIRS.traits + 3 * len(_UPPER[0]))
-
-
-class _Atoms(NamedTuple):
-    numbers: Array
-    owners: Array
-    features: Array
-
-
-class OverAtoms(Kernel):
-    """The sum of `inner` over all pairs of atoms of one element, one from each frame.
-
-    A row holds `width` numbers per atom: the atomic number, which is zero for padding, then the features.
-    """
-
-    inner: Kernel
-    width: int = eqx.field(static=True)
-
-    def matrix(self, x: Float[ArrayLike, "m d"], y: Float[ArrayLike, "n d"]) -> Float[Array, "m n"]:
-        x, y = jnp.asarray(x), jnp.asarray(y)
-        columns = self._blocks(y)
-
-        @jax.checkpoint
-        def add_rows(total: Array, a: _Atoms) -> tuple[Array, None]:
-            @jax.checkpoint
-            def add_columns(part: Array, b: _Atoms) -> tuple[Array, None]:
-                def add(part: Array) -> Array:
-                    alike = (b.numbers[:, None] == a.numbers[None, :]) & (b.numbers[:, None] > 0)
-                    return part.at[b.owners].add(alike * self.inner.matrix(b.features, a.features))
-
-                # Atoms are sorted by element, so most pairs of blocks share none and are skipped.
-                least = jnp.maximum(jnp.maximum(a.numbers[-1], b.numbers[-1]), 1)
-                shared = least <= jnp.minimum(a.numbers[0], b.numbers[0])
-                return jax.lax.cond(shared, add, lambda part: part, part), None
-
-            part = jax.lax.scan(add_columns, jnp.zeros((len(y), len(a.owners)), x.dtype), columns)[0]
-            return total.at[a.owners].add(part.T), None
-
-        return jax.lax.scan(add_rows, jnp.zeros((len(x), len(y)), x.dtype), self._blocks(x))[0]
-
-    def points(self, x: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "points _width"]:
-        atoms = x.reshape(-1, self.width)
-        return atoms[atoms[:, 0] > 0, 1:]
-
-    def _blocks(self, rows: Float[Array, "m d"]) -> _Atoms:
-        """The atoms of all `rows` in equal blocks, from the heaviest down to the padding."""
-        atoms = rows.reshape(-1, self.width)
-        size = min(len(atoms), 256 if on_cpu() else 4096)
-        atoms = jnp.pad(atoms, [(0, -len(atoms) % size), (0, 0)])
-        numbers = atoms[:, 0].astype(jnp.int32)
-        order = jnp.argsort(-numbers).reshape(-1, size)
-        owners = jnp.minimum(order // (rows.shape[1] // self.width), len(rows) - 1)
-        return _Atoms(numbers[order], owners, atoms[order, 1:])
+        return OverSites(inner, self.width, max(self.counts, default=0))

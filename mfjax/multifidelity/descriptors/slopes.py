@@ -34,12 +34,6 @@ def _parts(rows: Float[Array, "m d"]) -> list[Array]:
     return jnp.split(rows, [rows.shape[1] // 2, rows.shape[1] - 1], axis=1)
 
 
-def as_values(features: np.ndarray | Array) -> np.ndarray | Array:
-    """Rows for `WithSlopes` that stand for the function itself."""
-    xp = features.__array_namespace__()
-    return xp.concat([features, xp.zeros_like(features), xp.ones_like(features[:, :1])], axis=1)
-
-
 def internal_motions(positions: Float[np.ndarray, "atoms 3"]) -> Float[np.ndarray, "motions atoms 3"]:
     """An orthonormal basis of the displacements that neither move nor turn the molecule."""
     rigid = [np.broadcast_to(axis, positions.shape) for axis in np.eye(3)]

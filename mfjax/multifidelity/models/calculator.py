@@ -1,16 +1,21 @@
 """A model as an ASE calculator."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import jax
+import numpy as np
 from ase import Atoms
 from ase.calculators import calculator
 
 from mfjax.data import read
 from mfjax.data.units import is_energy, unit_factor
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.checks.contacts import MARGIN, gaps_of
+from mfjax.multifidelity.descriptors.bonds import FADING
 from mfjax.multifidelity.models.model import Model
-from mfjax.multifidelity.models.potential import finite_values_and_forces
+from mfjax.multifidelity.models.potential import Potential, with_forces
 
 # Words for what is given in units of energy, and is no potential energy surface.
 _OTHER_PROPERTIES = re.compile(
@@ -19,13 +24,36 @@ _OTHER_PROPERTIES = re.compile(
 )
 
 
-class Calculator(calculator.Calculator):
-    """Energies in eV, and forces that are their exact gradient. Geometries are checked as in `predict`.
+_features = jax.jit(Potential.features)
 
+
+class _Prepared(NamedTuple):
+    """What holds for as long as a molecule stays near the `gaps` between its atoms at which it was read."""
+
+    info: str
+    gaps: np.ndarray
+    design: np.ndarray
+    potential: Potential
+    step: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+    def serves(self, atoms: Atoms, gaps: np.ndarray) -> bool:
+        same_bonds = np.array_equal(gaps < FADING[1], self.gaps < FADING[1])
+        return (
+            same_bonds
+            and not (gaps > self.gaps + MARGIN).any()
+            and not (gaps < self.gaps - MARGIN).any()
+            and repr(atoms.info) == self.info
+        )
+
+
+class Calculator(calculator.Calculator):
+    """Energies in eV, forces that are their exact gradient, and on request the energy's `std`.
+
+    Unless `extrapolate` is set, it stops where atoms leave the training data, and names them.
     A model whose names speak of a gap, an excitation or the like is refused, unless `check_names` is false.
     """
 
-    implemented_properties = ["energy", "free_energy", "forces"]  # noqa: RUF012
+    implemented_properties = ["energy", "free_energy", "forces", "std"]  # noqa: RUF012
 
     def __init__(self, model: Model, *, extrapolate: bool = False, check_names: bool = True) -> None:
         if model.unit is None:
@@ -44,6 +72,8 @@ class Calculator(calculator.Calculator):
                 )
         super().__init__()
         self.model, self.extrapolate, self._to_ev = model, extrapolate, unit_factor(model.unit, "eV")
+        self._prepared: _Prepared | None = None
+        self._std: tuple[Model, Callable[..., np.ndarray]] | None = None
 
     def calculate(
         self,
@@ -52,13 +82,34 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] | None = None,
     ) -> None:
         super().calculate(atoms)
-        frame = read(self.atoms)
+        atoms, prepared, self._prepared = self.atoms, self._prepared, None
+        assert atoms is not None
+        gaps = gaps_of(atoms.numbers, atoms.positions)
+        only_moved = system_changes is not None and set(system_changes) <= {"positions"}
+        if not (prepared and only_moved and prepared.serves(atoms, gaps)):
+            prepared = self._prepare(atoms, gaps)
+        elif not self.extrapolate:
+            self.model.domain.check_contacts(atoms.numbers, gaps)
+        energy, forces = (self._to_ev * part for part in prepared.step(atoms.positions))
+        self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
+        if "std" in (properties or ()):
+            if self._std is None or self._std[0] is not self.model:
+                self._std = (
+                    self.model,
+                    self.model.surrogate.std(self.model.rows.family, self.model.rows.points),
+                )
+            features = np.asarray(_features(prepared.potential, atoms.positions))
+            self.results["std"] = self._to_ev * float(self._std[1](features[None], prepared.design)[0])
+        self._prepared = prepared
+
+    def _prepare(self, atoms: Atoms, gaps: np.ndarray) -> _Prepared:
+        frame = read(atoms)
+        if not self.extrapolate:
+            self.model.domain.check_composition(frame)
+            self.model.domain.check_contacts(atoms.numbers, gaps)
         self.model = self.model.covering(frame)
         potential = self.model.potential(frame, extrapolate=self.extrapolate)
-        energy, forces = (
-            self._to_ev * part for part in finite_values_and_forces(potential, frame.positions[0])
-        )
-        self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
+        return _Prepared(repr(atoms.info), gaps, self.model.design(frame), potential, with_forces(potential))
 
 
 def _words(name: str) -> str:

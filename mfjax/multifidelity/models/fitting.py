@@ -17,16 +17,15 @@ from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
-from mfjax.multifidelity.descriptors.slopes import force_rows
 from mfjax.multifidelity.models.model import Model
 from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.record import Record
-from mfjax.multifidelity.models.rows import Rows, checked_features
-from mfjax.multifidelity.models.selection import Selection, chosen_labels, select, validation_labels
+from mfjax.multifidelity.models.rows import Rows, checked_features, labelled_rows
+from mfjax.multifidelity.models.selection import chosen_labels, select, validation_labels
 from mfjax.multifidelity.regression.columns import Columns
-from mfjax.multifidelity.regression.factoring import BLOCK
+from mfjax.multifidelity.regression.family import BLOCK, sets_out_one_kernel
 from mfjax.multifidelity.regression.gaps import fill_gaps
-from mfjax.multifidelity.regression.ordering import depths_of, sizes_of
+from mfjax.multifidelity.regression.ordering import sizes_of
 from mfjax.multifidelity.regression.problem import Problem
 from mfjax.multifidelity.regression.surrogate import learn
 from mfjax.names import choose
@@ -58,15 +57,17 @@ def fit(
         levels: Cheapest first and the target last; by default the data's own. `krr` reads the last alone,
             and `delta` the first and the last.
         descriptor: One of `DESCRIPTORS`, or a `Descriptor` whose float leaves are tuned from their values.
-            The default suits the data and ignores the order of the atoms.
+            The default, `combined`, has a sum of kernels, and keeps those that the labels call for.
         features: A row of your own for each frame, in place of a descriptor.
         kernel: One of `KERNELS`, or a `Kernel`, likewise. By default the best that suits the descriptor.
+            Giving it, `length_scale` or `ridge` makes the default descriptor one with a single kernel.
         length_scale: Chosen by the labels' likelihood when None, as is `ridge`.
         validation: Frames on which the o- methods fit their coefficients. Without it they use leave-one-out
             predictions at the frames that have the target level. Other methods do not read it.
         sizes: Use only a nested draw of this many labels at each level.
-        inducing: Learn any level with more labels than this from the kernels of this many frames, the
-            dearest first. Other levels stay exact. Time and memory then grow linearly with the labels.
+        inducing: Learn any level with more rows than this from the kernels of this many, the dearest
+            first. A row is a value or a component of its forces. Other levels stay exact. Time and
+            memory then grow linearly with the labels.
         preset: "paper" makes the defaults MFML, the Coulomb matrix, the paper's widths and constant offsets.
         seed: Decides that draw, and the rows on which the hyperparameters are tuned.
     """
@@ -97,34 +98,30 @@ def fit(
         # A frame that the model would refuse as a query must not shape its coefficients.
         with about("The validation set"), advising(_NO_VALIDATION):
             domain.check_composition(validation)
+    owners, displacements, values = labelled_rows(selection.frames, selection.labels)
+    TiledCholesky.require_room(min(len(owners), inducing or len(owners)), 0)
     if own is None:
-        describer = descriptor_for(descriptor, selection.frames, *filter(None, [validation]))
-        rows, values = _rows(selection, describer, inducing)
+        one_kernel, others = sets_out_one_kernel(kernel, length_scale, ridge), filter(None, [validation])
+        describer = descriptor_for(descriptor, selection.frames, *others, one_kernel=one_kernel)
+        rows = Rows.of(describer, selection.frames, owners, displacements)
     else:
-        rows, values = (
-            Rows(None, np.arange(len(selection.rows)), None, own[selection.rows]),
-            selection.labels.values,
-        )
+        rows = Rows(None, selection.frames, owners, None, own[selection.rows])
 
     def design(frames: Dataset) -> np.ndarray:
         return design_of(frames.numbers, elements)[:, : recipe.offset_terms]
 
-    terms = design(selection.frames)[rows.owners]
-    if rows.displacements is not None:
-        terms[rows.displacements.any(axis=(1, 2))] = 0
-    problem = Problem(
-        rows.features, values, terms, rows.owners, selection.folds[rows.owners], rows.displacements
-    )
+    terms = rows.design(design(selection.frames))
+    problem, points = Problem(rows.points, values, terms, owners, selection.folds[owners]), None
     family = replace(rows.family.given(kernel, length_scale, ridge), inducing=inducing)
     tuned = family.tuned(len(values))
-    rows, family = rows.tuned(
-        selection.frames,
-        family,
-        lambda: Columns(fill_gaps(problem, family).values, terms).steps[:, chosen.delta :],
+    family = rows.tuned(
+        family, lambda: Columns(fill_gaps(problem, family).values, terms).steps[:, chosen.delta :]
     )
-    problem, points = replace(problem, features=rows.features), None
-    if validation is not None and held is not None:
-        points = rows.describe(validation, None), design(validation), held.values
+    if family.descriptor is not None:
+        rows = rows.described_by(family.descriptor)
+        problem = replace(problem, points=rows.points)
+        if validation is not None and held is not None:
+            points = family.descriptor.describe(validation), design(validation), held.values
     surrogate = learn(problem, chosen, family, points)
 
     used, counts = [part for part in (selection.labels, held) if part is not None], Counter[str]()
@@ -158,16 +155,3 @@ def fit(
         with about("The validation set"), advising(_NO_VALIDATION):
             model.predict(validation)
     return model
-
-
-def _rows(selection: Selection, descriptor: Descriptor, inducing: int | None) -> tuple[Rows, np.ndarray]:
-    """A row for each frame and each component of its forces, each level's first, and their labels."""
-    owners, values, displacements = np.arange(len(selection.rows)), selection.labels.values, None
-    if selection.labels.force_mask.any():
-        moved, motions, slopes = force_rows(selection.frames, selection.labels)
-        values = np.vstack([values, slopes])
-        order = np.argsort(-depths_of(~np.isnan(values)), kind="stable")
-        displacements = np.concatenate([np.zeros_like(selection.frames.positions), motions])[order]
-        owners, values = np.concatenate([owners, moved])[order], values[order]
-    TiledCholesky.require_room(min(len(owners), inducing or len(owners)), 0)
-    return Rows.of(descriptor, selection.frames, owners, displacements), values

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -11,15 +11,16 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from mfjax.data import Dataset
+from mfjax.data import Dataset, Labels
 from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.labels import check_atoms
+from mfjax.multifidelity.core.expansions import SiteExpansion
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.tiles import query_chunks
 from mfjax.multifidelity.descriptors import Descriptor, name_of
-from mfjax.multifidelity.models.potential import Potential, finite_values_and_forces
+from mfjax.multifidelity.models.potential import Potential, with_forces
 from mfjax.multifidelity.models.rows import Rows, checked_features
 from mfjax.multifidelity.models.selection import labels_at
 from mfjax.multifidelity.models.storage import Contents, read_model, write_model
@@ -81,8 +82,8 @@ class Model(Contents):
             for chunk in chunks:
                 self._check(data[chunk].bare(), extrapolate)
             rows = self._rows_for(data)
-            mean = self.surrogate.mean(rows.features)
-            std = self.surrogate.std(rows.features) if return_std else None
+            mean = self.surrogate.mean(rows.family, rows.points)
+            std = self.surrogate.std(rows.family, rows.points) if return_std else None
 
             def prepare(chunk: slice, place: int) -> Iterator[list[np.ndarray]]:
                 """One device's part of a chunk: its features, its design and any deviations."""
@@ -90,7 +91,8 @@ class Model(Contents):
                 size = -(-(stop - start) // jax.device_count())
                 span = slice(start + place * size, min(start + (place + 1) * size, stop))
                 if len(part := data[span]):
-                    inputs = [rows.describe(part, None if own is None else own[span]), self._design(part)]
+                    described = rows.descriptor.describe(part) if rows.descriptor else np.asarray(own)[span]
+                    inputs = [described, self.design(part)]
                     yield [*inputs, std(*inputs)] if std else inputs
 
             for chunk in chunks:
@@ -99,57 +101,81 @@ class Model(Contents):
                 results[:, chunk] += [mean(described, design), *deviations]
         return (results[0], results[1]) if return_std else results[0]
 
+    def label(self, data: Source, *, features: ArrayLike | None = None, extrapolate: bool = False) -> Dataset:
+        """The frames with the predictions as their only labels, and the deviations as the property `std`.
+
+        An energy comes with its forces if the model has them, and so does what was learned from forces.
+        """
+        data = as_dataset(data)
+        values, std = self.predict(data, return_std=True, features=features, extrapolate=extrapolate)
+        has_forces = (
+            self.descriptor and not self.baseline and (self.property_name == "energy" or self.record.n_forces)
+        )
+        forces = self.forces(data, extrapolate=True)[:, None] if has_forces else None
+        labels = partial(Labels.from_array, levels=[self.target], unit=self.unit)
+        frames = data.bare().with_labels(self.property_name, labels(values[:, None], forces=forces))
+        return replace(frames, theory=()).with_labels(
+            "std", labels(np.where(np.isinf(std), np.nan, std)[:, None])
+        )
+
     def covering(self, frames: Dataset) -> "Model":
         """The same model with room for `frames`. Making room costs all its descriptors again."""
-        return replace(self, rows=self._rows_for(frames))
+        return self if (rows := self._rows_for(frames)) is self.rows else replace(self, rows=rows)
 
     def potential(self, frame: Source, *, extrapolate: bool = False) -> Potential:
         """The prediction for one frame or `ase.Atoms`, as a pure function of its positions."""
         frame = as_dataset(frame)
         if len(frame) != 1:
             raise MfjaxError(f"A potential is that of one frame, and there are {len(frame)}. Pass data[row].")
-        return self._potential(frame, extrapolate, 0)
+        return self._potentials(frame, extrapolate).of_frames(0)
 
     def forces(self, data: Source, *, extrapolate: bool = False) -> Float[np.ndarray, "frames atoms 3"]:
         """Minus the gradient of each frame's prediction, in the labels' unit per Å. Padded atoms get zero."""
         data = as_dataset(data)
         forces = np.zeros_like(data.positions)
         if len(data):
-            whole = self._potential(data, extrapolate, slice(None))
-            for start in range(0, len(data), _FRAMES_PER_GRADIENT):
-                rows = np.arange(start, start + _FRAMES_PER_GRADIENT).clip(max=len(data) - 1)
-                part = replace(
-                    whole, numbers=whole.numbers[rows], order=whole.order[rows], offset=whole.offset[rows]
-                )
-                forces[rows] = finite_values_and_forces(part, data.positions[rows])[1]
+            whole, size = self._potentials(data, extrapolate), 1 if len(data) < 8 else _FRAMES_PER_GRADIENT
+            for start in range(0, len(data), size):
+                rows = np.arange(start, start + size).clip(max=len(data) - 1) if size > 1 else start
+                forces[rows] = with_forces(whole.of_frames(rows))(data.positions[rows])[1]
         return forces
 
-    def _potential(self, data: Dataset, extrapolate: bool, index: int | slice) -> Potential:
+    def _potentials(self, data: Dataset, extrapolate: bool) -> Potential:
         require_precision("A kernel model")
         refuse_rounding(self.record.float32)
         frames = data.bare()
         self._check(frames, extrapolate)
-        rows = self._rows_for(frames)
-        if rows.descriptor is None or self.baseline:
+        model = self.covering(frames)
+        if (descriptor := model.rows.descriptor) is None or self.baseline:
             raise MfjaxError(
                 "Forces need a model of geometries alone. Fit with a descriptor, and no Δ method."
             )
-        offsets = np.sum([offset(self._design(frames)) for offset in self.surrogate.offsets], axis=0)
-        arrays = rows.descriptor.arranged(frames)[0], rows.descriptor.order(frames), offsets
-        numbers, order, offset = (np.asarray(array[index]) for array in arrays)
-        terms = self.surrogate.terms(rows.features)
-        return Potential(
-            jax.device_put(rows.descriptor), terms, numbers, order, offset, int(frames.n_atoms.max())
+        offsets = np.sum([offset(self.design(frames)) for offset in self.surrogate.offsets], axis=0)
+        by_frame = (
+            descriptor.arranged(frames)[0],
+            descriptor.order(frames),
+            descriptor.topology(frames),
+            offsets,
         )
+        return Potential(jax.device_put(descriptor), model._terms, *by_frame, int(frames.n_atoms.max()))
 
-    def _design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
+    @cached_property
+    def _terms(self) -> list[SiteExpansion]:
+        family, points = self.rows.family, self.rows.points
+        with jax.ensure_compile_time_eval():
+            return jax.device_put(
+                [term for e in self.surrogate.expansions for term in e.by_site(family, points)]
+            )
+
+    def design(self, frames: Dataset) -> Float[np.ndarray, "frames terms"]:
+        """What the offsets of these frames are linear in."""
         return design_of(frames.numbers, self.domain.elements)[:, : len(self.surrogate.offsets[0].shares)]
 
     def _rows_for(self, queries: Dataset) -> Rows:
         """The training rows, with room for `queries`."""
-        rows, first = self.rows.covering(self.domain.frames, queries), self.surrogate.expansions[0]
-        harmless = rows is self.rows or is_built_in(rows.descriptor, first.setting.kernel)
-        if not (harmless or rows.reproduce(first.kernel, self.rows.sample(first.kernel))):
+        rows, first = self.rows.covering(queries), self.surrogate.expansions[0].setting.kernel
+        harmless = rows is self.rows or is_built_in(rows.descriptor, first)
+        if not (harmless or rows.reproduce(first, self.rows.sample(first))):
             raise MfjaxError(
                 "A frame has more atoms or other elements than the training frames, and making room for it "
                 f"changes the values of {self.kernel} on {self.descriptor}. Let padding atoms, whose "
@@ -237,7 +263,7 @@ class Model(Contents):
 
     @property
     def kernel(self) -> str:
-        """Its name in `KERNELS`, or else its class's."""
+        """Its name in `KERNELS`, or else its class's. That of the descriptor `combined` is "sum"."""
         return self.surrogate.expansions[0].setting.name
 
     @property

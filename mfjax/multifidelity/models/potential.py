@@ -1,5 +1,11 @@
 """A model as a pure function of the atoms' positions."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from operator import itemgetter
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -7,55 +13,78 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.tiles import kernel_product
+from mfjax.multifidelity.core.expansions import SiteExpansion
 from mfjax.multifidelity.descriptors import Descriptor
-from mfjax.multifidelity.descriptors.slopes import WithSlopes, as_values
 from mfjax.runtime.pytrees import Function
 
 
 class Potential(Function):
     """One molecule's prediction from its positions in Å. It works under `jit`, `grad` and `vmap`.
 
-    The descriptor reads the atoms in `order`, in which they have `numbers`. Positions beyond the first
-    `n_atoms` are padding. Nothing checks their values.
+    The descriptor reads the atoms in `order`, in which they have `numbers` and the bonds of `topology`.
+    Positions beyond the first `n_atoms` are padding. Nothing checks their values.
     """
 
     descriptor: Descriptor
-    terms: list[tuple]
+    terms: list[SiteExpansion]
     numbers: Int[np.ndarray | Array, "*frames padded"]
     order: Int[np.ndarray | Array, "*frames padded"]
+    topology: tuple
     offset: Float[np.ndarray | Array, "*frames"]
     n_atoms: int = eqx.field(static=True)
 
     def __call__(self, positions: Float[ArrayLike, "*frames atoms 3"]) -> Float[Array, "*frames"]:
-        width, positions = self.descriptor.n_atoms, jnp.asarray(positions, float)
-        if positions.shape[-2] < self.n_atoms:
+        positions = jnp.asarray(positions, float)
+        if positions.ndim > 2:
+            return jax.vmap(self)(positions)
+        features = self.features(positions)
+        return sum((term(features) for term in self.terms), jnp.asarray(self.offset))
+
+    def features(self, positions: Float[Array, "atoms 3"]) -> Float[Array, " d"]:
+        if len(positions) < self.n_atoms:
             raise MfjaxError(f"The molecule has {self.n_atoms} atoms. Pass a position for each.")
-        padded = jnp.pad(positions.reshape(-1, *positions.shape[-2:]), [(0, 0), (0, width), (0, 0)])
-        order, numbers = (
-            jnp.broadcast_to(a.reshape(-1, width), (len(padded), width)) for a in (self.order, self.numbers)
-        )
-        features = jax.vmap(lambda z, r, index: self.descriptor(z, r[index]))(numbers, padded, order)
-        rows = as_values(features) if isinstance(self.terms[0][0], WithSlopes) else features
-        learned = sum(kernel_product(kernel, rows, x, weights) for kernel, x, weights in self.terms)
-        return jnp.reshape(learned, positions.shape[:-2]) + self.offset
+        padded = jnp.pad(positions, [(0, self.descriptor.n_atoms), (0, 0)])
+        return self.descriptor(jnp.asarray(self.numbers), padded[self.order], *self.topology)
+
+    def of_frames(self, rows: Any) -> "Potential":
+        """Some of the frames of one that was made for several."""
+        return self._for_frames(jax.tree.map(itemgetter(rows), self._by_frame))
+
+    @property
+    def _by_frame(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("numbers", "order", "topology", "offset")}
+
+    def _for_frames(self, fields: dict[str, Any]) -> "Potential":
+        return replace(self, **fields)
 
 
-def finite_values_and_forces(
-    potential: Potential, positions: Float[np.ndarray, "*frames atoms 3"]
-) -> tuple[Float[np.ndarray, "*frames"], Float[np.ndarray, "*frames atoms 3"]]:
-    values, forces = map(np.asarray, _values_and_forces(potential, positions))
-    if not np.isfinite(forces).all():
-        raise MfjaxError(
-            "The forces are not finite. Check that no two atoms are in one place, and that a kernel or "
-            "descriptor of your own takes no root of a zero distance."
-        )
-    return values, forces
+def with_forces(potential: Potential) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """The values and forces of its frames from their positions, by one compiled call."""
+    # Flattening a pytree of modules takes longer than a small model's whole step, so it is done once.
+    leaves, structure = jax.tree.flatten(potential)
+    compiled = partial(_compiled(structure), jax.device_put(leaves))
+
+    def at(positions: Float[np.ndarray, "*frames atoms 3"]) -> tuple[np.ndarray, np.ndarray]:
+        both = np.asarray(compiled(positions))
+        if not np.isfinite(both).all():
+            raise MfjaxError(
+                "The forces are not finite. Check that no two atoms are in one place, and that a kernel or "
+                "descriptor of your own takes no root of a zero distance."
+            )
+        return both[..., 0, 0], both[..., 1:, :]
+
+    return at
 
 
-@jax.jit
-def _values_and_forces(
-    potential: Potential, positions: Float[Array, "*frames atoms 3"]
-) -> tuple[Float[Array, "*frames"], Float[Array, "*frames atoms 3"]]:
-    values, pull_back = jax.vjp(potential, positions)
-    return values, pull_back(-jnp.ones_like(values))[0]
+@lru_cache(maxsize=64)
+def _compiled(structure: Any) -> Callable[[list, np.ndarray], Array]:
+    def both(leaves: list, positions: Array) -> Array:
+        whole = structure.unflatten(leaves)
+
+        def of_frame(fields: dict[str, Any], positions: Array) -> Array:
+            value, gradient = jax.value_and_grad(whole._for_frames(fields))(positions)
+            return jnp.vstack([jnp.full(3, value), -gradient])
+
+        return (of_frame if positions.ndim == 2 else jax.vmap(of_frame))(whole._by_frame, positions)
+
+    return jax.jit(both)

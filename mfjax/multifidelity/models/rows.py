@@ -9,32 +9,34 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from mfjax.data import Dataset
+from mfjax.data import Dataset, Labels
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
 from mfjax.multifidelity.core.tiles import query_chunks
 from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.descriptors.coordinates import coordinates_of
-from mfjax.multifidelity.descriptors.slopes import as_values
+from mfjax.multifidelity.descriptors.slopes import force_rows
 from mfjax.multifidelity.objects import parameters_of
-from mfjax.multifidelity.regression.factoring import BLOCK
-from mfjax.multifidelity.regression.family import Family
-from mfjax.multifidelity.regression.tuning import best_candidate
+from mfjax.multifidelity.regression.family import BLOCK, Family
+from mfjax.multifidelity.regression.ordering import depths_of
+from mfjax.multifidelity.regression.slopes import Points, Slopes, spelled_out
+from mfjax.multifidelity.regression.tuning.choice import best_candidate
 
 _SAMPLE = 8
 
 
 class Rows(eqx.Module):
-    """The training rows' `features`, from `descriptor` or, where that is None, from the user.
+    """The training `frames` with their `features`, from `descriptor` or, where that is None, from the user.
 
     Row i belongs to frame `owners[i]`. In a model trained on forces it is the slope along `displacements[i]`,
     or the value where that is zero.
     """
 
     descriptor: Descriptor | None
+    frames: Dataset
     owners: Int[np.ndarray, " rows"]
     displacements: Float[np.ndarray, "rows atoms 3"] | None
-    features: Float[np.ndarray, "rows d"]
+    features: Float[np.ndarray, "frames d"]
 
     @classmethod
     def of(
@@ -44,52 +46,70 @@ class Rows(eqx.Module):
         owners: Int[np.ndarray, " rows"],
         displacements: Float[np.ndarray, "rows atoms 3"] | None,
     ) -> "Rows":
-        features = _features(descriptor.describe, frames, owners, displacements)
-        return cls(descriptor, owners, displacements, features)
+        frames = frames[: owners.max() + 1]
+        return cls(descriptor, frames, owners, displacements, descriptor.describe(frames))
+
+    @property
+    def points(self) -> Points:
+        """The rows as the regression reads them."""
+        return self._points(self.features, self.descriptor and self.descriptor.describe)
+
+    def _points(self, features: np.ndarray, describe: Callable[..., np.ndarray] | None) -> Points:
+        if self.displacements is None or describe is None:
+            return features
+        shares, width = 1.0 * ~self.displacements.any(axis=(1, 2)), int(np.bincount(self.owners).max())
+
+        def along(frames: np.ndarray, motions: np.ndarray) -> np.ndarray:
+            return describe(self.frames[frames], motions)
+
+        return Slopes(features, self.owners, shares, self.displacements, along, width)
+
+    def design(self, terms: Float[np.ndarray, "frames terms"]) -> Float[np.ndarray, "rows terms"]:
+        """What the offsets of each row are linear in, given that of each frame. A slope has none."""
+        moved = self.displacements
+        return terms[self.owners] * (1 if moved is None else ~moved.any(axis=(1, 2))[:, None])
 
     def leading(self, count: int) -> "Rows":
         """The first `count` rows."""
-        moved = None if self.displacements is None else self.displacements[:count]
-        return Rows(self.descriptor, self.owners[:count], moved, self.features[:count].copy())
+        moved, owners = (
+            None if self.displacements is None else self.displacements[:count],
+            self.owners[:count],
+        )
+        used = slice(owners.max() + 1)
+        return Rows(self.descriptor, self.frames[used], owners, moved, self.features[used].copy())
 
-    def covering(self, frames: Dataset, queries: Dataset) -> "Rows":
-        """The rows of the training `frames`, widened with zeros if a query needs more room."""
+    def described_by(self, descriptor: Descriptor) -> "Rows":
+        if descriptor is self.descriptor:
+            return self
+        return Rows.of(descriptor, self.frames, self.owners, self.displacements)
+
+    def covering(self, queries: Dataset) -> "Rows":
+        """The same rows, widened with zeros if a query needs more room."""
         if (wider := self.descriptor) is None:
             return self
         for chunk in query_chunks(len(queries)):
             wider = wider.widened(queries[chunk])
-        return self if wider is self.descriptor else Rows.of(wider, frames, self.owners, self.displacements)
-
-    def describe(self, queries: Dataset, features: np.ndarray | None) -> Float[np.ndarray, "queries d"]:
-        """Rows that stand for the values at `queries`, whose `features` the user may have given."""
-        if self.descriptor is None:
-            assert features is not None
-            return features
-        described = self.descriptor.describe(queries)
-        return described if self.displacements is None else np.asarray(as_values(described))
+        return self.described_by(wider)
 
     @property
     def family(self) -> Family:
         """What lifts a kernel to these rows."""
         return Family(self.descriptor, self.displacements is not None)
 
-    def tuned(
-        self, frames: Dataset, family: Family, terms: Callable[[], Float[np.ndarray, "rows terms"]]
-    ) -> tuple["Rows", Family]:
-        """The rows of `frames` and their checked `family`, with any descriptor tuned to `terms()`."""
-        family.check(self.features[:BLOCK])
+    def tuned(self, family: Family, terms: Callable[[], Float[np.ndarray, "rows terms"]]) -> Family:
+        """`family` once it is checked on these rows, with any descriptor tuned to `terms()`."""
+        leading = self.leading(BLOCK)
+        family.check(leading.points)
         if self.descriptor is None or not parameters_of(self.descriptor):
-            return self, family
-        leading, describe = self.leading(BLOCK), partial(coordinates_of, self.descriptor)
-        coordinates = _features(describe, frames, leading.owners, leading.displacements)
+            return family
+        describe = partial(coordinates_of, self.descriptor)
+        coordinates = leading._points(describe(leading.frames), describe)
         kernel, descriptor = best_candidate(family, self.descriptor, coordinates, terms())[0]
-        assert descriptor is not None
-        family = replace(family, descriptor=descriptor, kernels=(kernel,), started=True)
-        return Rows.of(descriptor, frames, self.owners, self.displacements), family
+        return replace(family, descriptor=descriptor, kernels=(kernel,), started=True)
 
     def sample(self, kernel: Kernel) -> Float[np.ndarray, "few few"]:
-        """A lifted kernel's values among a few rows, by which to tell later that it is still the same."""
-        return np.asarray(gram_matrix(kernel, self.features[:_SAMPLE]))
+        """The kernel's values among a few rows, by which to tell later that it is still the same."""
+        return np.asarray(gram_matrix(self.family.on_rows(kernel), spelled_out(self.points[:_SAMPLE])))
 
     def reproduce(self, kernel: Kernel, sample: Float[np.ndarray, "few few"]) -> bool:
         """Whether these rows give the `sample` of others, but for rounding."""
@@ -101,14 +121,22 @@ class Rows(eqx.Module):
         return bool(np.abs(found - sample).max() <= 10 * noise * np.abs(sample).max())
 
 
-def _features(
-    describe: Callable[..., np.ndarray], frames: Dataset, owners: np.ndarray, displacements: np.ndarray | None
-) -> Float[np.ndarray, "rows d"]:
-    features = describe(frames[: owners.max() + 1])
-    if displacements is None:
-        return features
-    slopes = describe(frames[owners], displacements)
-    return np.column_stack([features[owners], slopes, ~displacements.any(axis=(1, 2))])
+def labelled_rows(
+    frames: Dataset, labels: Labels, *, by_level: bool = True
+) -> tuple[
+    Int[np.ndarray, " rows"], Float[np.ndarray, "rows atoms 3"] | None, Float[np.ndarray, "rows levels"]
+]:
+    """The owners, displacements and labels of a row for each frame and each component of its forces.
+
+    They come frame by frame, the value first. With `by_level`, the rows of dearer levels lead.
+    """
+    owners = np.arange(len(frames))
+    if not labels.force_mask.any():
+        return owners, None, labels.values
+    moved, motions, slopes = force_rows(frames, labels)
+    owners, values = np.concatenate([owners, moved]), np.vstack([labels.values, slopes])
+    order = np.lexsort((owners, -depths_of(~np.isnan(values)) * by_level))
+    return owners[order], np.concatenate([np.zeros_like(frames.positions), motions])[order], values[order]
 
 
 def checked_features(

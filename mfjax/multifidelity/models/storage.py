@@ -13,6 +13,7 @@ from mfjax.data.store import read_dataset, write_dataset
 from mfjax.disk.files import create_file, open_file
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.checks.queries import Domain
+from mfjax.multifidelity.descriptors.combined import Blend
 from mfjax.multifidelity.models.blueprints import blueprint_of, built_from, entry, registered
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows
@@ -20,8 +21,8 @@ from mfjax.multifidelity.objects import is_built_in, with_parameters
 from mfjax.multifidelity.regression.family import Setting
 from mfjax.multifidelity.regression.surrogate import Expansion, Surrogate
 
-# Format 2 is written only for a kernel or descriptor of the user's own.
-FORMAT_VERSION = 2
+# A file has the lowest format that holds it: 2 for a class of the user's own, and 3 for the sum of kernels.
+FORMAT_VERSION = 3
 _KIND = "kernel model"
 _ERRORS = ("error", "offsets_error", "approximation_error", "force_error")
 
@@ -57,15 +58,17 @@ def write_model(path: str | Path, contents: Contents) -> None:
     attributes = {"record": json.dumps(asdict(contents.record))}
     settings = [expansion.setting for expansion in surrogate.expansions]
     if built_in := is_built_in(rows.descriptor, settings[0].kernel):
-        attributes["settings"] = json.dumps([(entry(s.kernel)[1], s.length_scale, s.ridge) for s in settings])
+        attributes["settings"] = json.dumps(list(map(_stored, settings)))
         if (descriptor := rows.descriptor) is not None:
             attributes.update(descriptor=entry(descriptor)[1], layout=json.dumps(asdict(descriptor)))
     else:
         parameters: list[np.ndarray] = []
-        attributes["objects"] = json.dumps(blueprint_of([rows.descriptor, *map(tuple, settings)], parameters))
+        attributes["objects"] = json.dumps(
+            blueprint_of([rows.descriptor, *(s[:2] for s in settings)], parameters)
+        )
         arrays |= {f"parameters/{index}": array for index, array in enumerate(parameters)}
-        arrays["sample"] = rows.sample(surrogate.expansions[0].kernel)
-    with create_file(path, _KIND, 1 if built_in else FORMAT_VERSION) as file:
+        arrays["sample"] = rows.sample(settings[0].kernel)
+    with create_file(path, _KIND, 3 if rows.family.is_combined else 1 if built_in else 2) as file:
         file.attrs.update(attributes)
         write_dataset(file.create_group("frames"), domain.frames)
         file.update(arrays)
@@ -78,7 +81,7 @@ def read_model(path: str | Path) -> tuple:
         frames, owners = read_dataset(file["frames"]), file["owners"][()]
         descriptor, *settings = _objects(file)
         if descriptor is None:
-            rows = Rows(None, owners, None, file["features"][()])
+            rows = Rows(None, frames, owners, None, file["features"][()])
         else:
             displacements = file["displacements"][()] if "displacements" in file else None
             rows = Rows.of(descriptor, frames, owners, displacements)
@@ -90,9 +93,7 @@ def read_model(path: str | Path) -> tuple:
             weights, sizes, amplitudes = (
                 file[f"expansions/{index}/{k}"][()] for k in ("weights", "sizes", "amplitudes")
             )
-            return Expansion(
-                setting, rows.family.lift(setting.kernel), weights, tuple(sizes.tolist()), amplitudes
-            )
+            return Expansion(setting, weights, tuple(sizes.tolist()), amplitudes)
 
         surrogate = Surrogate(
             tuple(expansion(i, Setting(*setting)) for i, setting in enumerate(settings)),
@@ -100,7 +101,7 @@ def read_model(path: str | Path) -> tuple:
             file["part_errors"][()],
             **{name: float(file[name][()]) for name in _ERRORS if name in file},
         )
-        if "sample" in file and not rows.reproduce(surrogate.expansions[0].kernel, file["sample"][()]):
+        if "sample" in file and not rows.reproduce(settings[0][0], file["sample"][()]):
             raise MfjaxError(
                 f"The registered kernel or descriptor gives other values than when {path} was saved. "
                 "Register the classes that it was fitted with, or fit it again."
@@ -115,16 +116,26 @@ def read_model(path: str | Path) -> tuple:
 
 
 def _objects(file: Any) -> list[Any]:
-    """The descriptor or None, and then each expansion's kernel and ridge."""
+    """The descriptor or None, and then each expansion's kernel and ridges."""
     if "objects" in file.attrs:
         return built_from(json.loads(file.attrs["objects"]), file)
     objects: list[Any] = [None]
     if "features" not in file:
         objects = [registered("DESCRIPTORS", file.attrs["descriptor"])(**_fields(file.attrs["layout"]))]
-    for name, length_scale, ridge in json.loads(file.attrs["settings"]):
-        kernel = registered("KERNELS", name)(1.0)
-        objects.append((with_parameters(kernel, {"length_scale": np.array(length_scale)}), ridge))
+    for name, values, *ridges in json.loads(file.attrs["settings"]):
+        if isinstance(values, dict):
+            kernel = Blend({component: np.array(row) for component, row in values.items()})
+        else:
+            kernel = with_parameters(registered("KERNELS", name)(1.0), {"length_scale": np.array(values)})
+        objects.append((kernel, *ridges))
     return objects
+
+
+def _stored(setting: Setting) -> list[Any]:
+    if isinstance(setting.kernel, Blend):
+        amplitudes = {name: np.asarray(row).tolist() for name, row in setting.kernel.amplitudes.items()}
+        return [setting.name, amplitudes, *setting[1:]]
+    return [entry(setting.kernel)[1], setting.length_scale, setting.ridge]
 
 
 def _fields(text: str) -> dict[str, Any]:

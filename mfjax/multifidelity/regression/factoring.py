@@ -1,22 +1,25 @@
 """The core on host arrays, padded so that fits of similar size share one compilation."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from mfjax.errors import MfjaxError
-from mfjax.multifidelity.core.cholesky import TiledCholesky
+from mfjax.multifidelity.core.cholesky import TiledCholesky, least_ridge
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.submodels import SubModels, solve_columns
-from mfjax.multifidelity.core.tiles import kernel_product, pad_rows
-from mfjax.multifidelity.regression.family import Family, Setting
+from mfjax.multifidelity.core.submodels import SubModels, solve_columns, solve_factored
+from mfjax.multifidelity.core.tiles import kernel_product, largest_tile, pad_rows, tiling
+from mfjax.multifidelity.regression.covariances import Against, is_assembled
+from mfjax.multifidelity.regression.family import BLOCK, Family, Setting
 from mfjax.multifidelity.regression.inducing import Induced, induce
+from mfjax.multifidelity.regression.slopes import Points, is_value, spelled_out
+from mfjax.multifidelity.regression.tuning.ridges import best_scale
 
-# Tuning and error bars read this many leading rows, so their cost does not grow with the cube of all.
-BLOCK = 512
 _COLUMN_GRAIN = 32
 _Result = TypeVar("_Result")
 
@@ -39,7 +42,7 @@ class Regression(NamedTuple):
 def regress(
     family: Family,
     setting: Setting,
-    features: Float[np.ndarray, "rows d"],
+    points: Points,
     targets: Float[np.ndarray, "rows columns"],
     sizes: Int[np.ndarray, " columns"],
     *,
@@ -48,63 +51,117 @@ def regress(
 ) -> Regression:
     """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows.
 
-    `judges` goes to `induce`, unless the user gave the ridge.
+    `judges` names, by size, the columns whose likelihood on all their rows may change a tuned ridge.
     """
     count, n_columns, extra = family.exact_rows(len(targets)), len(sizes), -len(sizes) % _COLUMN_GRAIN
-    x, y = pad_rows(features[:count], "edge"), pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)]))
+    y, exact = pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)])), points[:count]
     kernel, counts = family.lift(setting.kernel), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
     beyond = np.unique(sizes[sizes > count]).tolist()
     judges = judges if judges and family.ridge is None else {}
     n_left_out = min(len(y), BLOCK) if leave_out else 0
+    stored = _tiles(kernel, exact) if is_assembled(kernel, exact) else pad_rows(spelled_out(exact), "edge")
 
-    def attempt(ridge: float) -> tuple[SubModels, dict[int, Induced]] | None:
-        solved = solve_columns(kernel, x, y, counts, np.float64(ridge), n_left_out)
+    def attempt(setting: Setting) -> tuple[SubModels, dict[int, Induced]] | None:
+        if is_assembled(kernel, exact):
+            ridges = pad_rows(setting.ridges(exact)[:, None]).reshape(tiling(count))
+            factor = TiledCholesky.of_tiles(stored, ridges, np.int32(count))
+            solved = solve_factored(factor, y, counts, n_left_out)._replace(factor=factor)
+        else:
+            solved = solve_columns(kernel, stored, y, counts, np.float64(setting.ridge), n_left_out)
         if not solved.ok:
             return None
         induced = (
-            induce(kernel, ridge, solved.factor, count, features, targets, beyond, judges) if beyond else {}
+            induce(kernel, setting, solved.factor, count, points, targets, beyond, judges) if beyond else {}
         )
         return (
             (solved, induced) if all(np.isfinite(part.weights).all() for part in induced.values()) else None
         )
 
     (solved, induced), setting = with_enough_ridge(family, setting, attempt)
+    if judges and not beyond and count > 1.5 * family.tuned_rows:
+        terms = targets[:, list(judges.values())]
+        if (
+            better := _for_all_rows(setting, solved.factor, exact, terms, np.array(list(judges)))
+        ) is not setting:
+            del solved  # to make room for the next factor
+            (solved, induced), setting = with_enough_ridge(family, better, attempt)
     weights, errors = (np.array(part, float)[:count, :n_columns] for part in solved[:2])
     products, rows = targets[:count].T @ weights, np.arange(len(errors))
     for size, part in induced.items():
         own = sizes == size
         weights[:, own], products[:, own] = part.weights[:, own], part.products[:, own]
         if leave_out:
-            errors[:, own] = -part.fold_residuals(
-                features[rows], targets[rows][:, own], weights[:, own], rows
-            )
+            errors[:, own] = -part.fold_residuals(points[rows], targets[rows][:, own], weights[:, own], rows)
     return Regression(weights, errors, products, solved.factor, induced, setting)
 
 
+def _tiles(kernel: Kernel, points: Points) -> Float[Array, "packed tile tile"]:
+    """The kernel matrix, laid out as its factor will be."""
+    count, size = tiling(len(points))
+    strips = [points[start : start + size] for start in range(0, count * size, size)]
+    tiles = jnp.zeros((count * (count + 1) // 2, size, size))
+    for j in range(count):
+        column = Against(kernel, strips[j])
+        for i in range(j, count):
+            tile = column(strips[i])
+            tiles = _with_tile(tiles, i * (i + 1) // 2 + j, np.pad(tile, [(0, size - n) for n in tile.shape]))
+    return tiles
+
+
+@partial(jax.jit, donate_argnums=0)
+def _with_tile(tiles: Array, place: Array, tile: Array) -> Array:
+    return tiles.at[place].set(tile)
+
+
+def _for_all_rows(
+    setting: Setting, factor: TiledCholesky, points: Points, terms: np.ndarray, sizes: np.ndarray
+) -> Setting:
+    """`setting` itself, or a better one. No ridge falls below the rounding of its rows."""
+    ridges, values, corner = setting.ridges(points), is_value(points), np.asarray(factor.tiles[0], float)
+    types = [values, ~values] if setting.value_ridge else [np.ones(len(points), bool)]
+    diagonal, varied, floors = (corner**2).sum(axis=1), np.zeros(len(points)), []
+    for rows in types:
+        own = rows[: len(diagonal)] if rows[: len(diagonal)].any() else slice(None)
+        floors.append(min(least_ridge(len(points)) * diagonal[own].mean() / ridges[rows].mean(), 1))
+        varied += rows * ridges * (floors[-1] < 0.1 or len(types) == 1)
+    scale = best_scale(factor, varied, terms, sizes)
+    scales = [
+        max(scale, floor) if varied[rows].any() else 1 for rows, floor in zip(types, floors, strict=True)
+    ]
+    return setting if set(scales) == {1} else setting.with_ridges(float(scales[-1]), float(scales[0]))
+
+
 def with_enough_ridge(
-    family: Family, setting: Setting, attempt: Callable[[float], _Result | None]
+    family: Family, setting: Setting, attempt: Callable[[Setting], _Result | None]
 ) -> tuple[_Result, Setting]:
     """The result of `attempt`, which gives None where a ridge is too small, and the setting that sufficed.
 
     A ridge that was tuned on the leading block can be too small for all the rows. A given one is kept.
     """
-    while (result := attempt(setting.ridge)) is None:
+    while (result := attempt(setting)) is None:
         if family.ridge is not None or setting.ridge > 1:
             raise MfjaxError(
                 f"The kernel matrix cannot be factored with {setting.text(6)}. "
                 "Raise the ridge, or omit it and any preset to have it tuned."
             )
-        setting = setting._replace(ridge=100 * setting.ridge)
+        setting = setting.with_ridges(100, 100)
     return result, setting
 
 
 def kernel_sum(
-    kernel: Kernel,
-    queries: Float[np.ndarray, "queries d"],
-    features: Float[np.ndarray, "rows d"],
-    weights: Float[np.ndarray, "leading columns"],
+    kernel: Kernel, queries: Points, points: Points, weights: Float[np.ndarray, "leading columns"]
 ) -> Float[np.ndarray, "queries columns"]:
-    """K(queries, the leading features) @ weights."""
-    points = pad_rows(features[: len(weights)], "edge")
-    values = kernel_product(kernel, pad_rows(queries, "edge"), points, pad_rows(weights))
-    return np.asarray(values, float)[: len(queries)]
+    """K(queries, the leading points) @ weights."""
+    points = points[: len(weights)]
+    if not is_assembled(kernel, queries, points):
+        x, y = (pad_rows(spelled_out(part), "edge") for part in (queries, points))
+        return np.asarray(kernel_product(kernel, x, y, pad_rows(weights)), float)[: len(queries)]
+    ours, theirs = (
+        [slice(i, i + largest_tile()) for i in range(0, len(part), largest_tile())]
+        for part in (queries, points)
+    )
+    total, strips = np.zeros((len(queries), weights.shape[1])), [queries[rows] for rows in ours]
+    for columns in theirs:
+        against = Against(kernel, points[columns])
+        total += np.concatenate([against(strip) @ weights[columns] for strip in strips])
+    return total

@@ -12,6 +12,7 @@ from mfjax.multifidelity.core.cholesky import least_ridge
 from mfjax.multifidelity.core.kernels import KERNELS, Gaussian, Kernel, Radial, gram_matrix
 from mfjax.multifidelity.core.tiles import pad_rows
 from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.descriptors.combined import Blend, Combined
 from mfjax.multifidelity.descriptors.coordinates import OnCoordinates
 from mfjax.multifidelity.descriptors.slopes import WithSlopes
 from mfjax.multifidelity.objects import (
@@ -23,20 +24,31 @@ from mfjax.multifidelity.objects import (
     traced,
     with_parameters,
 )
+from mfjax.multifidelity.regression.slopes import Points, is_value, spelled_out
 
 # Fewer rows than this cannot tell noise from signal, so they get a plain interpolant.
 FEWEST_ROWS = 8
+# Tuning and error bars read this many leading rows, so their cost does not grow with the cube of all.
+BLOCK, _BLOCK_WITH_SLOPES = 512, 1200
 
 
 class Setting(NamedTuple):
-    """Hyperparameters: a kernel on plain vectors, and the ridge."""
+    """Hyperparameters: a kernel on plain vectors, and the ridge. Beside slopes, values may have their own."""
 
     kernel: Kernel
     ridge: float
+    value_ridge: float | None = None
 
     @property
     def name(self) -> str:
-        return name_in(KERNELS, self.kernel)
+        return Combined.kernels[0] if isinstance(self.kernel, Blend) else name_in(KERNELS, self.kernel)
+
+    def ridges(self, points: Points) -> Float[np.ndarray, " rows"]:
+        return np.where(is_value(points), self.value_ridge or self.ridge, self.ridge)
+
+    def with_ridges(self, factor: float, value_factor: float) -> "Setting":
+        """With the ridges multiplied."""
+        return Setting(self.kernel, factor * self.ridge, self.value_ridge and value_factor * self.value_ridge)
 
     @property
     def length_scale(self) -> float:
@@ -46,7 +58,12 @@ class Setting(NamedTuple):
 
     def text(self, digits: int) -> str:
         """The values, the ridge with one digit fewer."""
-        return ", ".join([*parameter_texts(self.kernel, digits), f"ridge {self.ridge:.{digits - 1}g}"])
+        is_sum = isinstance(self.kernel, Blend)
+        texts = [" + ".join(self.kernel.amplitudes)] if is_sum else parameter_texts(self.kernel, digits)  # pyright: ignore
+        texts.append(f"ridge {self.ridge:.{digits - 1}g}")
+        return ", ".join(texts) + (
+            f" ({self.value_ridge:.{digits - 1}g} for values)" if self.value_ridge else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -75,6 +92,13 @@ class Family:
                 "The length scale must be positive and the ridge not negative. Omit them to tune them."
             )
         names = (self.descriptor or Descriptor).kernels
+        if self.is_combined:
+            if sets_out_one_kernel(kernel, length_scale, ridge):
+                raise MfjaxError(
+                    "The descriptor combined tunes a sum of kernels and its ridges. Omit the kernel, the "
+                    "length scale and the ridge, or choose another descriptor."
+                )
+            return self
         names = [name for name in names if not (self.has_slopes and name == "laplacian")] or ["gaussian"]
         choices = names[: 1 if length_scale else None] if kernel is None else [kernel]
         kernels = tuple(self._prepared(resolved(choice, Kernel, KERNELS), length_scale) for choice in choices)
@@ -99,6 +123,15 @@ class Family:
             raise MfjaxError("The Laplacian kernel has no slope at zero. Fit forces with another kernel.")
         return kernel
 
+    @property
+    def is_combined(self) -> bool:
+        return isinstance(self.descriptor, Combined)
+
+    @property
+    def tuned_rows(self) -> int:
+        """The leading rows that tuning reads."""
+        return _BLOCK_WITH_SLOPES if self.is_combined and self.has_slopes else BLOCK
+
     def exact_rows(self, n_rows: int) -> int:
         return min(n_rows, self.inducing or n_rows)
 
@@ -106,28 +139,32 @@ class Family:
         """The names of what a search on so many rows chooses."""
         if n_rows < FEWEST_ROWS:
             return ()
+        if self.is_combined:
+            return "amplitudes", "ridge"
         names = ["kernel"] if len(self.kernels) > 1 else []
         names += [name for name in parameters_of(next(iter(self.kernels))) if name not in self.fixed]
         names += [f"descriptor.{name}" for name in parameters_of(self.descriptor)]
         return (*names, "ridge") if self.ridge is None else tuple(names)
 
-    def lift(self, kernel: Kernel, descriptor: Descriptor | None = None) -> Kernel:
-        """`kernel` on the problem's rows or, given a `descriptor`, on rows of coordinates."""
-        if descriptor is not None:
-            kernel = OnCoordinates(descriptor, kernel)
-        elif self.descriptor is not None:
-            kernel = self.descriptor.kernel(kernel)
+    def lift(self, kernel: Kernel) -> Kernel:
+        """`kernel` between the features of frames."""
+        return kernel if self.descriptor is None else self.descriptor.kernel(kernel)
+
+    def on_rows(self, kernel: Kernel, descriptor: Descriptor | None = None) -> Kernel:
+        """The same for rows that are `spelled_out`: of features or, given a `descriptor`, of coordinates."""
+        kernel = self.lift(kernel) if descriptor is None else OnCoordinates(descriptor, kernel)
         return WithSlopes(kernel) if self.has_slopes else kernel
 
-    def check(self, features: Float[np.ndarray, "rows d"]) -> None:
+    def check(self, points: Points) -> None:
         """Refuse a user's kernel that is no kernel on these rows."""
         for kernel in (kernel for kernel in self.kernels if not is_built_in(kernel)):
-            name, width = name_in(KERNELS, kernel), self.lift(Gaussian(1.0)).points(features).shape[1]
+            features = spelled_out(points)
+            name, width = name_in(KERNELS, kernel), self.on_rows(Gaussian(1.0)).points(features).shape[1]
             x = np.ones((3, width))
             found = traced(type(kernel).matrix, kernel, f"vectors of {width} features", x, x[:2])
             if np.shape(found) != (3, 2):
                 raise MfjaxError(f"{name}.matrix gives {found} for 3 and 2 rows. Return the shape (3, 2).")
-            gram = np.asarray(gram_matrix(self.lift(kernel), pad_rows(features, "edge")))
+            gram = np.asarray(gram_matrix(self.on_rows(kernel), pad_rows(features, "edge")))
             if not is_covariance(gram):
                 fault = "symmetric and positive definite" if np.isfinite(gram).all() else "finite"
                 advice = " Forces need two derivatives at zero distance." if self.has_slopes else ""
@@ -135,6 +172,16 @@ class Family:
                     f"The kernel {name} is not {fault} on the training frames. "
                     f"Check its formula and its starting values.{advice}"
                 )
+
+
+def sets_out_one_kernel(kernel: object, length_scale: float | None, ridge: float | None) -> bool:
+    """Whether the user has chosen what the default sum of kernels does not have, or would tune."""
+    is_sum = (
+        kernel is None
+        or isinstance(kernel, Blend)
+        or (isinstance(kernel, str) and kernel in Combined.kernels)
+    )
+    return not is_sum or length_scale is not None or ridge is not None
 
 
 def metric_of(kernel: Kernel) -> str:

@@ -20,7 +20,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.tiles import pad_rows, split, tiling
+from mfjax.multifidelity.core.tiles import largest_tile, pad_rows, padded_length, tiling
+from mfjax.multifidelity.regression.covariances import Against
+from mfjax.multifidelity.regression.family import Setting
+from mfjax.multifidelity.regression.slopes import Points
 from mfjax.runtime.devices import require_device_memory
 
 _RIDGE_FACTORS = 100.0 ** -np.arange(4)
@@ -33,15 +36,14 @@ class Induced(NamedTuple):
     `products` is Yᵀ(ΦᵀΦ + λI)⁻¹Y times λ.
     """
 
-    kernel: Kernel
-    points: Array
+    across: "_Across"
     root: Array
     weights: np.ndarray
     products: np.ndarray
 
     def fold_residuals(
         self,
-        features: Float[np.ndarray, "left d"],
+        points: Points,
         labels: Float[np.ndarray, "left columns"],
         weights: Float[np.ndarray, "m columns"],
         folds: Int[np.ndarray, " left"],
@@ -50,13 +52,30 @@ class Induced(NamedTuple):
 
         For a fold B that is (I - H_BB)⁻¹ of the plain residuals, with H the hat matrix.
         """
-        results = _hat(self.kernel, self.points, self.root, pad_rows(features, "edge"), pad_rows(weights))
-        hat, fitted = (np.asarray(part)[: len(labels)] for part in results)
-        residuals = labels - fitted
+        cross, scales = self.across(points, padded_length(len(points)))
+        hat, fitted = (np.asarray(part)[: len(labels)] for part in _hat(self.root, cross, pad_rows(weights)))
+        residuals = scales * labels - fitted
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
             residuals[rows] = np.linalg.solve(np.eye(len(rows)) - hat[np.ix_(rows, rows)], residuals[rows])
-        return residuals
+        return residuals / scales
+
+
+class _Across:
+    """K_mn for some of the rows, padded, and the factor on each of them that gives all rows one noise."""
+
+    def __init__(self, kernel: Kernel, setting: Setting, points: Points) -> None:
+        self.against, self.setting, self.length = Against(kernel, points), setting, padded_length(len(points))
+
+    def __call__(
+        self, rows: Points, room: int
+    ) -> tuple[Float[np.ndarray, "m room"], Float[np.ndarray, "rows 1"]]:
+        scales = np.sqrt(
+            self.setting.ridge / self.setting.ridges(rows) if self.setting.value_ridge else np.ones(len(rows))
+        )
+        cross = np.zeros((self.length, room))
+        cross[: len(self.against.points), : len(rows)] = self.against(rows).T * scales[None]
+        return cross, scales[:, None]
 
 
 def require_room(count: int, n_rows: int, n_features: int) -> None:
@@ -66,10 +85,10 @@ def require_room(count: int, n_rows: int, n_features: int) -> None:
 
 def induce(
     kernel: Kernel,
-    ridge: float,
+    setting: Setting,
     factor: TiledCholesky,
     count: int,
-    features: Float[np.ndarray, "rows d"],
+    points: Points,
     targets: Float[np.ndarray, "rows columns"],
     sizes: list[int],
     judges: Mapping[int, int],
@@ -78,15 +97,19 @@ def induce(
 
     `judges` names, by size, the column whose evidence may lower the ridge.
     """
-    points, x, y = pad_rows(features[:count], "edge"), pad_rows(features, "edge"), pad_rows(targets)
-    real = np.arange(len(points)) < count
+    across, tile = _Across(kernel, setting, points[:count]), largest_tile()
+    real = np.arange(across.length) < count
     whitening = _whitening(factor, real)
-    sums = [jnp.zeros_like(strip) for strip in whitening], jnp.zeros((len(points), targets.shape[1]))
-    found = {}
+    sums = [jnp.zeros_like(strip) for strip in whitening], jnp.zeros((len(real), targets.shape[1]))
+    found, squares = {}, np.zeros((targets.shape[1],) * 2)
     for start, stop in pairwise([0, *sizes]):
-        sums = _add_rows(sums, kernel, whitening, points, x, y, start, stop)
-        squares, best, least = targets[:stop].T @ targets[:stop], None, np.inf
-        for trial in ridge * _RIDGE_FACTORS[: None if stop in judges else 1]:
+        for first in range(start, stop, tile):
+            rows = slice(first, min(first + tile, stop))
+            cross, scales = across(points[rows], tile)
+            y = np.pad(scales * targets[rows], [(0, tile - len(scales)), (0, 0)])
+            sums, squares = _add_rows(jax.block_until_ready(sums), whitening, cross, y), squares + y.T @ y
+        best, least = None, np.inf
+        for trial in setting.ridge * _RIDGE_FACTORS[: None if stop in judges else 1]:
             lower, half = _factor(*sums, np.where(real, trial, 1))
             products, column = squares - np.asarray(half.T @ half), judges.get(stop, 0)
             # Twice minus the log evidence, with the amplitude at its best, but for a constant.
@@ -98,7 +121,7 @@ def induce(
             best, least = (lower, half, products), score
         assert best
         root, weights = _solve(*best[:2], whitening)
-        found[stop] = Induced(kernel, points, root, np.asarray(weights)[:count], best[2])
+        found[stop] = Induced(across, root, np.asarray(weights)[:count], best[2])
     return found
 
 
@@ -108,33 +131,14 @@ def _whitening(factor: TiledCholesky, real: Bool[np.ndarray | Array, " points"])
     return [inverse[i * tile : (i + 1) * tile, : (i + 1) * tile] for i in range(count)]
 
 
-def _across(kernel: Kernel, points: Array, rows: Array) -> Array:
-    return jax.lax.map(lambda tile: kernel.matrix(tile, rows), split(points)).reshape(len(points), len(rows))
-
-
 @jax.jit
-def _add_rows(
-    sums: tuple[Strips, Array],
-    kernel: Kernel,
-    whitening: Strips,
-    points: Array,
-    x: Array,
-    y: Array,
-    start: Array,
-    stop: Array,
-) -> tuple[Strips, Array]:
-    """Add the rows from `start` to `stop` to ΦΦᵀ and Φy."""
-    xs, ys = split(x), split(y)
-    tile = xs.shape[1]
-
-    def add_tile(index: Array, sums: tuple[Strips, Array]) -> tuple[Strips, Array]:
-        rows, cross = index * tile + jnp.arange(tile), _across(kernel, points, xs[index])
-        parts = [strip @ cross[: strip.shape[1]] for strip in whitening]
-        phi = jnp.where(((rows >= start) & (rows < stop))[None], jnp.concatenate(parts), 0)
-        gram = [old + part @ phi[: old.shape[1]].T for old, part in zip(sums[0], parts, strict=True)]
-        return gram, sums[1] + phi @ ys[index]
-
-    return jax.lax.fori_loop(start // tile, -(-stop // tile), add_tile, sums)
+def _add_rows(sums: tuple[Strips, Array], whitening: Strips, cross: Array, y: Array) -> tuple[Strips, Array]:
+    """Add some rows to ΦΦᵀ and Φy."""
+    parts = [strip @ cross[: strip.shape[1]] for strip in whitening]
+    phi = jnp.concatenate(parts)
+    return [old + part @ phi[: old.shape[1]].T for old, part in zip(sums[0], parts, strict=True)], sums[
+        1
+    ] + phi @ y
 
 
 def _square(strips: Strips) -> Array:
@@ -154,7 +158,6 @@ def _solve(lower: Array, half: Array, whitening: Strips) -> tuple[Array, Array]:
 
 
 @jax.jit
-def _hat(kernel: Kernel, points: Array, root: Array, rows: Array, weights: Array) -> tuple[Array, Array]:
-    cross = _across(kernel, points, rows)
+def _hat(root: Array, cross: Array, weights: Array) -> tuple[Array, Array]:
     half = root @ cross
     return half.T @ half, cross.T @ weights

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.multifidelity.regression.ordering import sizes_of
+from mfjax.multifidelity.regression.slopes import Points
 
 
 @dataclass(frozen=True)
@@ -14,15 +15,13 @@ class Problem:
 
     A row is a frame's value or one component of its forces. `design` is what the offsets are linear in, and
     zero for a force. `owners` numbers the rows' frames, and `folds` are left out together to measure errors.
-    With forces, `displacements` are the motions along which the rows are slopes.
     """
 
-    features: Float[np.ndarray, "rows d"]
+    points: Points
     values: Float[np.ndarray, "rows levels"]
     design: Float[np.ndarray, "rows terms"]
     owners: Int[np.ndarray, " rows"]
     folds: Int[np.ndarray, " rows"]
-    displacements: Float[np.ndarray, "rows atoms 3"] | None = None
 
     @property
     def sizes(self) -> Int[np.ndarray, " levels"]:

@@ -1,27 +1,32 @@
 """From a `Problem` to a fitted function with error bars, in plain arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Float
 
 from mfjax.data.offsets import Offset
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky
+from mfjax.multifidelity.core.expansions import SiteExpansion
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import Method
-from mfjax.multifidelity.core.tiles import pad_rows, sharded_product
+from mfjax.multifidelity.core.sites import parts_of
+from mfjax.multifidelity.core.tiles import largest_tile, pad_rows, sharded_product
 from mfjax.multifidelity.regression import inducing
 from mfjax.multifidelity.regression.columns import Columns, Part, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
-from mfjax.multifidelity.regression.factoring import BLOCK, Regression, kernel_sum, regress
-from mfjax.multifidelity.regression.family import Family, Setting
+from mfjax.multifidelity.regression.covariances import Against, is_assembled
+from mfjax.multifidelity.regression.factoring import Regression, kernel_sum, regress
+from mfjax.multifidelity.regression.family import BLOCK, Family, Setting
 from mfjax.multifidelity.regression.gaps import fill_gaps
 from mfjax.multifidelity.regression.problem import Problem
-from mfjax.multifidelity.regression.tuning import retune, tune
+from mfjax.multifidelity.regression.slopes import Points, Slopes, features_of, spelled_out
+from mfjax.multifidelity.regression.tuning.choice import Tuning
 from mfjax.multifidelity.regression.uncertainty import (
     calibration,
     fold_residuals,
@@ -29,6 +34,7 @@ from mfjax.multifidelity.regression.uncertainty import (
     left_out_rows,
     variances,
 )
+from mfjax.runtime.devices import gather
 
 
 class Expansion(eqx.Module):
@@ -38,10 +44,25 @@ class Expansion(eqx.Module):
     """
 
     setting: Setting
-    kernel: Kernel
     weights: Float[np.ndarray, " rows"]
     sizes: tuple[int, ...] = eqx.field(static=True)
     amplitudes: Float[np.ndarray, " parts"]
+
+    def contracted(self, points: Points) -> tuple[Points, Float[np.ndarray, " frames"]]:
+        """The same sum with one row and weight for each frame."""
+        if isinstance(points, Slopes):
+            return (rows := points.contracted(self.weights)), np.ones(len(rows))
+        return points[: len(self.weights)], self.weights
+
+    def by_site(self, family: Family, points: Points) -> list[SiteExpansion]:
+        """The same sum for one query at a time."""
+        rows, weights = self.contracted(points)
+        arrays = (
+            (rows, weights, None)
+            if isinstance(rows, np.ndarray)
+            else (rows.features[rows.owners], rows.shares, rows.tangents())
+        )
+        return [SiteExpansion.of(*part, *arrays) for part in parts_of(family.lift(self.setting.kernel))]
 
 
 class Surrogate(eqx.Module):
@@ -60,9 +81,9 @@ class Surrogate(eqx.Module):
     approximation_error: float
     force_error: float = np.nan
 
-    def mean(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """A function of the queries' features and design, given the training rows' features."""
-        products = [sharded_product(term) for term in self.terms(features)]
+    def mean(self, family: Family, points: Points) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A function of the queries' features and design, given the training rows."""
+        products = [_product(family.lift(e.setting.kernel), *e.contracted(points)) for e in self.expansions]
 
         def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
             learned = sum(product(queries)[:, 0] for product in products)
@@ -70,9 +91,11 @@ class Surrogate(eqx.Module):
 
         return at
 
-    def std(self, features: Float[np.ndarray, "rows d"]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    def std(self, family: Family, points: Points) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """As `mean`. It is infinite if the labels were too few to measure an error."""
-        shapes = [variances(e.kernel, e.setting.ridge, features, e.sizes) for e in self.expansions]
+        shapes = [
+            variances(family.lift(e.setting.kernel), e.setting, points, e.sizes) for e in self.expansions
+        ]
 
         def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
             learned = sum(
@@ -83,12 +106,26 @@ class Surrogate(eqx.Module):
 
         return at
 
-    def terms(self, features: Float[np.ndarray, "rows d"]) -> list[tuple]:
-        """Each expansion's kernel, features and weights, on the device and padded to whole tiles."""
-        return [
-            (e.kernel, pad_rows(features[: len(e.weights)], "edge"), pad_rows(e.weights[:, None]))
-            for e in self.expansions
-        ]
+
+def _product(kernel: Kernel, points: Points, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """K(queries, points) @ weights, with the queries divided among all devices."""
+    if not is_assembled(kernel, points):
+        return sharded_product((kernel, pad_rows(spelled_out(points), "edge"), pad_rows(weights[:, None])))
+    strips = [slice(start, start + largest_tile()) for start in range(0, len(points), largest_tile())]
+    devices = [[Against(kernel, points[strip]) for strip in strips] for _ in range(jax.device_count())]
+
+    def at(queries: np.ndarray) -> np.ndarray:
+        def on_device(place: int) -> Iterator[list[np.ndarray]]:
+            if len(own := np.array_split(queries, len(devices))[place]):
+                yield [
+                    sum(
+                        f(own) @ weights[strip, None] for f, strip in zip(devices[place], strips, strict=True)
+                    )
+                ]
+
+        return np.concatenate([part for (part,) in gather(on_device)])
+
+    return at
 
 
 class _Group(NamedTuple):
@@ -102,32 +139,33 @@ def learn(
     problem: Problem, method: Method, family: Family, validation: tuple[np.ndarray, ...] | None = None
 ) -> Surrogate:
     """Tune, fit and cross-validate. `validation` holds the features, design and labels of further frames."""
-    n_rows, n_features = problem.features.shape
-    TiledCholesky.require_room(family.exact_rows(n_rows), n_features)
+    n_rows, n_features = problem.points.shape
+    copies = 2 if family.is_combined or family.has_slopes else 1
+    TiledCholesky.require_room(family.exact_rows(n_rows), n_features, copies)
     if family.exact_rows(n_rows) < n_rows:
-        inducing.require_room(family.exact_rows(n_rows), n_rows, n_features)
+        inducing.require_room(family.exact_rows(n_rows), int(problem.owners.max()) + 1, n_features)
     problem = fill_gaps(problem, family)
-    features, sizes = problem.features, problem.sizes.tolist()
+    points, sizes, tuning = problem.points, problem.sizes.tolist(), Tuning(family, problem.points)
     columns, counts = Columns(problem.values, problem.design), sorted(set(sizes[method.delta :]))
     width = columns.table.shape[1]
     solved = regress(
         family,
-        tune(family, features, columns.steps[:, method.delta :]),
-        features,
+        tuning.shared(columns.steps[:, method.delta :]),
+        points,
         np.tile(columns.table, len(counts)),
         np.repeat(counts, width),
         leave_out=method.optimised and validation is None,
-        judges={size: level for level, size in enumerate(sizes)},
+        judges={size: level for level, size in list(enumerate(sizes))[method.delta :]},
     )
     weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
     regressions, held = SolvedColumns(columns, counts, grams, errors), None
     if validation is not None:
-        predicted = kernel_sum(family.lift(solved.setting.kernel), validation[0], features, solved.weights)
+        predicted = kernel_sum(family.lift(solved.setting.kernel), validation[0], points, solved.weights)
         held = HeldOut(predicted.reshape(-1, len(counts), width), *validation[1:])
     parts = combine(regressions, method, range(len(sizes)), sizes, held)
 
-    groups = _own_settings(family, solved.setting, features, columns, parts) if method.cokriging else []
+    groups = _own_settings(tuning, solved.setting, columns, parts) if method.cokriging else []
     shared = [index for index in range(len(parts)) if not any(index in group.members for group in groups)]
     weights = np.column_stack(
         [weights[:, regressions.place(parts[i].size)] @ parts[i].vector for i in shared]
@@ -143,15 +181,15 @@ def learn(
     return surrogate
 
 
-def _own_settings(
-    family: Family, shared: Setting, features: np.ndarray, columns: Columns, parts: Sequence[Part]
-) -> list[_Group]:
+def _own_settings(tuning: Tuning, shared: Setting, columns: Columns, parts: Sequence[Part]) -> list[_Group]:
     """The dearer parts that gain from hyperparameters of their own, each with a factor of its own."""
     groups = []
     for index, part in enumerate(parts[1:], start=1):
-        x, term = features[: part.size], columns.table[: part.size] @ part.vector
-        if (setting := retune(family, shared, x, term)) is not shared:
-            solved = regress(family, setting, x, term[:, None], np.array([part.size]), judges={part.size: 0})
+        x, term = tuning.points[: part.size], columns.table[: part.size] @ part.vector
+        if (setting := tuning.own(shared, term)) is not shared:
+            solved = regress(
+                tuning.family, setting, x, term[:, None], np.array([part.size]), judges={part.size: 0}
+            )
             groups.append(_Group([index], solved))
     return groups
 
@@ -174,7 +212,7 @@ def _cross_validated(
         found = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])
         for column, part in enumerate(parts[index] for index in members):
             if part.size in induced:
-                x, y, w = problem.features, columns.table @ part.vector[:, None], weights[:, [column]]
+                x, y, w = problem.points, columns.table @ part.vector[:, None], weights[:, [column]]
                 own = left_out[left_out < part.size]
                 found[: len(own), [column]] = induced[part.size].fold_residuals(
                     x[own], y[own], w, problem.folds[own]
@@ -182,9 +220,9 @@ def _cross_validated(
                 others = slice(len(w), min(part.size, len(w) + 2 * BLOCK))
                 misfits.append(np.abs(kernel_sum(kernel, x[others], x, w) - y[others]).mean())
         all_residuals[:, members] = found
-        shape = variances(kernel, setting.ridge, problem.features, sizes)
-        shapes[:, members] = shape(problem.features[rows], (problem.folds[rows], problem.folds))
-        expansions.append(Expansion(setting, kernel, weights.sum(axis=1), sizes, np.ones(len(sizes))))
+        shape = variances(kernel, setting, problem.points, sizes)
+        shapes[:, members] = shape(features_of(problem.points, rows), (problem.folds[rows], problem.folds))
+        expansions.append(Expansion(setting, weights.sum(axis=1), sizes, np.ones(len(sizes))))
 
     # The offsets saw the rows that were left out, which shrinks each error by about one less their leverage.
     optimism = np.array([1 - part.offset.leverage if part.offset.leverage < 1 else np.nan for part in parts])

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import ndtri
 
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.tiles import pad_rows, padded_length
-from mfjax.multifidelity.regression.factoring import BLOCK
+from mfjax.multifidelity.core.tiles import padded_length
+from mfjax.multifidelity.regression.covariances import Against, own_variances
+from mfjax.multifidelity.regression.family import BLOCK, Setting
 from mfjax.multifidelity.regression.problem import Problem
+from mfjax.multifidelity.regression.slopes import Points, Slopes
 
 COVERAGE = 0.9
 HALF_WIDTH = float(ndtri((1 + COVERAGE) / 2))  # of that interval, in deviations
@@ -62,9 +64,9 @@ def force_error(
     problem: Problem, rows: Int[np.ndarray, " left"], errors: Float[np.ndarray, " left"]
 ) -> float:
     """The MAE of a Cartesian component, from the `errors` of the slopes at `rows`. NaN if there are none."""
-    if problem.displacements is None or not len(rows):
+    if not isinstance(problem.points, Slopes) or not len(rows):
         return np.nan
-    motions, owners = problem.displacements[rows], problem.owners[rows]
+    motions, owners = problem.points.displacements[rows], problem.owners[rows]
     forces, reach = np.zeros((2, owners.max() + 1, *motions.shape[1:]))
     np.add.at(forces, owners, errors[:, None, None] * motions)
     np.add.at(reach, owners, motions**2)
@@ -72,28 +74,28 @@ def force_error(
 
 
 def variances(
-    kernel: Kernel, ridge: float, features: Float[np.ndarray, "rows d"], sizes: Sequence[int]
+    kernel: Kernel, setting: Setting, points: Points, sizes: Sequence[int]
 ) -> Callable[..., Float[np.ndarray, "queries parts"]]:
     """A function that gives the variance which the first `sizes` rows leave at each query, `BLOCK` at most.
 
     With `folds`, for the queries and for the rows, no query sees the rows of its own fold.
     """
-    count = min(max(sizes), BLOCK)
-    block = pad_rows(features[:count], "edge")
-    gram = np.asarray(_covariances(kernel, block, block)[0])[:count, :count] + ridge * np.eye(count)
+    count, ridge = min(max(sizes), BLOCK), setting.value_ridge or setting.ridge
+    against = Against(kernel, block := points[:count])
+    gram = against(block) + np.diag(setting.ridges(block))
     whole = cholesky(gram, lower=True)
 
     def at(queries: np.ndarray, folds: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
-        cross, own = (
-            np.asarray(a, float)[: len(queries)]
-            for a in _covariances(kernel, pad_rows(queries, "edge"), block)
-        )
+        cross, own = against(queries), own_variances(kernel, queries)
         ours, theirs = folds or (np.zeros(len(queries)), np.ones(count))
         explained = np.zeros((len(queries), len(sizes)))
         for fold in np.unique(ours):
             seen = np.flatnonzero(theirs[:count] != fold)
             factor = whole if len(seen) == count else cholesky(gram[np.ix_(seen, seen)], lower=True)
-            shares = solve_triangular(factor, cross[np.ix_(ours == fold, seen)].T, lower=True) ** 2
+            shares = (
+                solve_triangular(factor, cross[np.ix_(ours == fold, seen)].T, lower=True, check_finite=False)
+                ** 2
+            )
             explained[ours == fold] = shares.T @ (seen[:, None] < np.array([sizes]))
         return (own[:, None] - explained).clip(min=0) + ridge + 1e-15 * own[:, None]
 
@@ -106,10 +108,3 @@ def calibration(errors: Float[np.ndarray, " rows"], deviations: Float[np.ndarray
     # A new error is as likely to take any rank among these, which sets the quantile of a finite sample.
     quantile = np.quantile(ratios, COVERAGE, method="weibull")
     return float(quantile / HALF_WIDTH)
-
-
-@jax.jit
-def _covariances(
-    kernel: Kernel, queries: Float[Array, "queries d"], block: Float[Array, "rows d"]
-) -> tuple[Float[Array, "queries rows"], Float[Array, " queries"]]:
-    return kernel.matrix(queries, block), jax.lax.map(lambda row: kernel(row, row), queries, batch_size=128)

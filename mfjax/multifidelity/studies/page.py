@@ -36,6 +36,9 @@ _PUBLISHED = Table(
 def error_table(study: Findings) -> Table:
     """The paper's Table 1: each method from its cheapest baseline, at the largest size that all reach."""
     summary = study.summary()
+    scored = (
+        list(summary["property"][summary["force_mae"].notna()].unique()) if "force_mae" in summary else []
+    )
     curves = {method: leading_curve(summary, method) for method in summary["method"].unique()}
     size = min(int(rows["n_target"].max()) for rows in curves.values())
     rows = []
@@ -43,13 +46,18 @@ def error_table(study: Findings) -> Table:
         own = curve[curve["n_target"] == size].drop_duplicates("property", keep="last")
         if len(own):
             cells = (_with_spread(mae, spread) for mae, spread in own[["mae", "spread"]].to_numpy())
-            rows.append([method, *cells])
+            of_forces = own.set_index("property").reindex(scored).get("force_mae", ())
+            rows.append([method, *cells, *(figures(mae) if mae == mae else "" for mae in of_forces)])
     units = dict(zip(summary["property"], summary["unit"], strict=True))
     spread = ", ± their standard deviation" if any("±" in cell for row in rows for cell in row) else ""
     return Table(
         f"Test MAE with {size:,} training labels at {study.levels[-1]} "
         f"(mean of {study.table['draw'].nunique()} draws{spread})",
-        ["Method", *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items())],
+        [
+            "Method",
+            *(f"{name} ({unit})".removesuffix(" ()") for name, unit in units.items()),
+            *(f"forces of {name} ({units[name] or 'its unit'} per Å)" for name in scored),
+        ],
         rows,
     )
 

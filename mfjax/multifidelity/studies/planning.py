@@ -6,7 +6,7 @@ whose best size is below a dearer one's is pooled with it, since the sizes must 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,8 @@ class Plan:
     """`jobs` holds the ids of the frames to label at each level, as `mfjax.label` takes them.
 
     They cost about `cost` CPU seconds and bring the levels from `counts` to `sizes` labels. The MAE is now
-    `error`, and is expected to become `expected_error`.
+    `error`, and is expected to become `expected_error`. The levels `with_forces` have those for every label,
+    so their jobs compute them too. `force_error` is the MAE of the target's forces, or NaN.
     """
 
     jobs: dict[str, tuple[str, ...]]
@@ -40,6 +41,13 @@ class Plan:
     error: float
     expected_error: float
     unit: str | None
+    force_error: float = np.nan
+    with_forces: tuple[str, ...] = ()
+
+    @property
+    def expected_force_error(self) -> float:
+        """It is taken to fall as the error does."""
+        return self.force_error * self.expected_error / (self.error or 1)
 
     def save(self, path: str | Path) -> None:
         """Write the jobs as a CSV table of `id` and `level`, which `mfjax.label` takes as a `Path`."""
@@ -57,8 +65,12 @@ class Plan:
             f"Plan of {sum(map(len, self.jobs.values())):,} jobs, about {self.cost:,.0f} CPU seconds. "
             f"The MAE should go from {self.error:.3g} to about {self.expected_error:.3g}{unit}."
         ]
+        if not np.isnan(self.force_error):
+            now, after = self.force_error, self.expected_force_error
+            lines[0] += f" That of the forces should go from {now:.3g} to about {after:.3g}{unit} per Å."
         for level, count in self.counts.items():
-            lines.append(f"  {level:<{width}}  {count:,} labels now, {self.sizes[level]:,} after")
+            forces = ", with forces" * (level in self.with_forces)
+            lines.append(f"  {level:<{width}}  {count:,} labels now, {self.sizes[level]:,} after{forces}")
         return "\n".join(lines)
 
 
@@ -81,7 +93,7 @@ def plan(
         raise MfjaxError("Give either a positive budget (--budget) or a positive error to reach (--error).")
     data = as_dataset(data)
     name = data.property_name(property)
-    labels = replace(chosen_labels(data, name, levels), forces=None)
+    labels = chosen_labels(data, name, levels)
     model = fit(data.with_labels(name, labels), property=name, seed=seed)
     prices = with_costs(labels, costs).costs.mean(axis=0)
     if not (prices > 0).all():
@@ -129,7 +141,8 @@ def plan(
     sizes = sizes_at(low if budget else high)
     now, after = (dict(zip(labels.levels, n.tolist(), strict=True)) for n in (labels.mask.sum(axis=0), sizes))
     jobs = _jobs(data, labels, order, sizes)
-    return Plan(jobs, now, after, cost_of(sizes), model.error, error_of(sizes), labels.unit)
+    forces = model.force_error, tuple(level for level in labels.levels if labels.all_have_forces(level))
+    return Plan(jobs, now, after, cost_of(sizes), model.error, error_of(sizes), labels.unit, *forces)
 
 
 def nesting_jobs(data: Dataset, labels: Labels) -> dict[str, tuple[str, ...]]:

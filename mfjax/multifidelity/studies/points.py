@@ -46,7 +46,6 @@ def list_points(
     if not len(growths) or not all(1 <= growth < np.inf for growth in growths):
         raise MfjaxError("A growth factor must be 1 or more.")
     if sizes is None:
-        available = [min(count, DEFAULT_ROWS) for count in available]
         largest = min(count / growths[0] ** step for step, count in enumerate(available[::-1]))
         sizes = sorted({int(largest * 2.0**power) for power in range(-14, 14)} - {0, 1})
     ladders = sorted(_ladders(sizes, growths, len(available)), key=lambda ladder: ladder[1][-1])

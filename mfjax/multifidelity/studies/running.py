@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from mfjax.data import Dataset
 from mfjax.data.composition import formulas_of
 from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
@@ -20,12 +21,12 @@ from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.rows import Rows
 from mfjax.multifidelity.objects import parameters_of
 from mfjax.multifidelity.regression.columns import Columns
-from mfjax.multifidelity.regression.factoring import BLOCK
-from mfjax.multifidelity.regression.family import Family, Setting
+from mfjax.multifidelity.regression.family import Family, Setting, sets_out_one_kernel
 from mfjax.multifidelity.regression.ordering import nested_order
-from mfjax.multifidelity.regression.tuning import tune
-from mfjax.multifidelity.studies.draws import Sample, draw_errors, training_seconds
-from mfjax.multifidelity.studies.points import Counts, Point, list_points
+from mfjax.multifidelity.regression.tuning.choice import tune
+from mfjax.multifidelity.studies.draws import draw_errors, training_seconds
+from mfjax.multifidelity.studies.points import DEFAULT_ROWS, Counts, Point, list_points
+from mfjax.multifidelity.studies.samples import Sample
 from mfjax.multifidelity.studies.splits import Split, hold_out
 from mfjax.multifidelity.studies.study import Study
 from mfjax.names import split_names
@@ -55,6 +56,8 @@ def curves(
 ) -> Study:
     """The test error and the cost of every method, baseline and size, on nested draws from `data`.
 
+    Where every label has forces, the models learn from them. Those of the test frames are scored.
+
     Args:
         test: Frames with the target level, and baselines for the Δ methods. By default a quarter of `data`.
         validation: Frames on which the o- methods fit their coefficients. By default they leave one out.
@@ -65,7 +68,7 @@ def curves(
         costs: Seconds per job at each level, in place of those recorded.
         descriptor: As for `fit`, like `kernel`, `length_scale` and `ridge`. Tuning is once per property.
         preset: "paper" takes the paper's split, sizes, draws, centring, descriptor and widths.
-        timings: Also time each size's own fit, which costs about one more draw.
+        timings: Also time each size's own fit, which costs about two more draws.
     """
     require_precision("A kernel model")
     recipe, progress = recipe_for(preset), progress or (lambda fraction, status: None)
@@ -79,77 +82,91 @@ def curves(
     units = {name: recipe.energy_unit if is_energy(data.labels[name].unit) else None for name in names}
     progress(0.0, "preparing")
     sets = hold_out(data, test, validation, units, levels, costs, recipe.random_split)
-    points = _points(
-        sets, recipe.target_sizes if sizes is None else sizes, growth, split_names(methods) or None
-    )
+    with_forces = [name for name in names if sets.pool.labels[name].force_mask.any()]
+    per_frame = max(3 * int(sets.pool.n_atoms.max(initial=0)) - 5, 2) if with_forces else 1
+    sizes = recipe.target_sizes if sizes is None else sizes
+    points = _points(sets, sizes, growth, split_names(methods) or None, DEFAULT_ROWS // per_frame)
     if not any(point.method.optimised for point in points):
         sets = replace(sets, validation=None)
 
     held = [part for part in (sets.validation, sets.test) if part is not None]
-    layout = descriptor_for(recipe.descriptor if descriptor is None else descriptor, sets.pool, *held)
-    n_rows, random = max(point.sizes[0] for point in points), np.random.default_rng(seed)
-    TiledCholesky.require_room(n_rows, 0)
-    terms = slice(recipe.offset_terms)
-    design = design_of(sets.pool.numbers, np.array(layout.elements))[:, terms]
-    orders = np.array([nested_order(design, sets.depths, random)[:n_rows] for _ in range(draws)])
-    means = {name: np.diff(np.nanmean(_nested(sets, name), axis=0), prepend=0) for name in names}
+    choice, one_kernel = (
+        recipe.descriptor if descriptor is None else descriptor,
+        sets_out_one_kernel(kernel, length_scale, ridge),
+    )
+    layout = descriptor_for(choice, sets.pool, *held, one_kernel=one_kernel)
+    n_frames, random = max(point.sizes[0] for point in points), np.random.default_rng(seed)
+    TiledCholesky.require_room(n_frames * per_frame, 0)
+    design, *designs = (
+        design_of(part.numbers, np.array(layout.elements))[:, : recipe.offset_terms]
+        for part in (sets.pool, *held)
+    )
+    orders = np.array([nested_order(design, sets.depths, random)[:n_frames] for _ in range(draws)])
+    means = {
+        name: np.diff(np.nanmean(_nested(sets).labels[name].values, axis=0), prepend=0) for name in names
+    }
     drawn, orders = np.unique(orders, return_inverse=True)
     whole, sets = sets.pool, replace(sets, pool=sets.pool[drawn], depths=sets.depths[drawn])
 
     @lru_cache(1)
-    def describe(descriptor: Descriptor) -> tuple[np.ndarray, np.ndarray]:
-        return descriptor.describe(sets.pool), np.concatenate([descriptor.describe(part) for part in held])
+    def described(descriptor: Descriptor) -> list[Rows]:
+        return [Rows.of(descriptor, part.bare(), np.arange(len(part)), None) for part in (sets.pool, *held)]
 
-    features, design = describe(layout)[0], design[drawn]
-    query_design = np.concatenate(
-        [design_of(part.numbers, np.array(layout.elements))[:, terms] for part in held]
-    )
+    def pool_of(descriptor: Descriptor, names: list[str]) -> Sample:
+        return Sample.of_pool(described(descriptor)[0], _nested(sets), names, design[drawn])
 
-    # Properties with the same hyperparameters share their factorisations.
+    # Properties with the same hyperparameters and no forces share their factorisations.
     groups: dict[object, tuple[Family, Setting, list[str]]] = {}
-    leading = orders[0, :BLOCK]
+    n_tuned_on = 0
     for name in names:
-        family = Family(layout).given(kernel, *recipe.hyperparameters(name, kernel, length_scale, ridge))
+        family = Family(layout, name in with_forces).given(
+            kernel, *recipe.hyperparameters(name, kernel, length_scale, ridge)
+        )
         progress(0.0, f"tuning for {name}")
-        steps = Columns(_nested(sets, name)[leading], design[leading]).steps
-        tuned_on = Rows(layout, np.arange(len(leading)), None, features[leading])
-        tuned_on, family = tuned_on.tuned(sets.pool[leading], family, steps.copy)
-        setting = tune(family, tuned_on.features, steps)
+        leading = pool_of(layout, [name]).leading(orders[0], family.tuned_rows)
+        steps, n_tuned_on = (
+            Columns(leading.values[0], leading.design).steps,
+            max(n_tuned_on, len(leading.rows.frames)),
+        )
+        family = leading.rows.tuned(family, steps.copy)
+        setting = tune(family, leading.rows.described_by(family.descriptor or layout).points, steps)
         values = parameters_of((setting, family.descriptor)).values()
-        key = type(setting.kernel), *(value.tobytes() for value in values)
+        alone = name in with_forces or sets.test.labels[name].force_mask.any()
+        key = name if alone else (type(setting.kernel), *(value.tobytes() for value in values))
         groups.setdefault(key, (family, setting, []))[2].append(name)
 
-    rows, done, settings, descriptors = [], 0, {}, {}
+    rows, done, settings, descriptors, times = [], 0, {}, {}, {}
     for family, setting, members in groups.values():
         assert family.descriptor is not None
         descriptors |= dict.fromkeys(members, family.descriptor)
-        features, query_features = describe(family.descriptor)
-        pool = Sample(features, design, np.array([_nested(sets, name) for name in members]))
-        truth = [np.concatenate([part.labels[name].values for part in held]) for name in members]
-        queries = Sample(query_features, query_design, np.array(truth))
+        pool = pool_of(family.descriptor, members)
+        queries = [
+            Sample.of_queries(values, part, members, terms)
+            for values, part, terms in zip(described(family.descriptor)[1:], held, designs, strict=True)
+        ]
         centres = [means[name] if recipe.pool_means else None for name in members]
-        results = draw_errors(
-            family, setting, pool, orders, queries, len(sets.validation or ()), points, centres
-        )
-        for draw, (errors, used) in enumerate(results):
+        for draw, (errors, used) in enumerate(
+            draw_errors(family, setting, pool, orders, queries, points, centres)
+        ):
             settings |= dict.fromkeys(members, used)
             for name, maes in zip(members, errors.tolist(), strict=True):
                 rows += _rows(sets, name, draw, orders[draw], points, maes)
             done += 1
             progress(done / (draws * len(groups)), f"{', '.join(members)}: draw {draw + 1} of {draws}")
+        for size in sorted({point.sizes[0] for point in points}) if timings and not times else ():
+            times[size] = training_seconds(
+                family, settings[members[0]], pool.rows.points[pool.rows_of(orders[0, :size])]
+            )
     table = pd.DataFrame(sorted(rows, key=lambda row: names.index(row["property"])))
+    if table["force_mae"].isna().all():
+        del table["force_mae"]
     if timings:
-        family, setting, _ = next(iter(groups.values()))
-        times = {
-            size: training_seconds(family.lift(setting.kernel), setting.ridge, features[orders[0, :size]])
-            for size in table["n_rows"].unique()
-        }
         table["training_seconds"] = [times[size] for size in table["n_rows"]]
 
     parts = {"pool": whole, "validation": sets.validation, "test": sets.test}
     first, notes = sets.pool.labels[names[0]], list(sets.notes)
-    if any(family.tuned(len(leading)) for family, _, _ in groups.values()):
-        counts = ", ".join(map(str, first.mask[leading].sum(axis=0)))
+    if any(family.tuned(n_tuned_on) for family, _, _ in groups.values()):
+        counts = ", ".join(map(str, first.mask[orders[0, :n_tuned_on]].sum(axis=0)))
         notes.append(
             f"The kernel was tuned once for all curves, on {counts} labels by level. "
             "Those come on top of a smaller model's cost."
@@ -177,11 +194,14 @@ def _points(
     sizes: Counts | None,
     growth: Sequence[float] | float,
     methods: Sequence[str] | None,
+    most_by_default: int,
 ) -> list[Point]:
     """The models for which the pool has the labels, and the held-out frames any baseline."""
     held = [part for part in (sets.test, sets.validation) if part is not None]
     known = [np.all([labels.mask.all(axis=0) for labels in part.labels.values()], axis=0) for part in held]
     available = [int((sets.depths > level).sum()) for level in range(len(known[0]))]
+    if sizes is None:
+        available = [min(count, most_by_default) for count in available]
     points = [
         point
         for point in list_points(available, sizes, np.atleast_1d(growth).tolist(), methods)
@@ -197,20 +217,27 @@ def _points(
     return points
 
 
-def _nested(sets: Split, name: str) -> np.ndarray:
-    values = sets.pool.labels[name].values
-    return np.where(np.arange(values.shape[1])[None] < sets.depths[:, None], values, np.nan)
+def _nested(sets: Split) -> Dataset:
+    """The pool without the labels above a gap."""
+    labels = sets.pool.labels
+    keep = np.arange(len(next(iter(labels.values())).levels))[None] < sets.depths[:, None]
+    return replace(sets.pool, labels={name: own.where(keep) for name, own in labels.items()})
 
 
 def _rows(
-    sets: Split, name: str, draw: int, order: np.ndarray, points: Sequence[Point], errors: Sequence[float]
+    sets: Split,
+    name: str,
+    draw: int,
+    order: np.ndarray,
+    points: Sequence[Point],
+    errors: Sequence[Sequence[float]],
 ) -> list[dict[str, object]]:
     """The table's rows for one property and draw, with the cost of every label that a model reads."""
     labels = sets.pool.labels[name]
     spent, per_query = labels.costs[order].cumsum(axis=0), sets.test.labels[name].costs.mean(axis=0)
     further = None if sets.validation is None else sets.validation.labels[name].costs.sum(axis=0)
     rows = []
-    for point, error in zip(points, errors, strict=True):
+    for point, (error, force_error) in zip(points, errors, strict=True):
         method, cost = (
             point.method,
             sum(spent[n - 1, level] for level, n in zip(point.levels, point.sizes, strict=True)),
@@ -230,6 +257,7 @@ def _rows(
                 "sizes": ":".join(map(str, point.sizes)),
                 "draw": draw,
                 "mae": error,
+                "force_mae": force_error,
                 "cost": cost,
                 "query_cost": per_query[point.levels[0]] if method.delta else 0.0,
             }

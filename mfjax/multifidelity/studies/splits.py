@@ -10,6 +10,7 @@ from mfjax.data import Dataset, Labels
 from mfjax.data.composition import geometry_keys
 from mfjax.data.offsets import design_of, elements_of
 from mfjax.errors import MfjaxError, about
+from mfjax.multifidelity.checks.forces import check_forces
 from mfjax.multifidelity.checks.labels import check_frames, check_like, check_order, check_values
 from mfjax.multifidelity.checks.shifts import check_shifts
 from mfjax.multifidelity.models.selection import chosen_labels, labels_at
@@ -53,13 +54,18 @@ def hold_out(
     """The screened labels of the properties in `units`. Without `test`, some of `data` is held out."""
     names = chosen_labels(data, next(iter(units)), levels).levels
     check_frames(data)
-    pool = data.bare()
+    pool, notes = data.bare(), []
     for name, unit in units.items():
         with about(f"{name}, one of the properties that are studied together" if len(units) > 1 else None):
-            labels = replace(data.labels[name].at(names), forces=None)
+            labels = data.labels[name].at(names)
+            if labels.force_mask.any() and (labels.force_mask != labels.mask).any():
+                notes.append(f"Not every label of {name} has forces, so the models learn from none.")
+            if (labels.force_mask != labels.mask).any():
+                labels = replace(labels, forces=None)
             check_order(data, labels)
             check_shifts(data, labels)
             check_values(data, labels)
+            check_forces(data, labels)
         pool = pool.with_labels(name, with_costs(labels.to(unit), costs))
     test = test and _like(pool, test, "The test set", costs)
     validation = validation and _like(pool, validation, "The validation set", costs)
@@ -71,12 +77,15 @@ def hold_out(
         values = np.where(_known(pool), pool.labels[next(iter(units))].values, np.nan)
         held = folds_of(design_of(pool.numbers), values) % STRETCHES == STRETCHES - 1
         pool, test = pool[~held], _labelled(pool[held])
+    if validation is not None:
+        validation = replace(
+            validation, labels={k: replace(v, forces=None) for k, v in validation.labels.items()}
+        )
     if not len(test):
         raise MfjaxError(f"Too few frames have {names[-1]} to hold some out. Give a test set.")
     depths = _known(pool).cumprod(axis=1).sum(axis=1)
     offered = max(int(labels.mask[:, -1].sum()) for labels in pool.labels.values())
-    unused, notes = offered - int((depths == len(names)).sum()), []
-    if unused:
+    if unused := offered - int((depths == len(names)).sum()):
         notes.append(
             f"{unused} of the pool's {offered} labels at {names[-1]} are unused, since their frames lack a "
             "cheaper level or another property. `mfjax inspect` lists the gaps. A study of one "
@@ -113,6 +122,7 @@ def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | Non
         check_frames(data)
         for name, like in pool.labels.items():
             values, seconds = np.full((2, len(data), len(like.levels)), np.nan)
+            forces = np.full((*values.shape, *data.positions.shape[1:]), np.nan)
             for column, level in enumerate(like.levels):
                 if level != like.levels[-1] and not any(
                     _has(labels, level) for labels in data.labels.values()
@@ -121,7 +131,11 @@ def _like(pool: Dataset, data: Dataset, title: str, costs: Sequence[float] | Non
                 found = labels_at(data, name, [level], like.unit, like.definition, pool)
                 check_values(data, found)
                 values[:, column], seconds[:, column] = found.values[:, 0], found.costs[:, 0]
+                if found.forces is not None:
+                    check_forces(data, found)
+                    forces[:, column] = found.forces[:, 0]
             labels = with_costs(Labels.from_array(values, like.levels, unit=like.unit, costs=seconds), costs)
+            labels = labels if np.isnan(forces).all() else labels.with_forces(forces)
             usual = np.where(np.isnan(labels.costs), like.costs.mean(axis=0, keepdims=True), labels.costs)
             check_like(pool, like, data, labels)
             result = result.with_labels(name, replace(labels, costs=usual))

@@ -148,7 +148,7 @@ def test_the_calculator_takes_energies_by_any_name_and_nothing_else(water):
 
 def test_extrapolation_is_advised_only_where_it_helps(water, model, sample, truth):
     other = sample(["H2O2"], (12, 12, 12))
-    with pytest.raises(MfjaxError, match="or fit with the descriptor local and then pass --extrapolate"):
+    with pytest.raises(MfjaxError, match="or fit with the default descriptor and then pass --extrapolate"):
         water.predict(other)
     with pytest.raises(MfjaxError, match="remove this one, or pass --extrapolate"):
         model.predict(other)

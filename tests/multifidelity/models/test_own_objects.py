@@ -16,7 +16,7 @@ from mfjax.multifidelity.descriptors import descriptor_for
 from mfjax.multifidelity.estimator import MultifidelityRegressor
 from mfjax.multifidelity.models.blueprints import entry
 from mfjax.multifidelity.regression.family import Family
-from mfjax.multifidelity.regression.tuning import tune
+from mfjax.multifidelity.regression.tuning.choice import tune
 
 X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
 Y = np.sin(2 * X[:, :1]) + np.sin(0.7 * X[:, 1:]) + np.random.default_rng(1).normal(0, 0.05, (100, 1))

@@ -15,7 +15,7 @@ from mfjax.multifidelity.estimator import MultifidelityRegressor
 from mfjax.multifidelity.regression.factoring import regress
 from mfjax.multifidelity.regression.family import Family, Setting
 from mfjax.multifidelity.regression.ordering import folds_of, nested_order
-from mfjax.multifidelity.regression.tuning import tune
+from mfjax.multifidelity.regression.tuning.choice import tune
 from mfjax.multifidelity.regression.uncertainty import fold_residuals, variances
 
 
@@ -88,7 +88,7 @@ def test_tuning_finds_the_likelihoods_maximum():
     x, y = scaled(100, 0)
     noisy = y[:, 2:] + np.random.default_rng(1).normal(0, 0.05, (100, 1))
     found = GaussianProcessRegressor(ConstantKernel() * RBF() + WhiteKernel()).fit(x, noisy).kernel_
-    kernel, ridge = tune(Family().given("gaussian", None, None), x, noisy)
+    kernel, ridge, _ = tune(Family().given("gaussian", None, None), x, noisy)
     assert kernel.length_scale == pytest.approx(found.k1.k2.length_scale, rel=0.05)
     assert ridge == pytest.approx(found.k2.noise_level / found.k1.k1.constant_value, rel=0.2)
 
@@ -104,7 +104,7 @@ def test_fold_residuals_and_variances_equal_refits():
     (x, y), sizes, folds = scaled(60, 0), [60, 25], np.arange(60) // 7 % 4
     solved = regress(Family(), Setting(mf.Gaussian(0.8), 1e-3), x, y[:, :2], np.array(sizes))
     residuals = fold_residuals(solved.factor, solved.weights, sizes, np.arange(60), folds)
-    shapes = variances(mf.Gaussian(0.8), 1e-3, x, sizes)(x, (folds, folds))
+    shapes = variances(mf.Gaussian(0.8), solved.setting, x, sizes)(x, (folds, folds))
     for part, size in enumerate(sizes):
         seen, left = (np.flatnonzero((folds[:size] == 2) == out) for out in (False, True))
         refit = GaussianProcessRegressor(RBF(0.8), alpha=1e-3, optimizer=None).fit(x[seen], y[seen, part])

@@ -9,10 +9,12 @@ import numpy as np
 from jaxtyping import Float
 
 from mfjax.multifidelity.descriptors import Descriptor
+from mfjax.multifidelity.descriptors.combined import Combined
 from mfjax.multifidelity.objects import is_built_in, parameters_of, with_parameters
-from mfjax.multifidelity.regression.factoring import BLOCK
 from mfjax.multifidelity.regression.family import FEWEST_ROWS, Family, Setting
-from mfjax.multifidelity.regression.likelihood import LENGTH_SCALE, Candidate, Search
+from mfjax.multifidelity.regression.slopes import Points
+from mfjax.multifidelity.regression.tuning.amplitudes import Amplitudes
+from mfjax.multifidelity.regression.tuning.likelihood import LENGTH_SCALE, Candidate, Search
 
 # The length scale and ridge of a plain interpolant, in the units of a search.
 _PLAIN = np.log([2.0, 1e-8])
@@ -22,28 +24,53 @@ _LEAST_GAIN, _LEAST_EVIDENCE = 0.1, 2.0
 _SCALINGS, _SCALING_GAIN = 10.0 ** np.r_[-5:0, 1:6], 0.01
 
 
-def tune(
-    family: Family, features: Float[np.ndarray, "rows d"], terms: Float[np.ndarray, "rows terms"]
-) -> Setting:
-    """Fill in what `family` leaves open. `terms` add up to the target, and each ends in NaN where unknown."""
-    if _is_settled(family):
-        return Setting(family.kernels[0], family.ridge or 0.0)
-    found, ridge = best_candidate(family, None, features, terms)
-    return Setting(found.kernel, ridge)
+class Tuning:
+    """Fills in what `family` leaves open, for regressions on leading parts of `points`."""
+
+    def __init__(self, family: Family, points: Points) -> None:
+        self.family, self.points, self._sum = family, points, None
+        if isinstance(family.descriptor, Combined):
+            self._sum = Amplitudes(family.descriptor, points[: family.tuned_rows], len(points))
+
+    def shared(self, terms: Float[np.ndarray, "rows terms"]) -> Setting:
+        """`terms` add up to the target, and each ends in NaN where unknown."""
+        if self._sum:
+            return (
+                self._sum.plain()
+                if len(terms) < FEWEST_ROWS
+                else self._sum.setting(self._sum.best(terms).values)
+            )
+        if _is_settled(self.family):
+            return Setting(self.family.kernels[0], self.family.ridge or 0.0)
+        found, ridge = best_candidate(self.family, None, self.points, terms)
+        return Setting(found.kernel, ridge)
+
+    def own(self, shared: Setting, term: Float[np.ndarray, " rows"]) -> Setting:
+        """Hyperparameters for one term alone where they pay, and else `shared` itself."""
+        if _is_settled(self.family) or len(term) < 2 * FEWEST_ROWS:
+            return shared
+        count = min(len(term), self.family.tuned_rows)
+        if self._sum:
+            score, values, shares = self._sum.best(term[:, None])
+            found, before, free = (
+                self._sum.setting(values),
+                self._sum.score_of(shared, term),
+                (count * shares > 1).sum(),
+            )
+        else:
+            search = Search(
+                self.family, Candidate(shared.kernel, None), self.points[: len(term)], term[:, None]
+            )
+            score, (candidate, ridge) = search.descend([search.start])
+            before = search.value(
+                np.append(search.start, np.log(max(shared.ridge, 1e-300) / search.diagonal))
+            )
+            found, free = Setting(candidate.kernel, ridge), 1 + max(len(search.start), 1)
+        return found if before - score > max(_LEAST_GAIN, _LEAST_EVIDENCE * free / count) else shared
 
 
-def retune(
-    family: Family, shared: Setting, features: Float[np.ndarray, "rows d"], term: Float[np.ndarray, " rows"]
-) -> Setting:
-    """Hyperparameters for one term alone where they pay, and else `shared` itself."""
-    if _is_settled(family) or len(term) < 2 * FEWEST_ROWS:
-        return shared
-    search = Search(family, Candidate(shared.kernel, None), features, term[:, None])
-    score, (found, ridge) = search.descend([search.start])
-    gain = search.value(np.append(search.start, np.log(max(shared.ridge, 1e-300) / search.diagonal))) - score
-    evidence = _LEAST_EVIDENCE * (1 + max(len(search.start), 1))
-    pays = gain > max(_LEAST_GAIN, evidence / min(len(term), BLOCK))
-    return Setting(found.kernel, ridge) if pays else shared
+def tune(family: Family, points: Points, terms: Float[np.ndarray, "rows terms"]) -> Setting:
+    return Tuning(family, points).shared(terms)
 
 
 def _is_settled(family: Family) -> bool:
@@ -51,7 +78,7 @@ def _is_settled(family: Family) -> bool:
 
 
 def best_candidate(
-    family: Family, descriptor: Descriptor | None, rows: np.ndarray, terms: np.ndarray
+    family: Family, descriptor: Descriptor | None, rows: Points, terms: np.ndarray
 ) -> tuple[Candidate, float]:
     """The best kernel and ridge. A `descriptor` is tuned along with them, on `rows` of coordinates."""
     candidates = [Candidate(kernel, descriptor) for kernel in family.kernels]
@@ -62,13 +89,13 @@ def best_candidate(
     return min((search.descend(search.starts) for search in searches), key=lambda found: found[0])[1]
 
 
-def _searches(family: Family, given: Candidate, rows: np.ndarray, terms: np.ndarray) -> Iterator[Search]:
+def _searches(family: Family, given: Candidate, rows: Points, terms: np.ndarray) -> Iterator[Search]:
     """A search from the `given` values, and one from other decades of the positive ones if that looks better.
 
     Far from its scale a parameter has no slope to follow. All are scaled together, and then each field alone.
     The length scale is left out, since every search tries it at the data's distances.
     """
-    search_from = partial(Search, family, rows=rows, terms=terms)
+    search_from = partial(Search, family, points=rows, terms=terms)
     yield (first := search_from(given))
     if is_built_in(*given):
         return

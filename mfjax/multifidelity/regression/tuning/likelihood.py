@@ -23,8 +23,8 @@ from mfjax.multifidelity.core.kernels import Gaussian, Kernel, gram_matrix
 from mfjax.multifidelity.core.tiles import pad_rows
 from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.objects import is_built_in, parameters_of, with_parameters
-from mfjax.multifidelity.regression.factoring import BLOCK
-from mfjax.multifidelity.regression.family import Family, is_covariance, metric_of
+from mfjax.multifidelity.regression.family import BLOCK, Family, is_covariance, metric_of
+from mfjax.multifidelity.regression.slopes import Points, spelled_out
 
 # Length scales are in median distances, and ridges in units of the kernel's diagonal.
 _WIDTHS, _RIDGES = (0.5, 4.0), (1e-10, 1e-7, 1e-4, 1e-1)
@@ -50,9 +50,9 @@ class Search:
     marks) from the median distance. `start` holds the shifts of the given values.
     """
 
-    def __init__(self, family: Family, given: Candidate, rows: np.ndarray, terms: np.ndarray) -> None:
-        self.least_ridge = np.log(max(_LEAST_RIDGE, least_ridge(len(rows))))
-        rows, terms = rows[:BLOCK], terms[:BLOCK]
+    def __init__(self, family: Family, given: Candidate, points: Points, terms: np.ndarray) -> None:
+        self.least_ridge = np.log(max(_LEAST_RIDGE, least_ridge(len(points))))
+        rows, terms = spelled_out(points[:BLOCK]), terms[:BLOCK]
         self.family, self.given, self.rows = family, given, pad_rows(rows, "edge")
         self.terms, self.member = pad_rows(np.nan_to_num(terms)), pad_rows(~np.isnan(terms))
         self.origin = parameters_of(self.given)
@@ -61,8 +61,8 @@ class Search:
         owners = [name for name, leaf in self.origin.items() for _ in range(leaf.size)]
         self.wide, self.start = np.zeros((2, len(owners)))
         if LENGTH_SCALE in self.origin and (scale := self.origin[LENGTH_SCALE]).min() > 0:
-            points: Any = family.lift(Gaussian(1.0), given.descriptor).points(rows)
-            distances = pdist(points[:: max(len(points) // 128, 1)], metric_of(given.kernel))  # pyright: ignore
+            vectors: Any = family.on_rows(Gaussian(1.0), given.descriptor).points(rows)
+            distances = pdist(vectors[:: max(len(vectors) // 128, 1)], metric_of(given.kernel))  # pyright: ignore
             median = (float(np.median(distances)) if distances.any() else 0) or 1.0
             self.origin[LENGTH_SCALE] = np.asarray(scale / scale.max() * median)
             self.wide = np.array([name == LENGTH_SCALE for name in owners], float)
@@ -125,7 +125,7 @@ class Search:
         return values, rates
 
     def _matrix(self, values: dict[str, Any]) -> Array:
-        return gram_matrix(self.family.lift(*with_parameters(self.given, values)), self.rows)
+        return gram_matrix(self.family.on_rows(*with_parameters(self.given, values)), self.rows)
 
     def _gram(self, shifts: tuple[float, ...]) -> tuple[Array, Array | np.ndarray, bool]:
         """The kernel matrix, its slope in a lone parameter, and whether it is a kernel's at all.

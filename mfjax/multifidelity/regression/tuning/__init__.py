@@ -1,0 +1,1 @@
+"""Hyperparameters at the greatest likelihood."""
