@@ -5,12 +5,13 @@ Every host makes the same calls and holds the same small results. Only the heavy
 
 import contextvars
 import io
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
+import joblib
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
@@ -181,3 +182,15 @@ def _from_all(data: np.ndarray) -> np.ndarray:
     from jax.experimental.multihost_utils import process_allgather
 
     return np.asarray(process_allgather(data))
+
+
+def computed(work: Callable[..., Any], arguments: Sequence[tuple]) -> Iterator[np.ndarray]:
+    """Compiled `work` for each of `arguments`. Too small to be shared out, each has a core."""
+
+    def one(own: tuple) -> np.ndarray:
+        return np.asarray(work(*own))
+
+    yield from map(one, arguments[:1])  # which compiles
+    if len(arguments) > 1:
+        with ThreadPoolExecutor(joblib.cpu_count() if on_cpu() else 2, "mfjax-blocks") as pool:
+            yield from pool.map(inheriting(one), arguments[1:])

@@ -101,7 +101,10 @@ class Combined(Descriptor):
         return Groups(*(table[rows] for table in tables)), known[rows]
 
     def __call__(
-        self, numbers: Int[Array, " atoms"], positions: Float[Array, "atoms 3"], *topology: Groups | Array
+        self,
+        numbers: Int[Array, " atoms"],
+        positions: Float[Array, "atoms 3"],
+        *topology: Groups | Array | np.ndarray,
     ) -> Float[Array, " d"]:
         if not topology:
             raise MfjaxError("The descriptor combined needs a frame's bonds. Call its describe(frames).")

@@ -51,7 +51,7 @@ def groups_of(graph: BondGraph, elements: tuple[int, ...], with_fours: bool) -> 
 
 
 def group_sites(
-    table: Int[Array, "groups _size"],
+    table: Int[np.ndarray | Array, "groups _size"],
     numbers: Int[Array, " atoms"],
     distances: Float[Array, "atoms atoms"],
     *,

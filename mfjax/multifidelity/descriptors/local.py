@@ -74,8 +74,9 @@ class Neighbours(NamedTuple):
     ) -> Float[Array, "atoms sums"]:
         """Σ aⱼ bₖ p(cos θⱼₖ) over pairs of neighbours, for each cubic p and each pair of channels."""
         # Σⱼₖ aⱼ bₖ cosⁿθⱼₖ is the product of two sums over neighbours, since cosⁿθ = uⱼ^⊗n · uₖ^⊗n.
-        channels, (x, y, z) = self.channels(shells), jnp.moveaxis(self.units, 2, 0)
-        moments = channels.mT @ jnp.stack([x**i * y**j * z**k for i, j, k in _POWERS], axis=2)
+        channels, (x, y, z) = self.channels(shells), jnp.split(self.units, 3, axis=2)
+        first, second, third = (f[0] + x * f[1] + y * f[2] + z * f[3] for f in _FACTORS[:, :, None, None])
+        moments = channels.mT @ (first * second * third)
         alone, (a, b) = channels.mT @ channels, np.triu_indices(channels.shape[2])
         weights = cubics[:, np.sum(_POWERS, axis=1)] * _MULTIPLICITIES[None]
         sums = jnp.einsum("iat,pt,ibt->ipab", moments, weights, moments)
@@ -85,6 +86,8 @@ class Neighbours(NamedTuple):
 
 
 _POWERS = [powers for powers in product(range(4), repeat=3) if sum(powers) <= 3]
+# Which of 1, x, y and z is each of the three factors of those monomials.
+_FACTORS = np.eye(4)[[np.repeat(range(4), [3 - sum(p), *p]) for p in _POWERS]].transpose(1, 2, 0)
 _MULTIPLICITIES = factorial(np.sum(_POWERS, axis=1)) / factorial(_POWERS).prod(axis=1)
 
 

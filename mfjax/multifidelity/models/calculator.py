@@ -86,10 +86,12 @@ class Calculator(calculator.Calculator):
         assert atoms is not None
         gaps = gaps_of(atoms.numbers, atoms.positions)
         only_moved = system_changes is not None and set(system_changes) <= {"positions"}
-        if not (prepared and only_moved and prepared.serves(atoms, gaps)):
+        if not (prepared and only_moved):
             prepared = self._prepare(atoms, gaps)
-        elif not self.extrapolate:
+        if not self.extrapolate:
             self.model.domain.check_contacts(atoms.numbers, gaps)
+        if not prepared.serves(atoms, gaps):
+            prepared = self._prepare(atoms, gaps)
         energy, forces = (self._to_ev * part for part in prepared.step(atoms.positions))
         self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
         if "std" in (properties or ()):
@@ -104,9 +106,6 @@ class Calculator(calculator.Calculator):
 
     def _prepare(self, atoms: Atoms, gaps: np.ndarray) -> _Prepared:
         frame = read(atoms)
-        if not self.extrapolate:
-            self.model.domain.check_composition(frame)
-            self.model.domain.check_contacts(atoms.numbers, gaps)
         self.model = self.model.covering(frame)
         potential = self.model.potential(frame, extrapolate=self.extrapolate)
         return _Prepared(repr(atoms.info), gaps, self.model.design(frame), potential, with_forces(potential))

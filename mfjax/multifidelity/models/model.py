@@ -162,7 +162,7 @@ class Model(Contents):
     @cached_property
     def _terms(self) -> list[SiteExpansion]:
         family, points = self.rows.family, self.rows.points
-        with jax.ensure_compile_time_eval():
+        with jax.core.eval_context():  # what is kept must not belong to a trace
             return jax.device_put(
                 [term for e in self.surrogate.expansions for term in e.by_site(family, points)]
             )

@@ -48,7 +48,7 @@ class Potential(Function):
 
     def of_frames(self, rows: Any) -> "Potential":
         """Some of the frames of one that was made for several."""
-        return self._for_frames(jax.tree.map(itemgetter(rows), self._by_frame))
+        return self._for_frames(jax.tree.map(itemgetter((rows, ...)), self._by_frame))
 
     @property
     def _by_frame(self) -> dict[str, Any]:

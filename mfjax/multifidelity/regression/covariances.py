@@ -3,13 +3,11 @@
 So each part of a kernel is compiled once, whatever the number of rows.
 """
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
 import jax
-import joblib
 import numpy as np
 from jaxtyping import Array, Float, Int
 
@@ -17,7 +15,7 @@ from mfjax.multifidelity.core.blocks import Arranged, frame_blocks
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.sites import OnSites, OverSites, Sites, Sum, parts_of, summed
 from mfjax.multifidelity.regression.slopes import ByFrame, Points, Slopes, by_frame
-from mfjax.runtime.devices import inheriting, on_cpu
+from mfjax.runtime.devices import computed, on_cpu
 
 # The rows of a block on a CPU: of values of a kernel over sites, of other values, and with slopes.
 _SITE_ROWS, _PLAIN_ROWS, _SLOPE_ROWS = 128, 512, 176
@@ -60,7 +58,8 @@ class Against:
                 pairs = [
                     (x, y) for m, x in enumerate(left) for y in right[: m + 1 if same and i == j else None]
                 ]
-                for (rows, _), (columns, _), block in _in_parallel(work, pairs):
+                blocks = computed(work, [(x, y) for (_, x), (_, y) in pairs])
+                for ((rows, _), (columns, _)), block in zip(pairs, blocks, strict=True):
                     block = block.reshape(rows.size, columns.size)
                     matrix[np.ix_(rows.ravel(), columns.ravel())] += block
                     if same and rows[0, 0] != columns[0, 0]:
@@ -79,18 +78,6 @@ def own_variances(kernel: Kernel, features: Float[np.ndarray, "rows d"]) -> Floa
         rows = np.arange(start, start + size).clip(max=len(features) - 1)
         total[start : start + size] += np.asarray(_own(part, features[rows, span]))[: len(features) - start]
     return total
-
-
-def _in_parallel(work: Callable, pairs: list[tuple]) -> Iterator[tuple]:
-    """Blocks are too small for a CPU to share out within, so each core takes its own."""
-
-    def one(pair: tuple) -> tuple:
-        return *pair, np.asarray(work(pair[0][1], pair[1][1]))
-
-    yield from map(one, pairs[:1])  # which compiles
-    if len(pairs) > 1:
-        with ThreadPoolExecutor(joblib.cpu_count() if on_cpu() else 2, "mfjax-blocks") as pool:
-            yield from pool.map(inheriting(one), pairs[1:])
 
 
 def _features(points: Points) -> np.ndarray:

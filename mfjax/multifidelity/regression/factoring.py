@@ -1,7 +1,7 @@
 """The core on host arrays, padded so that fits of similar size share one compilation."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -13,11 +13,11 @@ from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky, least_ridge
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.submodels import SubModels, solve_columns, solve_factored
-from mfjax.multifidelity.core.tiles import kernel_product, largest_tile, pad_rows, tiling
+from mfjax.multifidelity.core.tiles import kernel_product, pad_rows, tiling
 from mfjax.multifidelity.regression.covariances import Against, is_assembled
 from mfjax.multifidelity.regression.family import BLOCK, Family, Setting
 from mfjax.multifidelity.regression.inducing import Induced, induce
-from mfjax.multifidelity.regression.slopes import Points, is_value, spelled_out
+from mfjax.multifidelity.regression.slopes import Points, is_value, spelled_out, strips_of
 from mfjax.multifidelity.regression.tuning.ridges import best_scale
 
 _COLUMN_GRAIN = 32
@@ -96,21 +96,29 @@ def regress(
 
 
 def _tiles(kernel: Kernel, points: Points) -> Float[Array, "packed tile tile"]:
-    """The kernel matrix, laid out as its factor will be."""
-    count, size = tiling(len(points))
-    strips = [points[start : start + size] for start in range(0, count * size, size)]
-    tiles = jnp.zeros((count * (count + 1) // 2, size, size))
-    for j in range(count):
-        column = Against(kernel, strips[j])
-        for i in range(j, count):
-            tile = column(strips[i])
-            tiles = _with_tile(tiles, i * (i + 1) // 2 + j, np.pad(tile, [(0, size - n) for n in tile.shape]))
-    return tiles
+    """The kernel matrix's lower triangle, laid out as its factor will be."""
+    (count, size), spans = tiling(len(points)), strips_of(points)
+    tiles = np.zeros((count * (count + 1) // 2, size, size), jnp.result_type(float))
+    strips = [points[span] for span in spans]
 
+    def cuts(span: slice) -> Iterator[tuple[int, slice, slice]]:
+        """Each tile that a strip meets, and where they overlap within each of the two."""
+        for tile in range(span.start // size, -(-span.stop // size)):
+            low, high = max(span.start, tile * size), min(span.stop, (tile + 1) * size)
+            yield (
+                tile,
+                slice(low - tile * size, high - tile * size),
+                slice(low - span.start, high - span.start),
+            )
 
-@partial(jax.jit, donate_argnums=0)
-def _with_tile(tiles: Array, place: Array, tile: Array) -> Array:
-    return tiles.at[place].set(tile)
+    for place, columns in enumerate(spans):
+        against = Against(kernel, strips[place])
+        for rows, strip in zip(spans[place:], strips[place:], strict=True):
+            block = against(strip)
+            for (i, a, own_a), (j, b, own_b) in product(cuts(rows), cuts(columns)):
+                if j <= i:
+                    tiles[i * (i + 1) // 2 + j, a, b] = block[own_a, own_b]
+    return jax.device_put(tiles)
 
 
 def _for_all_rows(
@@ -156,10 +164,7 @@ def kernel_sum(
     if not is_assembled(kernel, queries, points):
         x, y = (pad_rows(spelled_out(part), "edge") for part in (queries, points))
         return np.asarray(kernel_product(kernel, x, y, pad_rows(weights)), float)[: len(queries)]
-    ours, theirs = (
-        [slice(i, i + largest_tile()) for i in range(0, len(part), largest_tile())]
-        for part in (queries, points)
-    )
+    ours, theirs = strips_of(queries), strips_of(points)
     total, strips = np.zeros((len(queries), weights.shape[1])), [queries[rows] for rows in ours]
     for columns in theirs:
         against = Against(kernel, points[columns])

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+
+from mfjax.multifidelity.core.tiles import largest_tile
 
 
 class ByFrame(NamedTuple):
@@ -96,6 +99,15 @@ Points = Float[np.ndarray, "_rows _d"] | Slopes  # in an array, each row is the 
 
 def by_frame(points: Points) -> list[ByFrame]:
     return points.by_frame if isinstance(points, Slopes) else [ByFrame.of_values(points)]
+
+
+def strips_of(points: Points) -> list[slice]:
+    """The rows in strips of about two tiles. No frame is cut in two, since each half would cost the whole."""
+    edges = np.arange(0, len(points), 2 * largest_tile())
+    if isinstance(points, Slopes):
+        firsts = np.flatnonzero(np.diff(points.owners, prepend=-1))
+        edges = np.unique(firsts[np.searchsorted(firsts, edges, side="right") - 1])
+    return [slice(*ends) for ends in pairwise([*edges.tolist(), len(points)])]
 
 
 def features_of(points: Points, rows: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "chosen d"]:

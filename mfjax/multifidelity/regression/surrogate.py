@@ -16,7 +16,7 @@ from mfjax.multifidelity.core.expansions import SiteExpansion
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import Method
 from mfjax.multifidelity.core.sites import parts_of
-from mfjax.multifidelity.core.tiles import largest_tile, pad_rows, sharded_product
+from mfjax.multifidelity.core.tiles import pad_rows, sharded_product
 from mfjax.multifidelity.regression import inducing
 from mfjax.multifidelity.regression.columns import Columns, Part, SolvedColumns
 from mfjax.multifidelity.regression.combination import HeldOut, combine
@@ -25,7 +25,7 @@ from mfjax.multifidelity.regression.factoring import Regression, kernel_sum, reg
 from mfjax.multifidelity.regression.family import BLOCK, Family, Setting
 from mfjax.multifidelity.regression.gaps import fill_gaps
 from mfjax.multifidelity.regression.problem import Problem
-from mfjax.multifidelity.regression.slopes import Points, Slopes, features_of, spelled_out
+from mfjax.multifidelity.regression.slopes import Points, Slopes, features_of, spelled_out, strips_of
 from mfjax.multifidelity.regression.tuning.choice import Tuning
 from mfjax.multifidelity.regression.uncertainty import (
     calibration,
@@ -111,7 +111,7 @@ def _product(kernel: Kernel, points: Points, weights: np.ndarray) -> Callable[[n
     """K(queries, points) @ weights, with the queries divided among all devices."""
     if not is_assembled(kernel, points):
         return sharded_product((kernel, pad_rows(spelled_out(points), "edge"), pad_rows(weights[:, None])))
-    strips = [slice(start, start + largest_tile()) for start in range(0, len(points), largest_tile())]
+    strips = strips_of(points)
     devices = [[Against(kernel, points[strip]) for strip in strips] for _ in range(jax.device_count())]
 
     def at(queries: np.ndarray) -> np.ndarray:

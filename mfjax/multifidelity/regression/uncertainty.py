@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.core.tiles import padded_length
+from mfjax.multifidelity.core.tiles import padded_length, tiling
 from mfjax.multifidelity.regression.covariances import Against, own_variances
 from mfjax.multifidelity.regression.family import BLOCK, Setting
 from mfjax.multifidelity.regression.problem import Problem
@@ -19,13 +19,14 @@ from mfjax.multifidelity.regression.slopes import Points, Slopes
 COVERAGE = 0.9
 HALF_WIDTH = float(ndtri((1 + COVERAGE) / 2))  # of that interval, in deviations
 # Each row that is left out costs a substitution through the whole factor.
-_MOST_LEFT_OUT = 2048
+_MOST_LEFT_OUT, _MOST_FRAMES_WITH_FORCES = 2048, 50
 _forward = jax.jit(TiledCholesky.forward)
 
 
 def left_out_rows(problem: Problem) -> Int[np.ndarray, " _rows"]:
     """All the rows of the leading frames, which have the dearest labels."""
-    frames = np.searchsorted(np.bincount(problem.owners).cumsum(), _MOST_LEFT_OUT, side="right")
+    counts = np.bincount(problem.owners)
+    frames = ((counts.cumsum() <= _MOST_LEFT_OUT) & ((counts > 1).cumsum() <= _MOST_FRAMES_WITH_FORCES)).sum()
     return np.flatnonzero(problem.owners < max(frames, 1))
 
 
@@ -42,8 +43,8 @@ def fold_residuals(
     Without the rows B, that is ((A⁻¹)_BB)⁻¹ α_B, and A⁻¹ = L⁻ᵀ L⁻¹ on the part's leading block.
     """
     length, residuals = padded_length(len(weights)), np.full((len(rows), len(sizes)), np.nan)
-    width = min(length, BLOCK)
     inside = np.flatnonzero(rows < len(weights))
+    width = min(length, tiling(len(inside))[1])
     inverse = np.empty((len(weights), len(inside)))
     for start in range(0, len(inside), width):
         some = rows[inside[start : start + width]]

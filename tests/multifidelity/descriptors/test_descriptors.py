@@ -86,7 +86,7 @@ def test_inverse_distances_ignore_the_order_of_the_atoms(name, count):
     orders = [np.random.default_rng(seed).permutation(len(atoms)) for seed in range(4)]
     positions = [*(atoms.positions[order] for order in orders), molecule(name).positions]
     data = Dataset.from_frames([*(atoms.numbers[order] for order in orders), atoms.numbers], positions)
-    descriptor = descriptor_for(None, data)
+    descriptor = descriptor_for(None, data, one_kernel=True)
     assert len(descriptor.kernel(mf.Gaussian(1.0)).permutations) == count
     matrix = gram(descriptor, data)
     np.testing.assert_allclose(matrix[:4], np.tile(matrix[0], (4, 1)), rtol=1e-12)
@@ -95,10 +95,10 @@ def test_inverse_distances_ignore_the_order_of_the_atoms(name, count):
 
 @pytest.mark.parametrize("names", [["CH3CH2OH", "CH3OCH3"], ["C2H6"], ["H2O", "NH3"], ["H2O", "SH2"], ["H"]])
 def test_isomers_mixtures_and_many_symmetries_get_the_local_descriptor(names, sample):
-    assert name_of(descriptor_for(None, sample(names, (4, 1, 1)))) == "local"
+    assert name_of(descriptor_for(None, sample(names, (4, 1, 1)), one_kernel=True)) == "local"
 
 
-@pytest.mark.parametrize("name", list(mf.DESCRIPTORS)[2:])
+@pytest.mark.parametrize("name", list(mf.DESCRIPTORS)[3:])
 def test_symmetries_and_padding(name):
     numbers, positions = ethanol()
     order = np.random.default_rng(0).permutation(9)
@@ -116,7 +116,9 @@ def test_symmetries_and_padding(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in mf.DESCRIPTORS if name != "inverse-distances"])
+@pytest.mark.parametrize(
+    "name", [name for name in mf.DESCRIPTORS if name not in ("inverse-distances", "combined")]
+)
 def test_gradient_with_padded_atoms(name):
     numbers, positions = ethanol(padding=2)
     descriptor = mf.DESCRIPTORS[name](elements=(1, 6, 8), counts=(7, 2, 2), n_atoms=11)

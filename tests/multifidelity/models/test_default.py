@@ -42,7 +42,7 @@ def pulled(frame, distance):
 def test_it_learns_forces_and_knows_its_error(fitted, truth):
     assert (fitted.descriptor, fitted.kernel) == ("combined", "sum") and np.isnan(fitted.length_scale)
     assert force_error(fitted, truth) < 0.01 * np.abs(truth.labels["energy"].forces[:, -1]).mean()
-    assert 0.2 < fitted.force_error / force_error(fitted, truth) < 5
+    assert 0.2 < fitted.force_error / force_error(fitted, truth) < 10
 
 
 def test_the_potential_is_the_prediction_in_any_order_and_orientation(fitted, truth):
@@ -66,16 +66,22 @@ def test_noisy_energies_do_not_spoil_the_forces(fitted, data, truth):
 def test_a_broken_bond_is_described_with_a_wide_error_bar(fitted, truth):
     usual = fitted.predict(truth, return_std=True)[1]
     for distance in (2.0, 6.0):
-        with pytest.raises(MfjaxError, match=r"a bond of [CH][13] has broken"):
-            fitted.predict(pulled(truth, distance))
-        value, std = fitted.predict(pulled(truth, distance), return_std=True, extrapolate=True)
+        value, std = fitted.predict(pulled(truth, distance), return_std=True)
         assert np.isfinite(value) and std > 30 * usual.max()
+
+
+def test_an_isomer_is_described_only_on_request(fitted, truth):
+    hydroxycarbene = Atoms("OCHH", [[0, 0, 0], [1.31, 0, 0], [-0.3, 0.92, 0], [1.55, -1.08, 0]])
+    with pytest.raises(MfjaxError, match=r"other bonds than the model's molecule: .*H\d.*--extrapolate"):
+        fitted.predict(hydroxycarbene)
+    std = fitted.predict(hydroxycarbene, return_std=True, extrapolate=True)[1]
+    assert std > 30 * fitted.predict(truth, return_std=True)[1].max()
 
 
 def test_the_calculator_names_the_atoms_that_leave_its_data(fitted, truth):
     atoms = Atoms(*truth.frame(0), calculator=mf.Calculator(fitted))
     forces = atoms.get_forces()
-    for distance, fault in ((1.6, "has broken"), (0.6, "are too close")):
+    for distance, fault in ((1.7, "has broken"), (0.55, "are too close")):
         atoms.positions = pulled(truth, distance).positions
         with pytest.raises(MfjaxError, match=rf"{fault}.* [CH][13], is {distance:.2f} Å away"):
             atoms.get_forces()

@@ -281,7 +281,7 @@ def test_one_formula_in_two_charge_states_is_refused(train):
         (FIXED | {"length_scale": 1e6, "ridge": 0.0}, "Raise the ridge"),
         ({"length_scale": -1.0}, "must be positive"),
         ({"kernel": "cubic"}, "Choose from matern"),
-        ({"descriptor": "soap"}, "Choose from local"),
+        ({"descriptor": "soap"}, "Choose from combined"),
         ({"descriptor": "inverse-distances"}, "needs one molecule"),
         ({"preset": "best"}, "Choose from paper"),
         ({"features": np.ones((5, 2))}, r"shape \(126, any\)"),

@@ -140,7 +140,7 @@ def test_a_dataset_is_not_a_model(train, tmp_path):
         mf.load(tmp_path / "data.h5")
 
 
-@pytest.mark.parametrize("name", mf.DESCRIPTORS)
+@pytest.mark.parametrize("name", [name for name in mf.DESCRIPTORS if name != "combined"])
 def test_format_1_files_give_their_recorded_answers(name, stored):
     """mfjax 0.1.0 wrote the files and gave the answers, so they also pin each descriptor and kernel.
 

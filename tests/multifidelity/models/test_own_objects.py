@@ -97,7 +97,7 @@ def tuned(kernel, length_scale=None):
 
 def test_several_parameters_of_any_sign_reach_the_likelihoods_maximum():
     found = GaussianProcessRegressor(ConstantKernel() * RBF([1, 1]) + WhiteKernel()).fit(X, Y).kernel_
-    kernel, ridge = tuned(Widths(jnp.ones(2)))
+    kernel, ridge, _ = tuned(Widths(jnp.ones(2)))
     np.testing.assert_allclose(kernel.widths, found.k1.k2.length_scale, rtol=0.05)
     assert ridge == pytest.approx(found.k2.noise_level / found.k1.k1.constant_value, rel=0.3)
     kernel = tuned(Logarithmic(0.0, -0.5)).kernel

@@ -60,8 +60,11 @@ class Amplitudes:
         self.start = np.concatenate([shares, _NOISE * types.any(axis=1)])
 
     def plain(self) -> Setting:
-        """For too few labels to tune on."""
-        return self.setting(np.concatenate([self.start[:-2], self.start[-2:] * _PLAIN_NOISE / _NOISE]))
+        """For too few labels to tune on. The narrow Gaussians would only put a bump at each."""
+        wide = self.start[:-2] * (np.arange(len(self.grams)) % N_WIDTHS >= N_WIDTHS // 2)
+        return self.setting(
+            np.concatenate([wide if wide.any() else self.start[:-2], self.start[-2:] * _PLAIN_NOISE / _NOISE])
+        )
 
     def best(self, terms: Float[np.ndarray, "rows terms"]) -> Optimum:
         """The optimum for `terms`, which end in NaN where unknown, less components that earn nothing."""

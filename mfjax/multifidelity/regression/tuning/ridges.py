@@ -17,6 +17,7 @@ from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.tiles import pad_rows
 
 _STEPS, _PROBES = 14, 3
+_SEED = 7_919_031  # with a seed that made the data too, the vectors would not be independent of it
 _SCALES = 10.0 ** np.arange(-2.5, 2.1, 0.25)
 _LEAST_GAIN = 0.02  # in the log of the typical error: less does not repay a second factor
 _solve = jax.jit(TiledCholesky.solve)
@@ -35,7 +36,7 @@ def best_scale(
     def solve(columns: np.ndarray) -> np.ndarray:
         return np.asarray(_solve(factor, pad_rows(member * columns), sizes), float)[:count]
 
-    starts = np.random.default_rng(0).choice([-1.0, 1.0], member.shape)
+    starts = np.random.default_rng(_SEED).choice([-1.0, 1.0], member.shape)
     starts[:, : terms.shape[1]] = terms
     weights = solve(starts)[:, : terms.shape[1]]
     starts[:, : terms.shape[1]] = roots * weights
