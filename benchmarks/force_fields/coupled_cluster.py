@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from ase import Atoms, units
 from ase.md.langevin import Langevin
-from ase.md.velocitydistribution import MaxwellBoltzmannDistribution
+from ase.md.velocitydistribution import thermalize_momenta
 from ase.md.verlet import VelocityVerlet
 from ase.optimize import BFGS
 from ase.vibrations import VibrationsData
@@ -74,7 +74,7 @@ def dynamics() -> None:
             Atoms(*starts.frame(seed), calculator=mf.Calculator(model)),
             np.random.default_rng(seed),
         )
-        MaxwellBoltzmannDistribution(atoms, temperature_K=KELVIN, rng=random)
+        thermalize_momenta(atoms, temperature_K=KELVIN, rng=random)
         thermostat = partial(
             Langevin, temperature_K=KELVIN, friction=0.01 / units.fs, fixcm=False, rng=random
         )

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from ase import Atoms, units
 from ase.calculators.calculator import Calculator
-from ase.md.velocitydistribution import MaxwellBoltzmannDistribution
+from ase.md.velocitydistribution import thermalize_momenta
 from ase.md.verlet import VelocityVerlet
 
 import mfjax
@@ -51,8 +51,10 @@ def sgdml() -> None:
             ]
         )
 
-        peer, frames = GDMLPredict(sgdml_trainer().train(task)), cycle(test.positions)
-        peer.prepare_parallel(n_bulk=1)
+        peer, frames = (
+            GDMLPredict(sgdml_trainer().train(task), batch_size=len(train), num_workers=0),
+            cycle(test.positions),
+        )
         call = jax.jit(jax.value_and_grad(tuned.potential(test[0])))
         first, ours = first_and_later(lambda call=call, frames=frames: call(next(frames)), 1000)
         theirs = median_seconds(lambda peer=peer, frames=frames: peer.predict(next(frames).ravel()), 1000)
@@ -73,7 +75,7 @@ def step_seconds(
 ) -> list[float]:
     """The first step of ASE's dynamics, and the mean of those after it."""
     atoms = Atoms(*frame.frame(0), calculator=calculator)
-    MaxwellBoltzmannDistribution(atoms, temperature_K=300, rng=np.random.default_rng(0))
+    thermalize_momenta(atoms, temperature_K=300, rng=np.random.default_rng(0))
     dynamics = VelocityVerlet(atoms, 0.5 * units.fs)
     dynamics.attach(calculator.get_property, 1, also, atoms)
     return [timed(lambda: dynamics.run(1))[0], timed(lambda: dynamics.run(steps))[0] / steps]

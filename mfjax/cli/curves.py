@@ -22,6 +22,8 @@ def curves(
     ] = None,
     unit: options.Unit = None,
     forces: options.Forces = False,
+    gradients: options.Gradients = False,
+    force_unit: options.ForceUnit = None,
     test: Annotated[
         Path | None, typer.Option(help="Frames to test on.  [default: a quarter of DATA]")
     ] = None,
@@ -70,6 +72,7 @@ def curves(
     from mfjax import multifidelity
     from mfjax.cli.terminal import print_table, progress_bar
     from mfjax.data.readers.companions import read_like, read_properties
+    from mfjax.data.readers.forces import Stated
     from mfjax.disk.files import save_somewhere
     from mfjax.multifidelity.studies.page import REPORT, check_study_folder, error_table
     from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
@@ -78,8 +81,14 @@ def curves(
     check_study_folder(output, data, test, validation, *tables)
     if error is not None and not error > 0:
         raise MfjaxError(f"The error is {error}. Give a positive number.")
-    training = read_properties(data, properties or [], levels=levels, labels=labels, unit=unit, forces=forces)
-    tests, held = read_like(test, training, test_labels), read_like(validation, training, validation_labels)
+    stated = Stated(gradients, force_unit)
+    training = read_properties(
+        data, properties or [], levels=levels, labels=labels, unit=unit, forces=forces, stated=stated
+    )
+    tests, held = (
+        read_like(test, training, test_labels, stated),
+        read_like(validation, training, validation_labels),
+    )
     with about(data, *labels or [], test, validation), progress_bar() as update:
         study = multifidelity.curves(
             training,

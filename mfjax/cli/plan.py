@@ -25,6 +25,8 @@ def plan(
     property_name: options.PropertyName = None,
     unit: options.Unit = None,
     forces: options.Forces = False,
+    gradients: options.Gradients = False,
+    force_unit: options.ForceUnit = None,
     costs: options.Costs = None,
     seed: options.Seed = 0,
     allow: options.Allow = None,
@@ -40,7 +42,16 @@ def plan(
         check_output(output, "plan", data, *labels or [], columns=JOB_COLUMNS)
     seconds = None if budget is None else parse_seconds(budget)
     prices = None if costs is None else options.numbers(costs, "--costs")
-    pilot = mfjax.read(data, levels=levels, labels=labels, property=property_name, unit=unit, forces=forces)
+    pilot = mfjax.read(
+        data,
+        levels=levels,
+        labels=labels,
+        property=property_name,
+        unit=unit,
+        forces=forces,
+        gradients=gradients,
+        force_unit=force_unit,
+    )
     with about(data, *labels or []):
         chosen = multifidelity.plan(
             pilot, budget=seconds, error=error, property=property_name, costs=prices, seed=seed

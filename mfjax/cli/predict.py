@@ -55,7 +55,7 @@ def predict(
     if is_xyz(output):
         check_unit(fitted.property_name, fitted.unit)
         with about(frames, features):
-            save = partial(write_extxyz, fitted.label(data, **options), kind=kind)
+            save = partial(write_extxyz, fitted.label(data, **options))
         unit = "eV" if is_energy(fitted.unit) else unit
     else:
         with about(frames, features):

@@ -17,13 +17,14 @@ from mfjax.errors import MfjaxError
 _MACE_PREFIX = "REF_"
 
 
-def write_extxyz(data: Dataset, path: str | Path, kind: str = "xyz of labels") -> None:
+def write_extxyz(data: Dataset, path: str | Path) -> None:
     """A property's last level is written under its name, and each of several levels as LEVEL_property.
 
-    Energies are in eV, and forces in eV/Å. The `kind` is one of those that `kind_of` knows.
+    Energies are in eV, and forces in eV/Å. Labels that come with a `std` are marked as predictions.
     """
     from ase.io.extxyz import write_xyz
 
+    kind = "xyz of predictions" if "std" in data.labels else "xyz of labels"
     check_replaceable(Path(path), kind)
     columns = _columns(data)
     shared = {"energy_unit": "eV"} if "energy" in data.labels else {}
@@ -38,7 +39,7 @@ def write_extxyz(data: Dataset, path: str | Path, kind: str = "xyz of labels") -
             for key, (labels, level) in columns.items():
                 if labels.mask[row, level]:
                     atoms.info[key] = float(labels.values[row, level])
-                    if labels.unit and not key.endswith("energy"):
+                    if labels.unit and key not in ("energy", f"{_MACE_PREFIX}energy"):
                         atoms.info[f"{key}_unit"] = labels.unit
                 if labels.forces is not None and not np.isnan(labels.forces[row, level, 0, 0]):
                     atoms.arrays[f"{key.removesuffix('energy').removesuffix('_')}_forces".lstrip("_")] = (

@@ -64,14 +64,10 @@ class Labels(eqx.Module):
         """Which labels come with forces."""
         return np.zeros_like(self.mask) if self.forces is None else ~np.isnan(self.forces[:, :, 0, 0])
 
-    def all_have_forces(self, level: str) -> bool:
-        """Whether there are labels at `level`, and each comes with forces."""
+    def mostly_have_forces(self, level: str) -> bool:
+        """Whether over half of the labels at `level` come with forces."""
         column = find_name(level, self.levels)
-        return (
-            column is not None
-            and self.mask[:, column].any()
-            and bool(self.force_mask[:, column][self.mask[:, column]].all())
-        )
+        return column is not None and bool(2 * self.force_mask[:, column].sum() > self.mask[:, column].sum())
 
     def with_forces(self, forces: ArrayLike) -> "Labels":
         """The same labels with `forces`, in their unit per Å."""

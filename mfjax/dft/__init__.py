@@ -2,7 +2,7 @@
 
 from mfjax.dft.boundary.guess import minao_density
 from mfjax.dft.boundary.meanfield import mean_field, molecule
-from mfjax.dft.boundary.threads import prefetch, serial_blas
+from mfjax.dft.boundary.threads import prefetch
 from mfjax.dft.eigenproblem.eigen import eigh
 from mfjax.dft.eigenproblem.matrix_functions import matrix_function
 from mfjax.dft.eigenproblem.occupied import density_matrix
@@ -14,6 +14,7 @@ from mfjax.dft.properties import dipole, in_field, populations
 from mfjax.dft.self_consistent import Solution, scf
 from mfjax.dft.shapes import Shape, few_shapes
 from mfjax.dft.system import System
+from mfjax.runtime.blas import serial_blas
 
 __all__ = [
     "Functional",

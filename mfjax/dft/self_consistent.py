@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mfjax.dft.boundary.threads import serial_blas
 from mfjax.dft.cycles import Limits, iterate
 from mfjax.dft.diis import solve_near_identity
 from mfjax.dft.eigenproblem.derivatives import differentiable_if
@@ -22,6 +21,7 @@ from mfjax.dft.spin import Matrices, density_of, each_spin, occupancy
 from mfjax.dft.starts import Predictor, safe_start
 from mfjax.dft.system import System, whole
 from mfjax.errors import MfjaxError
+from mfjax.runtime.blas import serial_blas
 from mfjax.runtime.precision import require_precision
 from mfjax.runtime.primitives import by_rule_only
 

@@ -18,7 +18,6 @@ from mfjax.dft.boundary.atoms import Molecules, encode
 from mfjax.dft.boundary.meanfield import mean_field
 from mfjax.dft.boundary.private import stored_integrals
 from mfjax.dft.boundary.settings import Settings, has_own_integrals
-from mfjax.dft.boundary.threads import serial_blas
 from mfjax.dft.functionals.functional import Functional
 from mfjax.dft.integrals import Integrals, Plan, padded
 from mfjax.dft.motion.following import computed, following
@@ -30,6 +29,7 @@ from mfjax.dft.quadrature.orbitals import Basis, squared_distances
 from mfjax.dft.repulsion import Exact, Fitted
 from mfjax.dft.shapes import Shape
 from mfjax.errors import MfjaxError
+from mfjax.runtime.blas import serial_blas
 from mfjax.runtime.memory import require_memory
 from mfjax.runtime.precision import is_float32, require_precision
 from mfjax.runtime.tracing import is_traced

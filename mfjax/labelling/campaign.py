@@ -64,7 +64,7 @@ def label(
         levels: Each is `method/basis`, `gfn2-xtb` or `gfn1-xtb`, and may end in `:COUNT`. A count takes
             the first frames of one shuffled order, so smaller subsets lie inside larger ones.
         plan: Or the ids of the frames by level, as in `Plan.jobs`, or the file of a saved plan. Its jobs
-            compute forces at a level whose labels all have them.
+            compute forces at a level whose labels mostly have them.
         network: The file of a Hamiltonian network, whose energies are the level `network`.
         properties: Any of `forces`, `electronic_dipole`, `excitation_1`, ... besides the energy.
             Open shells are unrestricted, and bring `spin_squared` with them.
@@ -101,7 +101,7 @@ def label(
         keeps_fock = {level: hamiltonian and has_fock_matrix(level) for level in chosen}
         pilot = data.labels.get(ENERGY.name) if plan is not None else None
         keeps_forces = {
-            level: asks_for_forces(asked) or bool(pilot and pilot.all_have_forces(level.name))
+            level: asks_for_forces(asked) or bool(pilot and pilot.mostly_have_forces(level.name))
             for level in chosen
         }
         if hamiltonian and not any(keeps_fock.values()):

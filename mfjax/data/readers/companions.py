@@ -23,17 +23,17 @@ def read_properties(
     labels: Sequence[Path] | None,
     unit: str | None,
     forces: bool = False,
+    stated: Stated | None = None,
 ) -> Dataset:
     """As `read`, but a stored dataset gives all of `names`, or all its properties if there are none."""
-    if len(names) == 1 or labels or not _is_stored(Path(path)):
+    if len(names) == 1 or labels or stated or not _is_stored(Path(path)):
         if len(names) > 1:
             raise MfjaxError(
                 f"{labels[0] if labels else path} gives one property, at the levels that you name. "
                 "Ask for one."
             )
-        return read(
-            path, levels=levels, labels=labels, property=next(iter(names), None), unit=unit, forces=forces
-        )
+        name = next(iter(names), None)
+        return read_with_notes(path, levels, labels, name, unit, forces, stated or Stated())[0]
     data = read(path)
     chosen = data.without_labels()
     with about(path):
@@ -42,7 +42,9 @@ def read_properties(
     return chosen
 
 
-def read_like(path: str | Path | None, like: Dataset, labels: Sequence[Path] | None = None) -> Dataset | None:
+def read_like(
+    path: str | Path | None, like: Dataset, labels: Sequence[Path] | None = None, stated: Stated | None = None
+) -> Dataset | None:
     """Any further frames for the labels of `like`: with its target level, and any others that they have."""
     if path is None:
         if labels:
@@ -61,7 +63,9 @@ def read_like(path: str | Path | None, like: Dataset, labels: Sequence[Path] | N
 
     found = [level for level in known.levels[:-1] if any(has(level, table) for table in labels or [None])]
     forces = None if known.force_mask.any() else False  # None reads those that there are
-    return read_with_notes(path, [*found, known.levels[-1]], labels, name, known.unit, forces, Stated())[0]
+    return read_with_notes(
+        path, [*found, known.levels[-1]], labels, name, known.unit, forces, stated or Stated()
+    )[0]
 
 
 def read_array(path: str | Path) -> np.ndarray:

@@ -1,52 +1,19 @@
-"""Sharing the cores between PySCF, BLAS and JAX, and preparing the next systems meanwhile."""
+"""Sharing the cores between PySCF and JAX, and preparing the next systems meanwhile."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import TypeVar
 
 import jax
 from pyscf import lib
-from threadpoolctl import ThreadpoolController
 
 from mfjax.errors import MfjaxError
+from mfjax.runtime.blas import serial_blas
 from mfjax.runtime.devices import inheriting
 
 Item = TypeVar("Item")
 Prepared = TypeVar("Prepared")
-
-# The limit is global, and threads may enter and leave in any order: the last to leave lifts it.
-# The lock is re-entrant because a dropped generator may be collected, and leave, while it is held.
-_lock, _holders, _limit = threading.RLock(), set(), ExitStack()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def serial_blas() -> Generator[None, None, None]:
-    """Keep NumPy's and SciPy's BLAS, which JAX's `eigh` calls too, on one thread.
-
-    After each threaded call, however small, OpenBLAS keeps its threads spinning for a tenth of a
-    second. That is longer than the Fock build of a small molecule, which then lacks those cores.
-    """
-    token = object()
-    with _lock:
-        _holders.add(token)
-        if len(_holders) == 1:
-            _limit.enter_context(_blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders.remove(token)
-            if not _holders:
-                _limit.close()
 
 
 def prefetch(

@@ -17,6 +17,7 @@ from mfjax.multifidelity.checks.force_causes import explain_factor
 from mfjax.multifidelity.checks.work import implied_energies
 from mfjax.multifidelity.descriptors.bonds import molecules_of
 from mfjax.multifidelity.descriptors.slopes import internal_motions
+from mfjax.runtime.blas import serial_blas
 
 # What is read of each level: runs of neighbouring frames, and the atoms in all and in one regression.
 _RUN, _MOST_RUNS, _MOST_ATOMS, _BATCH_ATOMS = 8, 16, 4096, 320
@@ -43,6 +44,7 @@ class _Agreement(NamedTuple):
     explained: float
 
 
+@serial_blas()
 def check_forces(frames: Dataset, labels: Labels) -> None:
     """Refuse a level whose forces contradict its labels or its geometries. It reads a bounded sample."""
     for index in np.flatnonzero(labels.force_mask.any(axis=0)):

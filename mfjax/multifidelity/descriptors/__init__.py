@@ -16,6 +16,8 @@ from mfjax.multifidelity.objects import is_built_in, name_in, resolved, traced
 
 __all__ = ["DESCRIPTORS", "Descriptor", "coulomb_matrix", "descriptor_for", "name_of"]
 
+# With more frames the default sum of kernels would take hours where one kernel takes minutes.
+MOST_COMBINED = 8192
 DESCRIPTORS: dict[str, type[Descriptor]] = {
     "combined": Combined,
     "local": Local,
@@ -31,7 +33,7 @@ DESCRIPTORS: dict[str, type[Descriptor]] = {
 def descriptor_for(choice: object, *frames: Dataset, one_kernel: bool = False) -> Descriptor:
     """The user's `choice`, with room for `frames`, and by default `Combined`.
 
-    Where the user has set out `one_kernel`, the default is inverse distances if they suit, or local.
+    Where `one_kernel` is called for, the default is inverse distances if they suit, or local.
     """
     if choice is None and not one_kernel:
         return Combined().widened(*frames)

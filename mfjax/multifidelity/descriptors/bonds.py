@@ -68,16 +68,23 @@ def orders_in(graph: BondGraph, data: Dataset, *, mend: bool = False) -> list[li
     if data.numbers.shape[1] < size:
         return [None] * len(data)
     for part in _passes(data):
-        ranked = np.argsort(reduced_lengths(part, size), axis=1)
+        ranked = np.argsort(lengths := reduced_lengths(part, size), axis=1)
         closest = np.sort(ranked[:, : len(graph[1])], axis=1).tolist()
         for row, (numbers, count) in enumerate(
             zip(part.numbers[:, :size].tolist(), part.n_atoms, strict=True)
         ):
             order = _order(graph, (tuple(numbers), tuple(closest[row]))) if count == size else None
             if mend and order is None and count == size:
-                order = _order(graph, _saturated(graph, numbers, ranked[row]))
+                torn = _is_torn(graph, numbers, lengths[row])
+                order = _order(graph, graph if torn else _saturated(graph, numbers, ranked[row]))
             orders.append(order)
     return orders
+
+
+def _is_torn(graph: BondGraph, numbers: list[int], lengths: Float[np.ndarray, " pairs"]) -> bool:
+    """Whether a frame, as it is numbered, has all but one or two of the graph's bonds and no other."""
+    bonds = set(np.flatnonzero(lengths < LONGEST_BOND).tolist())
+    return tuple(numbers) == graph[0] and bonds <= set(graph[1]) and len(bonds) >= len(graph[1]) - 2
 
 
 def _saturated(graph: BondGraph, numbers: list[int], ranked: Int[np.ndarray, " pairs"]) -> BondGraph:

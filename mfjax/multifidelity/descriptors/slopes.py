@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
-from scipy.linalg import null_space
 
 from mfjax.data import Dataset, Labels
 from mfjax.multifidelity.core.kernels import Kernel
+from mfjax.runtime.blas import serial_blas
 
 
 class WithSlopes(Kernel):
@@ -36,11 +36,12 @@ def _parts(rows: Float[Array, "m d"]) -> list[Array]:
 
 def internal_motions(positions: Float[np.ndarray, "atoms 3"]) -> Float[np.ndarray, "motions atoms 3"]:
     """An orthonormal basis of the displacements that neither move nor turn the molecule."""
-    rigid = [np.broadcast_to(axis, positions.shape) for axis in np.eye(3)]
-    rigid += [np.cross(axis, positions - positions.mean(axis=0)) for axis in np.eye(3)]
-    return null_space(np.reshape(rigid, (6, -1)), rcond=1e-8).T.reshape(-1, *positions.shape)
+    turns = np.cross(np.eye(3)[:, None], (positions - positions.mean(axis=0))[None]).reshape(3, -1)
+    _, sizes, motions = np.linalg.svd(np.vstack([np.tile(np.eye(3), len(positions)), turns]))
+    return motions[np.count_nonzero(sizes > 1e-8 * sizes[0]) :].reshape(-1, *positions.shape)
 
 
+@serial_blas()
 def force_rows(
     frames: Dataset, labels: Labels
 ) -> tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows atoms 3"], Float[np.ndarray, "rows levels"]]:

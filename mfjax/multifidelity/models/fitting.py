@@ -16,7 +16,7 @@ from mfjax.multifidelity.checks.queries import Domain, advising
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
-from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
+from mfjax.multifidelity.descriptors import MOST_COMBINED, Descriptor, descriptor_for
 from mfjax.multifidelity.models.model import Model
 from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.record import Record
@@ -60,7 +60,8 @@ def fit(
             The default, `combined`, has a sum of kernels, and keeps those that the labels call for.
         features: A row of your own for each frame, in place of a descriptor.
         kernel: One of `KERNELS`, or a `Kernel`, likewise. By default the best that suits the descriptor.
-            Giving it, `length_scale` or `ridge` makes the default descriptor one with a single kernel.
+            Giving it, `length_scale`, `ridge` or over 8,192 frames makes the default descriptor one with
+            a single kernel.
         length_scale: Chosen by the labels' likelihood when None, as is `ridge`.
         validation: Frames on which the o- methods fit their coefficients. Without it they use leave-one-out
             predictions at the frames that have the target level. Other methods do not read it.
@@ -101,7 +102,8 @@ def fit(
     owners, displacements, values = labelled_rows(selection.frames, selection.labels)
     TiledCholesky.require_room(min(len(owners), inducing or len(owners)), 0)
     if own is None:
-        one_kernel, others = sets_out_one_kernel(kernel, length_scale, ridge), filter(None, [validation])
+        one_kernel = sets_out_one_kernel(kernel, length_scale, ridge) or len(selection.rows) > MOST_COMBINED
+        others = filter(None, [validation])
         describer = descriptor_for(descriptor, selection.frames, *others, one_kernel=one_kernel)
         rows = Rows.of(describer, selection.frames, owners, displacements)
     else:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int
 from mfjax.multifidelity.core.blocks import Arranged, frame_blocks
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.sites import OnSites, OverSites, Sites, Sum, parts_of, summed
+from mfjax.multifidelity.objects import is_built_in
 from mfjax.multifidelity.regression.slopes import ByFrame, Points, Slopes, by_frame
 from mfjax.runtime.devices import computed, on_cpu
 
@@ -41,13 +42,16 @@ class Against:
         for (i, a), (j, b) in product(enumerate(theirs if same else by_frame(others)), enumerate(theirs)):
             for place, (part, span) in enumerate(self.parts if j <= i or not same else ()):
                 # With one row a frame there is nothing to share between rows, but a lone query is no block.
-                if a.tangents is None and b.places.shape[1] == 1 and len(others) > 1:
+                is_lone = len(others) == 1 and is_built_in(part.inner)
+                if a.tangents is None and b.places.shape[1] == 1 and not is_lone:
                     work, lay_out = partial(_values, part), partial(_value_blocks, part, span)
                     key, left = (j, place, "values"), lay_out(a)
                     right = self._laid_out.get(key) or lay_out(b)
                 else:
                     classes = self._laid_out.get((place,)) or _classes(part, _features(self.points)[:, span])
                     self._laid_out[place,] = classes
+                    if not classes:
+                        continue
                     work, lay_out = (
                         partial(frame_blocks, part.inner),
                         partial(_slope_blocks, part, span, classes),
@@ -134,7 +138,7 @@ def _classes(part: OnSites, features: Float[np.ndarray, "frames d"]) -> list[lis
         else np.ones((1, 1))
     )
     most = {int(kind): int((table == kind).sum(axis=1).max()) for kind in np.unique(table[table > 0])}
-    classes, room = [], max(*most.values(), _FEWEST_SITES)
+    classes, room = [], max([*most.values(), _FEWEST_SITES])
     for kind in sorted(most, key=most.__getitem__, reverse=True):
         fitting = (kinds for kinds in classes if sum(most[other] for other in kinds) + most[kind] <= room)
         if (found := next(fitting, None)) is None:

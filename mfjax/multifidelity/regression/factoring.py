@@ -19,6 +19,7 @@ from mfjax.multifidelity.regression.family import BLOCK, Family, Setting
 from mfjax.multifidelity.regression.inducing import Induced, induce
 from mfjax.multifidelity.regression.slopes import Points, is_value, spelled_out, strips_of
 from mfjax.multifidelity.regression.tuning.ridges import best_scale
+from mfjax.runtime.blas import serial_blas
 
 _COLUMN_GRAIN = 32
 _Result = TypeVar("_Result")
@@ -51,13 +52,14 @@ def regress(
 ) -> Regression:
     """Each column's weights on its own leading rows and, if asked, its errors at the first `BLOCK` rows.
 
-    `judges` names, by size, the columns whose likelihood on all their rows may change a tuned ridge.
+    `judges` gives the sizes of the columns whose likelihood on all their rows may change a tuned ridge.
     """
     count, n_columns, extra = family.exact_rows(len(targets)), len(sizes), -len(sizes) % _COLUMN_GRAIN
     y, exact = pad_rows(np.pad(targets[:count], [(0, 0), (0, extra)])), points[:count]
     kernel, counts = family.lift(setting.kernel), jax.device_put(np.pad(sizes.clip(max=count), (0, extra)))
     beyond = np.unique(sizes[sizes > count]).tolist()
     judges = judges if judges and family.ridge is None else {}
+    by_size = {size: column for column, size in judges.items()}
     n_left_out = min(len(y), BLOCK) if leave_out else 0
     stored = _tiles(kernel, exact) if is_assembled(kernel, exact) else pad_rows(spelled_out(exact), "edge")
 
@@ -71,7 +73,7 @@ def regress(
         if not solved.ok:
             return None
         induced = (
-            induce(kernel, setting, solved.factor, count, points, targets, beyond, judges) if beyond else {}
+            induce(kernel, setting, solved.factor, count, points, targets, beyond, by_size) if beyond else {}
         )
         return (
             (solved, induced) if all(np.isfinite(part.weights).all() for part in induced.values()) else None
@@ -79,10 +81,8 @@ def regress(
 
     (solved, induced), setting = with_enough_ridge(family, setting, attempt)
     if judges and not beyond and count > 1.5 * family.tuned_rows:
-        terms = targets[:, list(judges.values())]
-        if (
-            better := _for_all_rows(setting, solved.factor, exact, terms, np.array(list(judges)))
-        ) is not setting:
+        terms, known = targets[:, list(judges)], np.array(list(judges.values()))
+        if (better := _for_all_rows(setting, solved.factor, exact, terms, known)) is not setting:
             del solved  # to make room for the next factor
             (solved, induced), setting = with_enough_ridge(family, better, attempt)
     weights, errors = (np.array(part, float)[:count, :n_columns] for part in solved[:2])
@@ -121,13 +121,14 @@ def _tiles(kernel: Kernel, points: Points) -> Float[Array, "packed tile tile"]:
     return jax.device_put(tiles)
 
 
+@serial_blas()
 def _for_all_rows(
     setting: Setting, factor: TiledCholesky, points: Points, terms: np.ndarray, sizes: np.ndarray
 ) -> Setting:
     """`setting` itself, or a better one. No ridge falls below the rounding of its rows."""
     ridges, values, corner = setting.ridges(points), is_value(points), np.asarray(factor.tiles[0], float)
     types = [values, ~values] if setting.value_ridge else [np.ones(len(points), bool)]
-    diagonal, varied, floors = (corner**2).sum(axis=1), np.zeros(len(points)), []
+    diagonal, varied, floors = (corner**2).sum(axis=1)[: len(points)], np.zeros(len(points)), []
     for rows in types:
         own = rows[: len(diagonal)] if rows[: len(diagonal)].any() else slice(None)
         floors.append(min(least_ridge(len(points)) * diagonal[own].mean() / ridges[rows].mean(), 1))

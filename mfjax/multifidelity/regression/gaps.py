@@ -27,7 +27,7 @@ def fill_gaps(problem: Problem, family: Family) -> Problem:
         steps = columns.table[:, : level + 1]
         setting = tune(family, points[known], steps[:, -1:])
         solved = regress(
-            family, setting, points[known], steps, np.full(level + 1, count), judges={count: level}
+            family, setting, points[known], steps, np.full(level + 1, count), judges={level: count}
         )
         offsets = [columns.offset((step - 1, step), count) for step in range(level + 1)]
         freedom = count - np.count_nonzero(columns.design[:, 0]) * max(offset.leverage for offset in offsets)

@@ -34,6 +34,7 @@ from mfjax.multifidelity.regression.uncertainty import (
     left_out_rows,
     variances,
 )
+from mfjax.runtime.blas import serial_blas
 from mfjax.runtime.devices import gather
 
 
@@ -62,7 +63,9 @@ class Expansion(eqx.Module):
             if isinstance(rows, np.ndarray)
             else (rows.features[rows.owners], rows.shares, rows.tangents())
         )
-        return [SiteExpansion.of(*part, *arrays) for part in parts_of(family.lift(self.setting.kernel))]
+        parts = parts_of(family.lift(self.setting.kernel))
+        present = (own for own in parts if np.any(own[0].sites(arrays[0][:, own[1]], first=False).kinds))
+        return [SiteExpansion.of(*part, *arrays) for part in present]
 
 
 class Surrogate(eqx.Module):
@@ -155,7 +158,7 @@ def learn(
         np.tile(columns.table, len(counts)),
         np.repeat(counts, width),
         leave_out=method.optimised and validation is None,
-        judges={size: level for level, size in list(enumerate(sizes))[method.delta :]},
+        judges=dict(list(enumerate(sizes))[method.delta :]),
     )
     weights, errors = (part.reshape(-1, len(counts), width) for part in solved[:2])
     grams = np.einsum("kakb->kab", solved.products.reshape(len(counts), width, len(counts), width))
@@ -188,12 +191,13 @@ def _own_settings(tuning: Tuning, shared: Setting, columns: Columns, parts: Sequ
         x, term = tuning.points[: part.size], columns.table[: part.size] @ part.vector
         if (setting := tuning.own(shared, term)) is not shared:
             solved = regress(
-                tuning.family, setting, x, term[:, None], np.array([part.size]), judges={part.size: 0}
+                tuning.family, setting, x, term[:, None], np.array([part.size]), judges={0: part.size}
             )
             groups.append(_Group([index], solved))
     return groups
 
 
+@serial_blas()
 def _cross_validated(
     problem: Problem,
     family: Family,
@@ -217,8 +221,8 @@ def _cross_validated(
                 found[: len(own), [column]] = induced[part.size].fold_residuals(
                     x[own], y[own], w, problem.folds[own]
                 )
-                others = slice(len(w), min(part.size, len(w) + 2 * BLOCK))
-                misfits.append(np.abs(kernel_sum(kernel, x[others], x, w) - y[others]).mean())
+                if len(others := len(w) + np.flatnonzero(problem.design[len(w) : part.size, 0])[: 2 * BLOCK]):
+                    misfits.append(np.abs(kernel_sum(kernel, x[others], x, w) - y[others]).mean())
         all_residuals[:, members] = found
         shape = variances(kernel, setting, problem.points, sizes)
         shapes[:, members] = shape(features_of(problem.points, rows), (problem.folds[rows], problem.folds))

@@ -30,7 +30,7 @@ class Plan:
     """`jobs` holds the ids of the frames to label at each level, as `mfjax.label` takes them.
 
     They cost about `cost` CPU seconds and bring the levels from `counts` to `sizes` labels. The MAE is now
-    `error`, and is expected to become `expected_error`. The levels `with_forces` have those for every label,
+    `error`, and is expected to become `expected_error`. The levels `with_forces` have those for most labels,
     so their jobs compute them too. `force_error` is the MAE of the target's forces, or NaN.
     """
 
@@ -141,7 +141,7 @@ def plan(
     sizes = sizes_at(low if budget else high)
     now, after = (dict(zip(labels.levels, n.tolist(), strict=True)) for n in (labels.mask.sum(axis=0), sizes))
     jobs = _jobs(data, labels, order, sizes)
-    forces = model.force_error, tuple(level for level in labels.levels if labels.all_have_forces(level))
+    forces = model.force_error, tuple(level for level in labels.levels if labels.mostly_have_forces(level))
     return Plan(jobs, now, after, cost_of(sizes), model.error, error_of(sizes), labels.unit, *forces)
 
 

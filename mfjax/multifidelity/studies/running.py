@@ -16,7 +16,7 @@ from mfjax.data.units import is_energy
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.kernels import Kernel
-from mfjax.multifidelity.descriptors import Descriptor, descriptor_for
+from mfjax.multifidelity.descriptors import MOST_COMBINED, Descriptor, descriptor_for
 from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.rows import Rows
 from mfjax.multifidelity.objects import parameters_of
@@ -90,12 +90,12 @@ def curves(
         sets = replace(sets, validation=None)
 
     held = [part for part in (sets.validation, sets.test) if part is not None]
-    choice, one_kernel = (
-        recipe.descriptor if descriptor is None else descriptor,
-        sets_out_one_kernel(kernel, length_scale, ridge),
-    )
-    layout = descriptor_for(choice, sets.pool, *held, one_kernel=one_kernel)
     n_frames, random = max(point.sizes[0] for point in points), np.random.default_rng(seed)
+    is_large = n_frames > MOST_COMBINED or n_frames * sum(map(len, held)) > MOST_COMBINED**2
+    one_kernel = sets_out_one_kernel(kernel, length_scale, ridge) or is_large
+    layout = descriptor_for(
+        recipe.descriptor if descriptor is None else descriptor, sets.pool, *held, one_kernel=one_kernel
+    )
     TiledCholesky.require_room(n_frames * per_frame, 0)
     design, *designs = (
         design_of(part.numbers, np.array(layout.elements))[:, : recipe.offset_terms]

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from ase import Atoms, units
+from ase.build import molecule
 
 import mfjax
 from mfjax import Dataset, MfjaxError
@@ -169,3 +170,18 @@ def test_predictions_become_labels(fitted, truth, tmp_path):
     found = mfjax.read(tmp_path / "out.extxyz", levels="energy", unit="hartree", forces=True).labels["energy"]
     np.testing.assert_allclose(found.values[:, 0], fitted.predict(truth), atol=1e-9, rtol=0)
     np.testing.assert_allclose(found.forces[:, 0], fitted.forces(truth), atol=1e-8)
+
+
+def test_a_torn_bond_keeps_the_molecule_beside_atoms_with_room_for_more():
+    atoms = molecule("CH3CHO")
+    descriptor = mf.DESCRIPTORS["combined"].covering(mfjax.read(atoms))
+    atoms.set_distance(3, 4, 3.0, fix=0)
+    assert not descriptor.strangers(mfjax.read(atoms)).any()
+
+
+def test_a_component_that_only_a_query_has_adds_nothing(sample):
+    train, query = sample(["H2O"], (9, 9, 9), forces=(9, 9, 9)), sample(["H2O2"], (1, 1, 1))
+    descriptor = mf.DESCRIPTORS["combined"].covering(train, query)
+    model = mf.fit(train, "krr", descriptor=descriptor)
+    assert np.isfinite(model.predict(query, return_std=True, extrapolate=True)).all()
+    assert np.isfinite(model.forces(query, extrapolate=True)).all()

@@ -164,3 +164,13 @@ def test_the_estimator_works_with_scikit_learns_tools():
     ]:
         with pytest.raises(MfjaxError, match=message):
             estimator.fit(x, labels)
+
+
+def test_the_ridge_is_tuned_again_for_all_the_rows():
+    x, y = scaled(1000, 0)
+    y = y[:, :1] + np.random.default_rng(1).normal(0, 1e-2, (1000, 1))
+    first = Setting(mf.Gaussian(0.5), 1e-1)
+    ridge = regress(Family(), first, x, y, np.array([1000]), judges={0: 1000}).setting.ridge
+    kernel = ConstantKernel() * RBF(0.5, "fixed") + WhiteKernel(1e-3)
+    found = GaussianProcessRegressor(kernel).fit(x, y).kernel_
+    assert 0.4 < ridge / (found.k2.noise_level / found.k1.k1.constant_value) < 2.5

@@ -15,6 +15,7 @@ from mfjax.multifidelity.regression.family import FEWEST_ROWS, Family, Setting
 from mfjax.multifidelity.regression.slopes import Points
 from mfjax.multifidelity.regression.tuning.amplitudes import Amplitudes
 from mfjax.multifidelity.regression.tuning.likelihood import LENGTH_SCALE, Candidate, Search
+from mfjax.runtime.blas import serial_blas
 
 # The length scale and ridge of a plain interpolant, in the units of a search.
 _PLAIN = np.log([2.0, 1e-8])
@@ -32,6 +33,7 @@ class Tuning:
         if isinstance(family.descriptor, Combined):
             self._sum = Amplitudes(family.descriptor, points[: family.tuned_rows], len(points))
 
+    @serial_blas()
     def shared(self, terms: Float[np.ndarray, "rows terms"]) -> Setting:
         """`terms` add up to the target, and each ends in NaN where unknown."""
         if self._sum:
@@ -45,6 +47,7 @@ class Tuning:
         found, ridge = best_candidate(self.family, None, self.points, terms)
         return Setting(found.kernel, ridge)
 
+    @serial_blas()
     def own(self, shared: Setting, term: Float[np.ndarray, " rows"]) -> Setting:
         """Hyperparameters for one term alone where they pay, and else `shared` itself."""
         if _is_settled(self.family) or len(term) < 2 * FEWEST_ROWS:
