@@ -25,7 +25,7 @@ from mfjax import multifidelity as mf
 from mfjax.multifidelity.descriptors.bonds import reduced_lengths
 
 FOLDER, DRAWS = CACHE / "force_fields", range(3)
-KELVIN, STEP, STEPS, RUNS = 500, 0.5 * units.fs, 20_000, 10
+KELVIN, DURATION, RUNS = 500, 10_000 * units.fs, 10
 H2CO_SIZES = (512, 128, 16)
 
 
@@ -78,7 +78,8 @@ def dynamics() -> None:
         thermostat = partial(
             Langevin, temperature_K=KELVIN, friction=0.01 / units.fs, fixcm=False, rng=random
         )
-        steps = (thermostat if seed < RUNS else VelocityVerlet)(atoms, STEP).irun(STEPS)
+        method, step = (thermostat, units.fs) if seed < RUNS else (VelocityVerlet, units.fs / 2)
+        steps = method(atoms, step).irun(round(DURATION / step))
         seen = [(atoms.get_positions(), atoms.get_total_energy(), atoms.get_temperature()) for _ in steps]
         positions, energies, kelvins = map(np.array, zip(*seen, strict=True))
         longest = reduced_lengths(mfjax.Dataset.from_frames(atoms.numbers, positions), 9)[:, bonded].max()

@@ -125,15 +125,18 @@ class TiledCholesky(eqx.Module):
         """A⁻¹ right, where each column's A is the leading block of its size."""
         return self.backward(jnp.where(jnp.arange(len(right))[:, None] < sizes[None], self.forward(right), 0))
 
-    def forward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
-        """L⁻¹ right. No row of the result depends on a later row."""
+    def forward(
+        self, right: Float[Array, "rows columns"], zeros: int | Array = 0
+    ) -> Float[Array, "rows columns"]:
+        """L⁻¹ right, which begins with so many `zeros`. No row of the result depends on a later row."""
+        blocks = split(right)
+        first = zeros // blocks.shape[1]
 
         def substitute(i: Array, x: Array) -> Array:
-            rest = fori_loop(0, i, lambda j, rest: rest - self.tiles[_at(i, j)] @ x[j], x[i])
+            rest = fori_loop(first, i, lambda j, rest: rest - self.tiles[_at(i, j)] @ x[j], x[i])
             return x.at[i].set(triangular_solve(self.tiles[_at(i, i)], rest, left_side=True, lower=True))
 
-        blocks = split(right)
-        return unsplit(fori_loop(0, len(blocks), substitute, blocks), len(right))
+        return unsplit(fori_loop(first, len(blocks), substitute, blocks), len(right))
 
     def backward(self, right: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """L⁻ᵀ right. A column that ends in zeros meets only the leading block above them."""

@@ -82,8 +82,9 @@ def _compiled(structure: Any) -> Callable[[list, np.ndarray], Array]:
         whole = structure.unflatten(leaves)
 
         def of_frame(fields: dict[str, Any], positions: Array) -> Array:
-            value, gradient = jax.value_and_grad(whole._for_frames(fields))(positions)
-            return jnp.vstack([jnp.full(3, value), -gradient])
+            features, pull_back = jax.vjp(whole._for_frames(fields).features, positions)
+            values, gradients = zip(*(term.value_and_gradient(features) for term in whole.terms), strict=True)
+            return jnp.vstack([jnp.full(3, sum(values) + fields["offset"]), -pull_back(sum(gradients))[0]])
 
         return (of_frame if positions.ndim == 2 else jax.vmap(of_frame))(whole._by_frame, positions)
 

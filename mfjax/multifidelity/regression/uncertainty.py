@@ -24,10 +24,14 @@ _forward = jax.jit(TiledCholesky.forward)
 
 
 def left_out_rows(problem: Problem) -> Int[np.ndarray, " _rows"]:
-    """All the rows of the leading frames, which have the dearest labels."""
-    counts = np.bincount(problem.owners)
+    """All the rows of the leading frames, which have the dearest labels.
+
+    Where all frames have them, the last serve as well, and need only the end of the factor.
+    """
+    owners = problem.owners.max() - problem.owners if np.ptp(problem.sizes) == 0 else problem.owners
+    counts = np.bincount(owners)
     frames = ((counts.cumsum() <= _MOST_LEFT_OUT) & ((counts > 1).cumsum() <= _MOST_FRAMES_WITH_FORCES)).sum()
-    return np.flatnonzero(problem.owners < max(frames, 1))
+    return np.flatnonzero(owners < max(frames, 1))
 
 
 def fold_residuals(
@@ -50,11 +54,13 @@ def fold_residuals(
         some = rows[inside[start : start + width]]
         units = np.zeros((length, width))
         units[some, np.arange(len(some))] = 1
-        inverse[:, start : start + width] = np.asarray(_forward(factor, units))[: len(weights), : len(some)]
+        inverse[:, start : start + width] = np.asarray(_forward(factor, units, some[0]))[
+            : len(weights), : len(some)
+        ]
     for part, size in enumerate(sizes):
         for fold in np.unique(folds) if size <= len(weights) else ():
             among = np.flatnonzero((folds[inside] == fold) & (rows[inside] < size))
-            block = inverse[:size, among]
+            block = inverse[rows[0] : size, among]
             residuals[inside[among], part] = np.linalg.solve(
                 block.T @ block, weights[rows[inside[among]], part]
             )

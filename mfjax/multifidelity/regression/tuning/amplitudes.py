@@ -17,6 +17,7 @@ from mfjax.multifidelity.descriptors.combined import N_WIDTHS, Blend, Combined
 from mfjax.multifidelity.regression.covariances import covariances
 from mfjax.multifidelity.regression.family import Setting
 from mfjax.multifidelity.regression.slopes import Points, is_value
+from mfjax.runtime.devices import computed
 
 _LAPACK: Any = lapack
 _NOISE, _PLAIN_NOISE = 1e-4, 1e-8  # at the start, and for a plain interpolant, beside a signal of one
@@ -43,10 +44,13 @@ class Amplitudes:
 
     def __init__(self, descriptor: Combined, points: Points, n_rows: int) -> None:
         self.names, self.is_value = descriptor.components, is_value(points)
-        blends = (Blend({name: unit}) for name in self.names for unit in np.eye(N_WIDTHS))
         self.grams = np.empty((len(self.names) * N_WIDTHS, len(points), len(points)))
-        for gram, blend in zip(self.grams, blends, strict=True):
-            gram[:] = covariances(descriptor.kernel(blend), points, points)
+        # Width by width, so that the components are compiled side by side.
+        places = [(name, width) for width in range(N_WIDTHS) for name in self.names]
+        kernels = (descriptor.kernel(Blend({name: np.eye(N_WIDTHS)[width]})) for name, width in places)
+        grams = computed(covariances, [(kernel, points, points) for kernel in kernels])
+        for (name, width), gram in zip(places, grams, strict=True):
+            self.grams[self.names.index(name) * N_WIDTHS + width] = gram
         diagonals, types = np.einsum("cii->ci", self.grams), np.array([self.is_value, ~self.is_value], float)
         # Rounding sets the least noise of each type of row.
         self.floors = least_ridge(n_rows) * diagonals @ types.T / types.sum(axis=1).clip(min=1)[None]
