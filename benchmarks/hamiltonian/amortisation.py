@@ -154,12 +154,11 @@ def main() -> None:
             [
                 name_of(*route),
                 *(float(run[key][-1]) for key in keys),
-                replay["seconds"][-1] / run["seconds"][-1],
             ]
             for route, run in curves.items()
             if not route[1]
         ]
-        print_table([name, "frames", "seconds", "Fock builds", "H (µEh)", "replay's share of the time"], rows)
+        print_table([name, "frames", "seconds", "Fock builds", "H (µEh)"], rows)
         if name == "ethanol":
             net = hamiltonian.load(experiment.folder / "replay.h5")
             compare(experiment, pool, net, replay["seconds"][-1], replay["residual"][0])

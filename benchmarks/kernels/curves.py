@@ -1,4 +1,4 @@
-"""`mf.curves` with its defaults on four sets. Each report is written under cache/curves/.
+"""`mf.curves` with a single kernel on four sets. Each report is written under cache/curves/.
 
 Its figure qm7b.png is the docs' learning-curves.png.
 
@@ -16,9 +16,12 @@ from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
 
 CASES = {
     "bundled": (kernel_data.bundled, {}),
-    "benzene": (kernel_data.benzene, {"sizes": [4, 8, 16, 32, 64, 128], "growth": [2, 3]}),
-    "qm7": (kernel_data.qm7, {"sizes": [16, 32, 64, 128, 256, 512]}),
-    "qm7b": (partial(kernel_data.qm7b, costs=True), {"sizes": [8, 16, 32, 64]}),
+    "benzene": (
+        kernel_data.benzene,
+        {"descriptor": "inverse-distances", "sizes": [4, 8, 16, 32, 64, 128], "growth": [2, 3]},
+    ),
+    "qm7": (kernel_data.qm7, {"descriptor": "local", "sizes": [16, 32, 64, 128, 256, 512]}),
+    "qm7b": (partial(kernel_data.qm7b, costs=True), {"descriptor": "local", "sizes": [8, 16, 32, 64]}),
 }
 
 if __name__ == "__main__":

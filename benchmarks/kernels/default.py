@@ -78,7 +78,7 @@ def draws() -> None:
             return [misses.mean(), model.error, 100 * np.mean(misses < _NORMAL_90 * std)]
 
         scores = np.array(
-            [kept(CACHE / f"kernels/default-{name}-{s}.json", lambda s=s: score(s)) for s in range(5)]
+            [kept(CACHE / f"kernels/default-{name}-{s}.json", lambda s=s: score(s)) for s in range(3)]
         )
         low, high = scores[:, 2].min(), scores[:, 2].max()
         rows.append([name, sizes, scores[:, 0].std(ddof=1), *scores.mean(axis=0), f"{low:.0f} to {high:.0f}"])

@@ -4,12 +4,14 @@ from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
+import ase.io
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import typer
 from ase import Atoms
+from tblite.ase import TBLite
 
 import mfjax
 from mfjax.cli.fit import fit
@@ -234,3 +236,26 @@ def test_a_repeated_option_of_one_value_is_refused():
     (app := typer.Typer()).command(cls=Command)(fit)
     with pytest.raises(mfjax.MfjaxError, match="--validation takes one value"):
         app(["a.xyz", "-o", "model.h5", "--validation", "b.xyz", "--validation", "c.xyz"])
+
+
+@pytest.mark.slow
+def test_forces_from_labels_to_extxyz(run):
+    write_frames("frames.xyz", np.linspace(0.6, 1.0, 12), [""] * 12)
+    write_frames("new.xyz", [0.83], [""])
+    run("label frames.xyz --level gfn1-xtb --level gfn2-xtb:8 --property forces -o data.h5")
+    assert "20 with forces" in run("fit data.h5 -o model.h5")
+    for _ in range(2):
+        run("predict model.h5 new.xyz -o out.extxyz")
+    found = ase.io.read("out.extxyz")
+    truth = Atoms(found.numbers, found.positions, calculator=TBLite(verbosity=0))
+    assert found.get_potential_energy() == pytest.approx(truth.get_potential_energy(), abs=1e-3)
+    np.testing.assert_allclose(found.get_forces(), truth.get_forces(), atol=1e-2)
+    assert 0 < found.info["std"] < 1e-2
+
+    run("convert data.h5 -o labels.extxyz")
+    with pytest.raises(SystemExit, match="holds an mfjax xyz of labels"):
+        run("predict model.h5 new.xyz -o labels.extxyz")
+    options = "labels.extxyz --levels gfn1_xtb_energy,gfn2_xtb_energy --forces --costs 1,2"
+    assert "forces of energy (eV per Å)" in " ".join(
+        run(f"curves {options} --draws 1 --methods mfml -o study").split()
+    )

@@ -1,4 +1,4 @@
-"""What mfjax 0.1.0 stored, with the answers that it gave. Never edit or regenerate these files."""
+"""What earlier code stored, with the answers that it gave. Never edit or regenerate these files."""
 
 import json
 import shutil
@@ -27,6 +27,16 @@ def test_a_kernel_model_of_format_1_gives_its_energy_error_bar_and_forces(name, 
         assert std == pytest.approx(answers["std"], rel=1e-2)
         forces = mf.Calculator(model).get_forces(WATER)
         np.testing.assert_allclose(forces, answers["forces_in_ev"], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["molecule", "mixture"])
+def test_a_kernel_model_of_format_3_gives_its_answers(name, stored):
+    """Each has every component of the sum, so the files pin their features and widths."""
+    answers = json.loads((stored / "kernel_model_3_answers.json").read_text())[name]
+    frame = Atoms(answers["numbers"], answers["positions"])
+    (prediction,), (std,) = mf.load(stored / f"kernel_model_3_{name}.h5").predict(frame, return_std=True)
+    assert prediction == pytest.approx(answers["prediction"], abs=1e-8)
+    assert std == pytest.approx(answers["std"], rel=1e-2)
 
 
 @pytest.mark.slow

@@ -113,7 +113,9 @@ class SiteExpansion(eqx.Module):
         )
 
     def __call__(self, features: Float[Array, " d"]) -> Float[Array, ""]:
-        return self._over_blocks(jax.checkpoint(self._value), self._by_block(features)).sum()
+        return self._over_blocks(
+            jax.checkpoint(lambda *pair: self._value(*pair)), self._by_block(features)
+        ).sum()
 
     def value_and_gradient(self, features: Float[Array, " d"]) -> tuple[Float[Array, ""], Float[Array, " d"]]:
         """In one pass over the blocks, where `jax.grad` of the call takes two."""

@@ -75,16 +75,18 @@ def orders_in(graph: BondGraph, data: Dataset, *, mend: bool = False) -> list[li
         ):
             order = _order(graph, (tuple(numbers), tuple(closest[row]))) if count == size else None
             if mend and order is None and count == size:
-                torn = _is_torn(graph, numbers, lengths[row])
-                order = _order(graph, graph if torn else _saturated(graph, numbers, ranked[row]))
+                order = _mended(graph, numbers, lengths[row])
             orders.append(order)
     return orders
 
 
-def _is_torn(graph: BondGraph, numbers: list[int], lengths: Float[np.ndarray, " pairs"]) -> bool:
-    """Whether a frame, as it is numbered, has all but one or two of the graph's bonds and no other."""
+def _mended(graph: BondGraph, numbers: list[int], lengths: Float[np.ndarray, " pairs"]) -> list[int] | None:
+    """An order in which a frame has all but one or two of the graph's bonds, and no other."""
     bonds = set(np.flatnonzero(lengths < LONGEST_BOND).tolist())
-    return tuple(numbers) == graph[0] and bonds <= set(graph[1]) and len(bonds) >= len(graph[1]) - 2
+    for guess in ((tuple(numbers), graph[1]), _saturated(graph, numbers, np.argsort(lengths))):
+        if bonds <= set(guess[1]) and len(bonds) >= len(graph[1]) - 2 and (order := _order(graph, guess)):
+            return order
+    return None
 
 
 def _saturated(graph: BondGraph, numbers: list[int], ranked: Int[np.ndarray, " pairs"]) -> BondGraph:

@@ -82,12 +82,12 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] | None = None,
     ) -> None:
         super().calculate(atoms)
-        atoms, prepared, self._prepared = self.atoms, self._prepared, None
+        atoms = self.atoms
         assert atoms is not None
         gaps = gaps_of(atoms.numbers, atoms.positions)
-        only_moved = system_changes is not None and set(system_changes) <= {"positions"}
-        if not (prepared and only_moved):
-            prepared = self._prepare(atoms, gaps)
+        if system_changes is None or set(system_changes) - {"positions"}:
+            self._prepared = None
+        prepared = self._prepared or self._prepare(atoms, gaps)
         if not self.extrapolate:
             self.model.domain.check_contacts(atoms.numbers, gaps)
         if not prepared.serves(atoms, gaps):

@@ -10,6 +10,7 @@ from mfjax import Dataset, Level, Matrices, MfjaxError, dft, hamiltonian
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.hamiltonian.training import replay, terms
 from mfjax.hamiltonian.training import run as training
+from mfjax.hamiltonian.training.pieces import Pieces
 
 
 def error(net, data):
@@ -59,6 +60,26 @@ def test_replay_solves_each_frame_once(frames, untrained, water, level):
     assert history.unlabelled == 18
     assert 18 < history.fock_builds["training"] < 18 * 8
     assert "response" not in history.fock_builds
+
+
+def test_replays_coarse_grid_gives_the_targets_of_the_fine_one(frames):
+    """A target is the change of V_xc from the guess to the solution, each by PySCF on one grid."""
+    fine, mol = Level.parse("pbe/sto-3g"), molecule(frames, 0, "sto-3g")
+    model, density = (
+        hamiltonian.Network.untrained(frames, fine).model,
+        dft.mean_field(mol, fine).run().make_rdm1(),
+    )
+    coarse = Pieces("replay", *[None] * 4).level(fine, model)
+    assert Pieces("paper", *[None] * 4).level(fine, model) == fine
+
+    def potentials(level):
+        solver = dft.mean_field(mol, level)
+        return np.array(
+            [solver.get_veff(dm=d) - solver.get_j(dm=d) for d in (dft.minao_density(mol), density)]
+        )
+
+    misses = potentials(coarse) - potentials(fine)
+    assert coarse.grid_level == 1 and np.abs(misses[1] - misses[0]).mean() < 1e-6 < np.abs(misses[1]).mean()
 
 
 @pytest.mark.slow

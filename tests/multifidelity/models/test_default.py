@@ -57,6 +57,7 @@ def test_the_potential_is_the_prediction_in_any_order_and_orientation(fitted, tr
     np.testing.assert_allclose(2 * (fitted.forces(truth) * step).sum(axis=(1, 2)), behind - ahead, atol=2e-7)
 
 
+@pytest.mark.slow
 def test_noisy_energies_do_not_spoil_the_forces(fitted, data, truth):
     labels = data.labels["energy"]
     noise = np.random.default_rng(0).normal(0, 1e-4, (len(data), 1))
@@ -128,6 +129,7 @@ def test_its_file_gives_the_same_answers(fitted, truth, tmp_path):
     np.testing.assert_allclose(again.predict(truth, return_std=True), fitted.predict(truth, return_std=True))
 
 
+@pytest.mark.slow
 def test_inducing_points_learn_from_the_forces_of_all_frames(sample, truth):
     data = sample(["H2CO"], (40, 40, 40), forces=(40, 40, 40))
     induced, few = mf.fit(data, "krr", inducing=70), mf.fit(data[:10], "krr")
@@ -153,6 +155,7 @@ def test_a_study_learns_and_scores_forces_as_a_fit_does(data, truth):
     assert table["force_mae"].notna().all() and row["cost"] == 24 + 120 + 800
 
 
+@pytest.mark.slow
 def test_a_study_says_when_it_leaves_forces_out(sample, truth):
     study = mf.curves(sample(["H2CO"], (24, 12, 8), forces=(24, 0, 0)), truth, methods="mfml", draws=1)
     assert "so the models learn from none" in " ".join(study.notes)
@@ -179,9 +182,11 @@ def test_a_torn_bond_keeps_the_molecule_beside_atoms_with_room_for_more():
     assert not descriptor.strangers(mfjax.read(atoms)).any()
 
 
+@pytest.mark.slow
 def test_a_component_that_only_a_query_has_adds_nothing(sample):
     train, query = sample(["H2O"], (9, 9, 9), forces=(9, 9, 9)), sample(["H2O2"], (1, 1, 1))
     descriptor = mf.DESCRIPTORS["combined"].covering(train, query)
     model = mf.fit(train, "krr", descriptor=descriptor)
-    assert np.isfinite(model.predict(query, return_std=True, extrapolate=True)).all()
+    value, std = model.predict(query, return_std=True, extrapolate=True)
+    assert np.isfinite(value) and std > 0
     assert np.isfinite(model.forces(query, extrapolate=True)).all()
