@@ -71,7 +71,7 @@ class Ledger:
         if np.isnan(table[cell]).all():
             found = factor * outcome.values[FORCES]
             table[cell], labels.costs[cell] = (
-                np.pad(found, [(0, table.shape[2] - len(found)), (0, 0)]),
+                np.pad(found, [(0, self._data.numbers.shape[1] - len(found)), (0, 0)]),
                 outcome.seconds[FORCES],
             )
 

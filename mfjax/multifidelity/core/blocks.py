@@ -65,7 +65,9 @@ def _by_hand(inner: Kernel, frame: Arranged, others: Sites) -> Mixed:
     """
     assert isinstance(inner, Euclidean)
     centre = jnp.asarray(others.vectors[:1, 1:])
-    (w, x), (v, y) = ((s.vectors[:, :1], s.vectors[:, 1:] - centre) for s in (frame.sites, others))
+    (w, x), (v, y) = (
+        (s.vectors[:, :1], jnp.asarray(s.vectors[:, 1:]) - centre) for s in (frame.sites, others)
+    )
     dw, dx = jnp.split(frame.tangents.swapaxes(0, 1), [1], axis=2)
     squares, alike = squared_distances(x, y), frame.sites.kinds[:, None] == others.kinds[None, :]
     ones = jnp.ones_like(squares)

@@ -8,6 +8,7 @@ from typing import Any, Literal, overload
 
 import jax
 import numpy as np
+from jax.core import eval_context
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
@@ -162,7 +163,7 @@ class Model(Contents):
     @cached_property
     def _terms(self) -> list[SiteExpansion]:
         family, points = self.rows.family, self.rows.points
-        with jax.core.eval_context():  # what is kept must not belong to a trace
+        with eval_context():  # what is kept must not belong to a trace
             return jax.device_put(
                 [term for e in self.surrogate.expansions for term in e.by_site(family, points)]
             )

@@ -6,7 +6,7 @@ from functools import partial
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset, Labels
@@ -57,7 +57,7 @@ class Rows(eqx.Module):
     def _points(self, features: np.ndarray, describe: Callable[..., np.ndarray] | None) -> Points:
         if self.displacements is None or describe is None:
             return features
-        shares, width = 1.0 * ~self.displacements.any(axis=(1, 2)), int(np.bincount(self.owners).max())
+        shares, width = 1.0 * self._is_value, int(np.bincount(self.owners).max())
 
         def along(frames: np.ndarray, motions: np.ndarray) -> np.ndarray:
             return describe(self.frames[frames], motions)
@@ -66,8 +66,12 @@ class Rows(eqx.Module):
 
     def design(self, terms: Float[np.ndarray, "frames terms"]) -> Float[np.ndarray, "rows terms"]:
         """What the offsets of each row are linear in, given that of each frame. A slope has none."""
+        return terms[self.owners] * self._is_value[:, None]
+
+    @property
+    def _is_value(self) -> Bool[np.ndarray, " rows"]:
         moved = self.displacements
-        return terms[self.owners] * (1 if moved is None else ~moved.any(axis=(1, 2))[:, None])
+        return np.ones(len(self.owners), bool) if moved is None else np.asarray(~moved.any(axis=(1, 2)))
 
     def leading(self, count: int) -> "Rows":
         """The first `count` rows."""

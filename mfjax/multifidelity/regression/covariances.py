@@ -33,14 +33,15 @@ class Against:
     """The kernel between any rows and the fixed rows `points`, whose blocks are laid out once."""
 
     def __init__(self, kernel: Kernel, points: Points) -> None:
-        self.parts, self.points, self._laid_out = jax.device_get(parts_of(kernel)), points, {}
+        self.parts: list[tuple[OnSites, slice]] = jax.device_get(parts_of(kernel))
+        self.points, self._laid_out = points, {}
 
     def __call__(self, others: Points) -> Float[np.ndarray, "others points"]:
         # The padding's place, -1, is a spare row and column.
         matrix, same = np.zeros((len(others) + 1, len(self.points) + 1)), others is self.points
         theirs = by_frame(self.points)
         for (i, a), (j, b) in product(enumerate(theirs if same else by_frame(others)), enumerate(theirs)):
-            for place, (part, span) in enumerate(self.parts if j <= i or not same else ()):
+            for place, (part, span) in enumerate(self.parts if j <= i or not same else []):
                 # With one row a frame there is nothing to share between rows, but a lone query is no block.
                 is_lone = len(others) == 1 and is_built_in(part.inner)
                 if a.tangents is None and b.places.shape[1] == 1 and not is_lone:

@@ -120,11 +120,8 @@ def _product(kernel: Kernel, points: Points, weights: np.ndarray) -> Callable[[n
     def at(queries: np.ndarray) -> np.ndarray:
         def on_device(place: int) -> Iterator[list[np.ndarray]]:
             if len(own := np.array_split(queries, len(devices))[place]):
-                yield [
-                    sum(
-                        f(own) @ weights[strip, None] for f, strip in zip(devices[place], strips, strict=True)
-                    )
-                ]
+                parts = zip(devices[place], strips, strict=True)
+                yield [np.sum([against(own) @ weights[strip, None] for against, strip in parts], axis=0)]
 
         return np.concatenate([part for (part,) in gather(on_device)])
 

@@ -35,7 +35,7 @@ _PUBLISHED = Table(
 
 def error_table(study: Findings) -> Table:
     """The paper's Table 1: each method from its cheapest baseline, at the largest size that all reach."""
-    summary = study.summary()
+    summary: Any = study.summary()
     scored = (
         list(summary["property"][summary["force_mae"].notna()].unique()) if "force_mae" in summary else []
     )

@@ -158,7 +158,7 @@ def curves(
                 family, settings[members[0]], pool.rows.points[pool.rows_of(orders[0, :size])]
             )
     table = pd.DataFrame(sorted(rows, key=lambda row: names.index(row["property"])))
-    if table["force_mae"].isna().all():
+    if np.isnan(table["force_mae"].to_numpy()).all():
         del table["force_mae"]
     if timings:
         table["training_seconds"] = [times[size] for size in table["n_rows"]]
