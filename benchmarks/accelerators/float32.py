@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from mfjax import multifidelity as mf
 from mfjax.dft.boundary.meanfield import mean_field, molecule
 
 KERNELS = {
-    "QM7b (kcal/mol)": (kernel_data.qm7b, (1024, 512, 512, 256, 256, 128)),
-    "benzene (meV)": (kernel_data.benzene, (512, 256, 128)),
+    "QM7b (kcal/mol)": (kernel_data.qm7b, (1024, 512, 512, 256, 256, 128), "local"),
+    "benzene (meV)": (kernel_data.benzene, (512, 256, 128), "inverse-distances"),
 }
 STEPS = 1000
 
@@ -30,9 +31,9 @@ def in_both(work: Callable[[], Any]) -> list:
 
 def kernels() -> None:
     rows = []
-    for name, (load, sizes) in KERNELS.items():
+    for name, (load, sizes, descriptor) in KERNELS.items():
         pool, test, _ = load()
-        models = in_both(lambda pool=pool, sizes=sizes: mf.fit(pool, sizes=sizes))
+        models = in_both(partial(mf.fit, pool, sizes=sizes, descriptor=descriptor))
         double = kernel_data.errors(models[0].predict(test), test).mean()
         with mfjax.float32():
             single = kernel_data.errors(models[1].predict(test), test).mean()

@@ -15,7 +15,7 @@ from mfjax.multifidelity.studies.page import error_table
 from mfjax.multifidelity.studies.study import DEFAULT_PREDICTIONS
 
 CASES = {
-    "bundled": (kernel_data.bundled, {}),
+    "bundled": (kernel_data.bundled, {"descriptor": "local"}),
     "benzene": (
         kernel_data.benzene,
         {"descriptor": "inverse-distances", "sizes": [4, 8, 16, 32, 64, 128], "growth": [2, 3]},

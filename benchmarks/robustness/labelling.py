@@ -26,7 +26,14 @@ def by_default(frames: Dataset, level: str) -> Results:
 
 def by_pyscf(frames: Dataset, level: str) -> Results:
     """The jobs that `label` makes when compiling would not pay, on the same pool."""
-    options = {"hamiltonian": True, "forces": False, "tda": True, "max_cycles": 100, "compiled": False, "network": None}
+    options = {
+        "hamiltonian": True,
+        "forces": False,
+        "tda": True,
+        "max_cycles": 100,
+        "compiled": False,
+        "network": None,
+    }
     jobs = [
         Job(frames[row : row + 1], row, Level.parse(level), (ENERGY,), **options)
         for row in range(len(frames))

@@ -118,7 +118,8 @@ def test_a_delta_model_asks_for_its_baseline(run, files):
     [
         (f"{FIT} -o ./train.csv", "is also an input"),
         (f"{FIT} -o new.csv", r"not written as \.csv"),
-        ("predict model.h5 new.xyz -o train.xyz", r"not written as \.xyz"),
+        ("predict model.h5 new.xyz -o train.xyz", "another program.s data"),
+        ("predict model.h5 new.xyz -o out.npz", r"not written as \.npz"),
         ("predict model.h5 new.xyz -o train.csv", "another kind of table"),
         ("plan train.xyz --budget 5 -o train.csv", "another kind of table"),
         ("convert train.xyz -o data.h5", "no SQLite database"),

@@ -128,7 +128,7 @@ def test_a_structure_file_is_never_taken_for_the_output(tmp_path):
         (["pbe/sto-3g", "PBE/sto3g"], {}, "listed twice"),
         ("pbe/sto-3g", {"auxbasis": "jfitt"}, "no auxiliary basis"),
         ("pbe/sto-3g", {"properties": ["homo"]}, "Cannot compute 'homo'"),
-        ("mp2/sto-3g", {"properties": ["excitation_1"]}, "energies only"),
+        ("mp2/sto-3g", {"properties": ["excitation_1"]}, "does not give excitation_1"),
         ("mp2/sto-3g", {"hamiltonian": True}, "Only HF and DFT"),
     ],
 )

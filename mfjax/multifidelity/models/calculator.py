@@ -104,6 +104,10 @@ class Calculator(calculator.Calculator):
             self.results["std"] = self._to_ev * float(self._std[1](features[None], prepared.design)[0])
         self._prepared = prepared
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy for another process leaves out the compiled calls."""
+        return vars(self) | {"_prepared": None, "_std": None}
+
     def _prepare(self, atoms: Atoms, gaps: np.ndarray) -> _Prepared:
         frame = read(atoms)
         self.model = self.model.covering(frame)

@@ -1,5 +1,6 @@
 """The default descriptor, whose kernel is a sum, with forces and in dynamics."""
 
+import pickle
 from dataclasses import replace
 
 import h5py
@@ -104,6 +105,10 @@ def test_the_calculators_steps_compile_nothing_and_give_the_deviation(fitted, tr
             assert atoms.get_potential_energy() == pytest.approx(energy, abs=1e-5)
             assert atoms.calc.get_property("std", atoms) == pytest.approx(std, rel=0.05)
     assert not seen
+    sent = pickle.loads(pickle.dumps(atoms))
+    sent.positions = truth.positions[0]
+    assert sent.get_potential_energy() == pytest.approx(expected[0, 0], abs=1e-5)
+    assert repr(jax.tree.map(lambda leaf: leaf, atoms.calc.model)) == repr(fitted)
 
 
 def test_bonds_come_and_go_smoothly_among_mixed_molecules(model, queries):

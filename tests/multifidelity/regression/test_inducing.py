@@ -43,7 +43,7 @@ def test_evidence_lowers_the_ridge_unless_the_labels_are_noisy(noise, least, mos
     x, setting = random.uniform(-1, 1, (500, 7)) * [1, 1, 0, 0, 0, 0, 0], Setting(mf.Matern(3.0), 1e-2)
     y = np.sin(2 * x[:, :3]) + noise * random.normal(size=(500, 3))
     errors = []
-    for judges in ({500: 0}, {}):
+    for judges in ({0: 500}, {}):
         weights = regress(Family(inducing=100), setting, x, y, np.full(3, 500), judges=judges).weights
         errors.append(np.abs(mf.Matern(3.0).matrix(x, x[:100]) @ weights[:, 0] - np.sin(2 * x[:, 0])).mean())
     assert least <= errors[0] / errors[1] <= most
