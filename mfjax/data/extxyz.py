@@ -30,10 +30,7 @@ def write_extxyz(data: Dataset, path: str | Path) -> None:
     shared = {"energy_unit": "eV"} if "energy" in data.labels else {}
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as stream:
         for row in range(len(data)):
-            atoms, text = (
-                Atoms(*data.frame(row), info={"id": " ".join(data.ids[row].split()), **shared}),
-                StringIO(),
-            )
+            atoms = Atoms(*data.frame(row), info={"id": " ".join(data.ids[row].split()), **shared})
             if data.charges[row] or data.spins[row]:
                 atoms.info.update(charge=int(data.charges[row]), multiplicity=int(data.spins[row]) + 1)
             for key, (labels, level) in columns.items():
@@ -42,10 +39,9 @@ def write_extxyz(data: Dataset, path: str | Path) -> None:
                     if labels.unit and key not in ("energy", f"{_MACE_PREFIX}energy"):
                         atoms.info[f"{key}_unit"] = labels.unit
                 if labels.forces is not None and not np.isnan(labels.forces[row, level, 0, 0]):
-                    atoms.arrays[f"{key.removesuffix('energy').removesuffix('_')}_forces".lstrip("_")] = (
-                        labels.forces[row, level, : len(atoms)]
-                    )
-            write_xyz(text, [atoms])
+                    column = f"{key.removesuffix('energy').removesuffix('_')}_forces".lstrip("_")
+                    atoms.arrays[column] = labels.forces[row, level, : len(atoms)]
+            write_xyz(text := StringIO(), [atoms])
             count, comment, rest = text.getvalue().split("\n", 2)
             # Last on its line, where no program that rewrites the file leaves it.
             stream.write(f"{count}\n{comment}{'' if row else f' mfjax={kind.split()[-1]}'}\n{rest}")

@@ -30,6 +30,7 @@ _features = jax.jit(Potential.features)
 class _Prepared(NamedTuple):
     """What holds for as long as a molecule stays near the `gaps` between its atoms at which it was read."""
 
+    model: Model
     info: str
     gaps: np.ndarray
     design: np.ndarray
@@ -90,7 +91,7 @@ class Calculator(calculator.Calculator):
         prepared = self._prepared or self._prepare(atoms, gaps)
         if not self.extrapolate:
             self.model.domain.check_contacts(atoms.numbers, gaps)
-        if not prepared.serves(atoms, gaps):
+        if prepared.model is not self.model or not prepared.serves(atoms, gaps):
             prepared = self._prepare(atoms, gaps)
         energy, forces = (self._to_ev * part for part in prepared.step(atoms.positions))
         self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
@@ -112,7 +113,9 @@ class Calculator(calculator.Calculator):
         frame = read(atoms)
         self.model = self.model.covering(frame)
         potential = self.model.potential(frame, extrapolate=self.extrapolate)
-        return _Prepared(repr(atoms.info), gaps, self.model.design(frame), potential, with_forces(potential))
+        return _Prepared(
+            self.model, repr(atoms.info), gaps, self.model.design(frame), potential, with_forces(potential)
+        )
 
 
 def _words(name: str) -> str:

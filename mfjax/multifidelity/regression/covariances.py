@@ -53,10 +53,8 @@ class Against:
                     self._laid_out[place,] = classes
                     if not classes:
                         continue
-                    work, lay_out = (
-                        partial(frame_blocks, part.inner),
-                        partial(_slope_blocks, part, span, classes),
-                    )
+                    work = partial(frame_blocks, part.inner)
+                    lay_out = partial(_slope_blocks, part, span, classes)
                     key, left = (j, place, "slopes"), lay_out(a, _features(others), first=True)
                     right = self._laid_out.get(key) or lay_out(b, _features(self.points), first=False)
                 self._laid_out[key] = right

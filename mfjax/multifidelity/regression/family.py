@@ -59,7 +59,9 @@ class Setting(NamedTuple):
     def text(self, digits: int) -> str:
         """The values, the ridge with one digit fewer."""
         is_sum = isinstance(self.kernel, Blend)
-        texts = [" + ".join(self.kernel.amplitudes)] if is_sum else parameter_texts(self.kernel, digits)  # pyright: ignore
+        texts = (
+            [" + ".join(sorted(self.kernel.amplitudes))] if is_sum else parameter_texts(self.kernel, digits)
+        )  # pyright: ignore
         texts.append(f"ridge {self.ridge:.{digits - 1}g}")
         return ", ".join(texts) + (
             f" ({self.value_ridge:.{digits - 1}g} for values)" if self.value_ridge else ""
