@@ -64,7 +64,7 @@ def test_replay_solves_each_frame_once(frames, untrained, water, level):
 
 def test_replays_coarse_grid_gives_the_targets_of_the_fine_one(frames):
     """A target is the change of V_xc from the guess to the solution, each by PySCF on one grid."""
-    fine, mol = Level.parse("pbe/sto-3g"), molecule(frames, 0, "sto-3g")
+    fine, mol = Level.parse("pbe/def2-svp"), molecule(frames, 0, "def2-svp")
     model, density = (
         hamiltonian.Network.untrained(frames, fine).model,
         dft.mean_field(mol, fine).run().make_rdm1(),
