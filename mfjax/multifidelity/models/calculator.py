@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -104,6 +104,10 @@ class Calculator(calculator.Calculator):
             features = np.asarray(_features(prepared.potential, atoms.positions))
             self.results["std"] = self._to_ev * float(self._std[1](features[None], prepared.design)[0])
         self._prepared = prepared
+
+    def check_state(self, atoms: Atoms, tol: Any = None) -> list[str]:
+        """Compared exactly. ASE asks three times a step, and its tolerance makes that a tenth of the time."""
+        return super().check_state(atoms, tol)
 
     def __getstate__(self) -> dict[str, object]:
         """A copy for another process leaves out the compiled calls."""
