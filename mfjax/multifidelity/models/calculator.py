@@ -109,7 +109,7 @@ class Calculator(calculator.Calculator):
         """Compared exactly. ASE asks three times a step, and its tolerance makes that a tenth of the time."""
         return super().check_state(atoms, tol)
 
-    def __getstate__(self) -> dict[str, object]:
+    def __getstate__(self) -> dict[str, Any]:
         """A copy for another process leaves out the compiled calls."""
         return vars(self) | {"_prepared": None, "_std": None}
 
