@@ -48,14 +48,11 @@ class Potential(Function):
 
     def of_frames(self, rows: Any) -> "Potential":
         """Some of the frames of one that was made for several."""
-        return self._for_frames(jax.tree.map(itemgetter((rows, ...)), self._by_frame))
+        return replace(self, **jax.tree.map(itemgetter((rows, ...)), self._by_frame))
 
     @property
     def _by_frame(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("numbers", "order", "topology", "offset")}
-
-    def _for_frames(self, fields: dict[str, Any]) -> "Potential":
-        return replace(self, **fields)
 
 
 def with_forces(potential: Potential) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
@@ -82,7 +79,7 @@ def _compiled(structure: Any) -> Callable[[list, np.ndarray], Array]:
         whole = structure.unflatten(leaves)
 
         def of_frame(fields: dict[str, Any], positions: Array) -> Array:
-            features, pull_back = jax.vjp(whole._for_frames(fields).features, positions)
+            features, pull_back = jax.vjp(replace(whole, **fields).features, positions)
             values, gradients = zip(*(term.value_and_gradient(features) for term in whole.terms), strict=True)
             return jnp.vstack([jnp.full(3, sum(values) + fields["offset"]), -pull_back(sum(gradients))[0]])
 
