@@ -64,9 +64,10 @@ class Calibration(eqx.Module):
         onsite_scales = self.onsite_scales[graph.species]
         shares = outputs.onsite * onsite_scales[graph.receivers][None, None]
 
-        blocks = jnp.tensordot(
-            jnp.stack([shares, pairs]), _table(layout.expansion), axes=[(1, 2, 4), (0, 1, 2)]
-        )
+        # Two thirds of the orders and irreps add no block.
+        used = np.nonzero(layout.expansion.any(axis=(3, 4)))
+        outputs_used = jnp.stack([shares, pairs]).transpose(1, 2, 4, 0, 3).at[used].get(unique_indices=True)
+        blocks = jnp.tensordot(outputs_used, _table(layout.expansion[used]), axes=(0, 0))
         shares, pairs = jnp.einsum("eia,keij,ejb->keab", graph.slot_rotations, blocks, graph.slot_rotations)
         own = (outputs.atoms[0] * onsite_scales[:, None]).at[:, 0].add(self.onsite_offsets[graph.species])
         irreps = jnp.concatenate([own[None], _TYPICAL_POTENTIAL * outputs.atoms[1:]])

@@ -138,8 +138,10 @@ class Graph(eqx.Module):
     def along_edges(self, table: Float[Array, "species species knots *rest"]) -> Float[Array, "edges *rest"]:
         """Splines in distance, by pair of elements, at every edge."""
         knots, weights = spline(self.knot)
-        values = table[self.species[self.receivers, None], self.species[self.senders, None], knots]
-        return (jnp.expand_dims(weights, range(2, values.ndim)) * values).sum(axis=1)
+        rows, weights = table.reshape(*table.shape[:3], -1), weights[:, :, None]
+        ends = self.species[self.receivers], self.species[self.senders]
+        terms = [weights[:, place] * rows[*ends, knots[:, place]] for place in range(4)]
+        return sum(terms[1:], terms[0]).reshape(-1, *table.shape[3:])
 
     def sum_edges(self, values: Float[Array, "edges *rest"]) -> Float[Array, "atoms *rest"]:
         """The sum over each atom's edges."""

@@ -124,13 +124,21 @@ class Backbone(nnx.Module):
         (atoms, edges, hidden), _ = jax.lax.scan(layer, (atoms, edges, edges), stacked)
 
         chiral = edges.at[0, 1].set(_pseudoscalars(edges) @ self.chirality[...])
-        before, after = 1, 1
+        before, after, orders = 1, 1, self.edge_head.shape[0]
         if self.modulation is not None:
-            before, after = jnp.split(1 + (context @ self.modulation[...])[None, None], [2 * width], axis=3)
-        last = _all_orders(before * jnp.concatenate([chiral, hidden], axis=3), self.edge_head.shape[0])
+            before, after = jnp.split(1 + context @ self.modulation[...], [2 * width], axis=1)
+            before, after = _both(jnp.stack([before] * (DEGREE + 1))), _both(jnp.stack([after] * orders))
+        last = _all_orders(before * jnp.concatenate([chiral, hidden], axis=3), orders)
         onsite, pairs = jnp.split(after * _mix(last, self.edge_head[...]), 2, axis=3)
         own = atoms @ jnp.tensordot(elements, self.atom_head[...], axes=1)
         return Outputs(jnp.stack(jnp.split(own, 3, axis=2)), nearness * onsite, pairs), Features(atoms, edges)
+
+
+def _both(factors: Float[Array, "orders edges _channels"]) -> Edges:
+    """For the cosine and the sine. XLA on a CPU adds the gradients of copies many times faster than it
+    sums that of a broadcast over a short axis, which would be a third of a training step.
+    """
+    return jnp.stack([factors, factors], axis=1)
 
 
 def _mix(features: Edges, weights: Float[Array, "orders _channels outputs"]) -> Edges:
@@ -155,13 +163,13 @@ def _gated(features: Edges, context: Array, gate_in: Array, gate_out: Array) -> 
     gates = jax.nn.silu(jnp.hstack([features[0, 0], norms, context]) @ gate_in) @ gate_out
     gates = gates.reshape(len(norms), DEGREE + 2, -1).transpose(1, 0, 2)
     scalars = jnp.pad(gates[-1][None, None], [(0, DEGREE), (0, 1), (0, 0), (0, 0)])
-    return features * jnp.tanh(gates[:-1, None]) + scalars
+    return features * _both(jnp.tanh(gates[:-1])) + scalars
 
 
 def _all_orders(features: Edges, orders: int) -> Float[Array, "all_orders 2 edges _channels"]:
     """Add the orders that d and f shells need: as complex numbers, features multiply to the sum of orders."""
     while len(features) < orders:
-        a, b = features[DEGREE : DEGREE + 1], features[-DEGREE:]
+        a, b = jnp.stack([features[DEGREE]] * DEGREE), features[-DEGREE:]
         a = jnp.flip(a, axis=3) if len(features) == DEGREE + 1 else jnp.roll(a, 1, axis=3)
         higher = [a[:, 0] * b[:, 0] - a[:, 1] * b[:, 1], a[:, 0] * b[:, 1] + a[:, 1] * b[:, 0]]
         features = jnp.concatenate([features, jnp.stack(higher, axis=1)])
