@@ -91,6 +91,9 @@ class ParsedFrames:
         keys = [Names(texts, key) for key, texts in self._keys.complete.items() if name_key(key) != "id"]
         return [*ids, *keys, *map(Names, filter(any, (self._files, folders, self._comments)))]
 
+    def has_keys(self, names: Sequence[str]) -> bool:
+        return all(self._keys.has(name_key(name)) for name in names)
+
     def labels(self, levels: Sequence[str], property: str, wanted: str | None) -> Labels:
         """The keys `levels`, with gaps in frames that lack one, in any unit that the source states.
 

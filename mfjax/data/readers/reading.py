@@ -24,11 +24,13 @@ from mfjax.data.published.qemfi import qemfi_files, read_qemfi
 from mfjax.data.published.qh9 import qh9_split, read_qh9
 from mfjax.data.published.schnorb import read_schnorb, schnorb_split
 from mfjax.data.published.sqlite import connect, table_names
-from mfjax.data.readers.archives import is_collection, read_collection
+from mfjax.data.readers.archives import READABLE, is_collection, read_collection
 from mfjax.data.readers.blocks import Block, ParsedFrames, with_forces
 from mfjax.data.readers.forces import Stated, restated
+from mfjax.data.readers.jobs import Outputs, can_read
 from mfjax.data.readers.npz import read_npz
 from mfjax.data.readers.objects import read_ase_database, read_objects, read_trajectory
+from mfjax.data.readers.sdf import read_sdf
 from mfjax.data.readers.xyz import read_xyz
 from mfjax.data.store import journal_of, read_store
 from mfjax.data.tables.merging import by_file_names, read_tables
@@ -68,8 +70,8 @@ def read(
     Args:
         source: The path of a file, folder or archive; `ase.Atoms` or PySCF molecules; or a DataFrame of them.
         levels: The labels to read, cheapest first: from the tables `labels` if there are any, or else the
-            frames' keys or stored levels. Without it a stored dataset is read whole, and anything else gives
-            structures alone.
+            frames' keys, stored levels, or the levels or folders of other programs' outputs. Without it
+            stored datasets and outputs are read whole, and anything else gives structures alone.
         labels: A wide or long table in CSV, TSV, xlsx or a DataFrame, joined by id or else row by row.
             Or a list of them.
         property: What the labels are, `energy` by default. It chooses among a stored dataset's properties.
@@ -102,6 +104,10 @@ def read_with_notes(
             + (f" {by_file_names(files)}" if len(files) > 1 else "")
         )
     data = _read_whole(path) if path else None
+    if path and data is None and not path.is_fifo():  # a pipe can be read only once
+        data = _read_outputs(path, names, bool(tables))
+        if data is not None and not (tables or property):
+            names = []  # The outputs are at those levels already, and keep all their properties.
     if forces and (not names if data is None else bool(tables)):
         raise MfjaxError(
             "Forces are read with their levels. Name those with --levels or levels=."
@@ -206,6 +212,28 @@ def _read_whole(path: Path) -> Dataset | None:
     return read_store(path) if path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path) else None
 
 
+def _read_outputs(path: Path, levels: Sequence[str], has_tables: bool) -> Dataset | None:
+    """Other programs' outputs. None if there are none, or if the xyz files beside them are meant."""
+    with _undamaged(path), about(path if is_collection(path) else None):
+        outputs = Outputs(path)
+        if not outputs.files or (outputs.has_xyz and (has_tables or _has_keys(path, levels))):
+            return None
+        if outputs.has_xyz and not levels and (outputs.has_own_xyz or not can_read()):
+            warnings.warn(
+                f"The xyz files in {path} are read, and not outputs such as {outputs.files[0]}. To read "
+                "those, name their levels or folders with --levels or levels=.",
+                stacklevel=4,
+            )
+            return None
+        return outputs.read([] if has_tables else levels)
+
+
+def _has_keys(path: Path, levels: Sequence[str]) -> bool:
+    with suppress(MfjaxError):
+        return bool(levels) and ParsedFrames(_blocks(path)).has_keys(levels)
+    return False
+
+
 def _is_ase_database(path: Path) -> bool:
     """MD17's Hamiltonians are in ASE databases too, and have a reader of their own."""
     with connect(path) as connection:
@@ -226,7 +254,18 @@ def _blocks(path: Path) -> Iterator[Block]:
     else:
         stream: Any = open_with_compression(str(path), "rb")
         with TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
-            yield from read_xyz(text)
+            yield from _text_blocks(text, {suffix.lower() for suffix in path.suffixes[-2:]})
+
+
+def _text_blocks(text: Any, suffixes: set[str]) -> Iterator[Block]:
+    if suffixes & {".xyz", ".extxyz"}:
+        return read_xyz(text)
+    if suffixes & {".sdf", ".mol"}:
+        return read_sdf(text)
+    start = text.buffer.peek(4096).decode("utf-8-sig", "replace").strip().splitlines()
+    if start and not start[0].strip().isdecimal():
+        raise MfjaxError(f"It is in no known format. {READABLE}")
+    return read_xyz(text)
 
 
 def read_database(
@@ -237,7 +276,14 @@ def read_database(
     auxbasis: str | None = None,
     method: str | None = None,
 ) -> Dataset:
-    """A database of either kind, or one `part` of its official split. The other options are QH9's."""
+    """A database of either kind, or one `part` of its official split. The other options are QH9's.
+
+    Other programs' outputs bring their levels as a database does, so they may stand in for one.
+    """
+    if Path(path).exists() and not (part or split or auxbasis or method or is_sqlite(Path(path))):
+        with _undamaged(Path(path)), about(path):
+            if (outputs := Outputs(Path(path))).files:
+                return outputs.read([])
     with connect(path) as connection:
         tables = table_names(connection)
         if not {"data", "systems"} & set(tables):

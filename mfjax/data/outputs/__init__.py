@@ -1,0 +1,1 @@
+"""Frames and labels from other programs' outputs. It needs the extra `outputs`."""
