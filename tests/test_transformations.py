@@ -122,7 +122,8 @@ def test_the_table_has_every_public_function_that_is_not_part_of_a_shell():
     shells = {
         "dft": "Shape Solution System few_shapes mean_field minao_density molecule prefetch serial_blas",
         "hamiltonian": "Baseline Calculator Graph History Observables ReplayTerm Setup Sizes Term "
-        "evaluate load observables predict predicted_name remove_checkpoint train",
+        "evaluate load mean_field observables predict predicted_name pretrained "
+        "remove_checkpoint screen train",
         "mf": "Calculator Descriptor Kernel Model Plan Radial Study curves fit load plan",
     }
     for prefix, part in {"dft": dft, "hamiltonian": hamiltonian, "mf": mf}.items():

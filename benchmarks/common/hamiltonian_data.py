@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import ase.io
 import numpy as np
-from ase import units
-from ase.md.langevin import Langevin
 
 import mfjax
 from benchmarks.common.measure import CACHE, PUBLIC_DATA
+from benchmarks.common.tight_binding import cached, dynamics
 from mfjax import Dataset, Level, Matrices, dft
 from mfjax.data import qh9_split, read_qh9, read_schnorb, schnorb_split
 from mfjax.dft.boundary.meanfield import molecule
@@ -46,7 +44,7 @@ def small_molecule(name: str) -> Task:
 
     frames = Dataset.from_frames(stored["Z"], stored["R"])
     known = frames.with_hamiltonians(LEVEL, Matrices.from_list(stored["H"]))
-    pool = _cached(f"{name}-frames", unlabelled)
+    pool = cached(f"{name}-frames", unlabelled)
     validation = partial(labelled, f"{name}-validation", pool[:_VALIDATION_LABELS])
     return Task(known[:LABELS], pool[_VALIDATION_LABELS:], known[LABELS:], validation)
 
@@ -69,21 +67,25 @@ def qh9(path: Path) -> Task:
 
 def qm9(labels: int = 150, tests: int = 16) -> Task:
     """QH9's split by size: labels up to 20 atoms, and the other frames from 23 up. Fluorine is left out."""
-    data = _cached("qm9-frames", lambda: mfjax.read(PUBLIC_DATA / "qm9/qm9_6000.xyz"))
+    data = cached("qm9-frames", lambda: mfjax.read(PUBLIC_DATA / "qm9/qm9_6000.xyz"))
     data = data[np.random.default_rng(0).permutation(len(data))]
     data = data[~(data.numbers == _FLUORINE).any(axis=1)]
     small, large = data[data.n_atoms <= 20], data[data.n_atoms >= 23]
     return Task(labelled("qm9-small", small[:labels]), large[tests:], labelled("qm9-large", large[:tests]))
 
 
-def large_molecule(name: str, level: Level = LEVEL, frames: int = 100, tests: int = 10) -> Task:
-    """Frames 20 fs apart. The test frames, 100 fs apart, come from a trajectory of their own."""
+def large_molecule(name: str, level: Level = LEVEL, frames: int = 100) -> Task:
+    """Frames 20 fs apart, and `large_test`."""
     start = PUBLIC_DATA / "md22" / LARGE_MOLECULES[name]
-    pool = _cached(f"{name}-{frames}-frames", lambda: dynamics(start, frames, apart=20, seed=0))
-    test = _cached(f"{name}-test-frames", lambda: dynamics(start, tests, apart=100, seed=1))
-    return Task(
-        None, pool, labelled(f"{name}-test" if level == LEVEL else f"{name}-{level.method}-test", test, level)
-    )
+    pool = cached(f"{name}-{frames}-frames", lambda: dynamics(start, frames, apart=20, seed=0))
+    return Task(None, pool, large_test(name, level))
+
+
+def large_test(name: str, level: Level = LEVEL) -> Dataset:
+    """Ten labelled frames, 100 fs apart, from a trajectory of their own."""
+    start = PUBLIC_DATA / "md22" / LARGE_MOLECULES[name]
+    test = cached(f"{name}-test-frames", lambda: dynamics(start, 10, apart=100, seed=1))
+    return labelled(f"{name}-test" if level == LEVEL else f"{name}-{level.method}-test", test, level)
 
 
 def labelled(name: str, data: Dataset, level: Level = LEVEL) -> Dataset:
@@ -103,33 +105,3 @@ def labelled(name: str, data: Dataset, level: Level = LEVEL) -> Dataset:
                 np.save(folder / "unfinished.npy", solution.fock[: mol.nao, : mol.nao])
                 (folder / "unfinished.npy").replace(path)
     return data.with_hamiltonians(level, Matrices.from_list([np.load(path) for path in paths]))
-
-
-def _cached(name: str, make: Callable[[], Dataset]) -> Dataset:
-    path = CACHE / f"{name}.h5"
-    if not path.exists():
-        CACHE.mkdir(exist_ok=True)
-        mfjax.write(make(), path)
-    return mfjax.read(path)
-
-
-def dynamics(start: Path, frames: int, *, apart: int, seed: int) -> Dataset:
-    """Langevin dynamics with GFN2-xTB at MD22's 500 K, in steps of 1 fs. The first 200 fs warm it up."""
-    from tblite.ase import TBLite
-
-    read = ase.io.read(start, index=0)
-    atoms = ase.Atoms(read.numbers, read.positions, calculator=TBLite(verbosity=0, accuracy=10))
-    langevin = Langevin(
-        atoms,
-        units.fs,
-        temperature_K=500,
-        friction=0.02 / units.fs,
-        fixcm=False,
-        rng=np.random.default_rng(seed),
-    )
-    langevin.run(200)
-    positions = []
-    for _ in range(frames):
-        langevin.run(apart)
-        positions.append(atoms.get_positions())
-    return Dataset.from_frames(atoms.numbers, positions)

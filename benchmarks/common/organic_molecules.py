@@ -1,6 +1,7 @@
 """The frames that the shipped networks learn from, and those that are held out from them."""
 
 import zlib
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -27,3 +28,10 @@ def frames(source: str, *, held_out: bool) -> Dataset:
     data = data[(data.charges == 0) & (data.spins == 0) & np.isin(data.numbers, (0, *ELEMENTS)).all(axis=1)]
     held = [zlib.crc32(name.encode()) % 10 == 0 or name in BENCHMARK_FORMULAS for name in formulas_of(data)]
     return data[np.equal(held, held_out)]
+
+
+def held_out(source: str, count: int, *, holding: Sequence[int] = ELEMENTS) -> Dataset:
+    """Random held-out frames with an element of `holding`. SPICE's repeat each molecule 50 times."""
+    data = frames(source, held_out=True)
+    data = data[np.isin(data.numbers, holding).any(axis=1)]
+    return data[np.random.default_rng(0).permutation(len(data))[:count]].bare()

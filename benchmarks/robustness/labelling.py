@@ -31,7 +31,7 @@ def by_pyscf(frames: Dataset, level: str) -> Results:
         "forces": False,
         "tda": True,
         "max_cycles": 100,
-        "compiled": False,
+        "shape": None,
         "network": None,
     }
     jobs = [

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,10 @@ from mfjax.errors import MfjaxError, about
 app = typer.Typer(
     help="Learn Kohn-Sham Hamiltonians, with labels or without.", no_args_is_help=True, rich_markup_mode=None
 )
-NetworkArgument = Annotated[Path, typer.Argument(help="A network from `mfjax hamiltonian train`.")]
+NetworkArgument = Annotated[
+    Path,
+    typer.Argument(help="pbe/def2-svp or b3lyp/def2-svp, which ship with mfjax, or a file from `train`."),
+]
 
 # Starting Python, saving the network and shutting JAX down.
 _MINUTES_OUTSIDE_TRAINING = 2 / 60
@@ -42,7 +46,9 @@ def train(
     ] = None,
     grid_level: GridLevel = None,
     auxbasis: Auxbasis = None,
-    start: Annotated[Path | None, typer.Option(help="A network to carry on from.")] = None,
+    start: Annotated[
+        Path | None, typer.Option(help="A network to carry on from: a file, pbe/def2-svp or b3lyp/def2-svp.")
+    ] = None,
     adapter: Annotated[
         bool, typer.Option("--adapter", help="Freeze the network of --start, and train a branch beside it.")
     ] = False,
@@ -179,32 +185,52 @@ def predict(
     residuals: Annotated[
         bool, typer.Option("--residuals", help="Store each frame's self-consistency residual and energy too.")
     ] = False,
+    grid_level: Annotated[
+        int | None, typer.Option(help="PySCF's integration grid.  [default: a file's own, or else 3]")
+    ] = None,
+    auxbasis: Annotated[
+        str | None,
+        typer.Option(
+            help="The density-fitting basis.  [default: a file's own, or else def2-universal-jkfit]"
+        ),
+    ] = None,
     float32: Float32 = False,
     distributed: Distributed = False,
     allow: Allow = None,
 ) -> None:
-    """Store the frames with their predicted Hamiltonians, frontier orbital energies and dipoles."""
+    """Predict energies, gaps and dipoles, as a CSV table or, with the Hamiltonians, as a stored dataset."""
     import mfjax
     from mfjax import hamiltonian
     from mfjax.cli.terminal import progress_bar
+    from mfjax.data.tables.writing import write_table
     from mfjax.disk.files import save_somewhere
     from mfjax.disk.overwriting import check_output
-    from mfjax.hamiltonian.inference.prediction import check_only_predictions
+    from mfjax.hamiltonian.inference.prediction import COLUMNS, check_only_predictions
+    from mfjax.hamiltonian.inputs.levels import choose_level
     from mfjax.runtime.devices import is_first_host
 
-    check_only_predictions(output)
-    check_output(output, "dataset", network, frames)
+    if as_table := output.suffix.lower() == ".csv":
+        check_output(output, "table", network, frames, columns=COLUMNS)
+    else:
+        check_only_predictions(output)
+        check_output(output, "dataset", network, frames)
     trained, data = hamiltonian.load(network), mfjax.read(frames)
+    trained = trained.at_level(choose_level(None, trained.level, None, grid_level, auxbasis))
+
+    def store(path: Path) -> None:
+        check_only_predictions(path)  # again, since labels may have been put there meanwhile
+        mfjax.write(data, path)
+
     with about(frames), progress_bar() as update:
-        data = hamiltonian.predict(trained, data, refine=refine, residuals=residuals, progress=update)
+        if as_table:
+            table = hamiltonian.screen(trained, data, refine=refine, progress=update)
+            save, summary = partial(write_table, columns=table), f"{len(data)} frames at {trained.level}"
+        else:
+            data = hamiltonian.predict(trained, data, refine=refine, residuals=residuals, progress=update)
+            save, summary = store, str(data)
     if is_first_host():
-
-        def save(path: Path) -> None:
-            check_only_predictions(path)  # again, since labels may have been put there meanwhile
-            mfjax.write(data, path)
-
         save_somewhere(save, output)
-        print(f"{data}\nWrote {output}")
+        print(f"{summary}\nWrote {output}")
 
 
 for command in (train, evaluate, predict):

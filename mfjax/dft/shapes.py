@@ -1,9 +1,12 @@
 """The sizes that decide a compilation, and padding many molecules into few of them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
-from itertools import zip_longest
+from functools import cache
+from itertools import groupby, pairwise, zip_longest
 from typing import Any
 
 from pyscf import gto
@@ -13,6 +16,9 @@ from mfjax.dft.boundary.meanfield import mean_field
 from mfjax.dft.boundary.settings import Settings
 from mfjax.dft.quadrature.grid import coarse_grids, count_points
 from mfjax.errors import MfjaxError
+
+_WORK_PER_COMPILATION = 1.3e8  # an SCF of that `Shape.work` takes as long as its compilation
+_MOST_SHAPES = 16  # compiled programs stay in memory
 
 
 def contractions(mol: gto.Mole, ell: int) -> list[tuple[int, int]]:
@@ -90,6 +96,11 @@ class Shape:
         """The memory that the repulsion integrals take."""
         return 8 * self.n_pairs * (self.n_auxiliary or self.n_pairs)
 
+    @property
+    def work(self) -> int:
+        """The orbital values on the grid and the integrals. An SCF's time follows their sum."""
+        return self.n_points * self.n_orbitals + self.integral_bytes // 8
+
 
 def few_shapes(shapes: Sequence[Shape], count: int = 4) -> list[Shape]:
     """A padded shape for each of `shapes`, with at most `count` distinct ones.
@@ -98,16 +109,37 @@ def few_shapes(shapes: Sequence[Shape], count: int = 4) -> list[Shape]:
     """
     if count < 1:
         raise MfjaxError(f"Molecules cannot be padded into {count} shapes. Ask for at least one.")
-    sizes = sorted({shape.n_orbitals for shape in shapes})
-    members = [[shape for shape in shapes if shape.n_orbitals == size] for size in sizes]
-    while len(sizes) > count:
-        added = [len(group) * (b**3 - a**3) for group, a, b in zip(members, sizes, sizes[1:], strict=False)]
-        cheapest = added.index(min(added))
-        members[cheapest + 1] += members[cheapest]
-        del members[cheapest], sizes[cheapest]
-    covers = [Shape.covering(group) for group in members]
-    padded = {shape: cover for group, cover in zip(members, covers, strict=True) for shape in group}
-    return [padded[shape] for shape in shapes]
+    return _merged(shapes, lambda shape: shape.n_orbitals**3, count, 0)
+
+
+def repaying_shapes(shapes: Sequence[Shape], compilations: float) -> list[Shape]:
+    """A padded shape for each frame that is to be solved once, where a shape costs so many `compilations`.
+
+    Neighbours in size share one unless the padding would cost more than that.
+    """
+    return _merged(shapes, lambda shape: shape.work, _MOST_SHAPES, compilations * _WORK_PER_COMPILATION)
+
+
+def _merged(shapes: Sequence[Shape], work: Callable[[Shape], int], count: int, free: float) -> list[Shape]:
+    """Merge neighbours while there are over `count` shapes, or while that adds less work than `free`."""
+
+    @cache
+    def added(*pair: tuple[Shape, int]) -> int:
+        both = work(Shape.covering(cover for cover, _ in pair))
+        return sum(frames * (both - work(cover)) for cover, frames in pair)
+
+    counts = Counter(shapes)
+    by_size = sorted(counts, key=lambda shape: shape.n_orbitals)
+    sets = [list(members) for _, members in groupby(by_size, lambda shape: shape.n_orbitals)]
+    groups = [(Shape.covering(members), sum(counts[shape] for shape in members)) for members in sets]
+    while len(groups) > 1:
+        least, place = min((added(*pair), place) for place, pair in enumerate(pairwise(groups)))
+        if len(groups) <= count and least >= free:
+            break
+        covers, frames = zip(*groups[place : place + 2], strict=True)
+        groups[place : place + 2] = [(Shape.covering(covers), sum(frames))]
+    sizes = [cover.n_orbitals for cover, _ in groups]
+    return [groups[bisect_left(sizes, shape.n_orbitals)][0] for shape in shapes]
 
 
 class GrowingShapes:

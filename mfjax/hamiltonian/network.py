@@ -52,7 +52,8 @@ from mfjax.hamiltonian.inputs.refinement import (
     refined,
     system_spectrum,
 )
-from mfjax.hamiltonian.storage import Stored, digest, read_network, write_network
+from mfjax.hamiltonian.storage import Stored, digest, write_network
+from mfjax.names import name_key
 from mfjax.runtime.devices import on_cpu
 from mfjax.runtime.precision import working_precision
 from mfjax.runtime.pytrees import Function
@@ -141,6 +142,15 @@ class Network(Function):
     def provenance(self) -> list[dict[str, Any]]:
         """What each run that trained this network was given and did, oldest first."""
         return json.loads(self.provenance_json)
+
+    def at_level(self, level: Level) -> "Network":
+        """The same network on the grid and in the auxiliary basis of `level`, on which N hardly depends."""
+        if name_key(level.name) != name_key(self.level.name):
+            raise MfjaxError(
+                f"The network is for {self.level.name}, and not for {level.name}. Only the grid and the "
+                "auxiliary basis can change without training: for another functional, fine-tune it."
+            )
+        return Network(self.model, level, self.charges, self.provenance_json)
 
     def __call__(
         self,
@@ -308,11 +318,3 @@ class Network(Function):
         form = "" if self.loop else ", in the direct form"
         symbols = ", ".join(chemical_symbols[number] for number in self.elements)
         return "\n".join([f"Network for {symbols} at {self.level}{form}", *runs])
-
-
-def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
-    """Read a network that `Network.save` wrote.
-
-    One with your own `backbone` needs a module that is built as that one was. A copy of it is filled.
-    """
-    return Network(*read_network(path, backbone))

@@ -8,6 +8,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
+from mfjax import dft
 from mfjax.data import Dataset, Level
 from mfjax.data.geometry import check_geometry
 from mfjax.data.readers.reading import Source, as_dataset
@@ -16,7 +17,7 @@ from mfjax.disk.files import sole_writer
 from mfjax.disk.overwriting import check_output
 from mfjax.errors import MfjaxError
 from mfjax.labelling import cluster, pool
-from mfjax.labelling.calculation.compiled import worth_compiling
+from mfjax.labelling.calculation.compiled import compiled_shapes
 from mfjax.labelling.calculation.job import Job, Outcome
 from mfjax.labelling.calculation.networks import NetworkFile
 from mfjax.labelling.calculation.properties import ENERGY, SPIN, asks_for_forces, parse_properties
@@ -65,7 +66,7 @@ def label(
             the first frames of one shuffled order, so smaller subsets lie inside larger ones.
         plan: Or the ids of the frames by level, as in `Plan.jobs`, or the file of a saved plan. Its jobs
             compute forces at a level whose labels mostly have them.
-        network: The file of a Hamiltonian network, whose energies are the level `network`.
+        network: The file of a Hamiltonian network, or a shipped one's level, for the level `network`.
         properties: Any of `forces`, `electronic_dipole`, `excitation_1`, ... besides the energy.
             Open shells are unrestricted, and bring `spin_squared` with them.
         hamiltonian: Keep the Fock matrices of the HF and DFT levels.
@@ -91,7 +92,7 @@ def label(
             data = journal.resume(data)
         asked = split_names(properties)
         order = np.random.default_rng(seed).permutation(len(data)) if shuffle else np.arange(len(data))
-        file = None if network is None else NetworkFile.open(network)
+        file = None if network is None else NetworkFile.open(network, grid_level, auxbasis)
         plan = read_jobs(Path(plan), data) if isinstance(plan, str | Path) else plan
         requests = split_names(levels) if plan is None else plan
         chosen = parse_requests(data, requests, order.tolist(), grid_level, auxbasis, file)
@@ -110,7 +111,7 @@ def label(
         bare = data.bare()
         client = stack.enter_context(cluster.connect(scheduler)) if scheduler else None
         workers = max(len(client.nthreads()), 1) if client else workers or joblib.cpu_count()
-        todo: list[tuple[float, int, Level, bool]] = []
+        todo: list[tuple[float, int, Level, dft.Shape | None]] = []
         for level, rows in chosen.items():
             places = {
                 row: i / len(rows)
@@ -123,17 +124,15 @@ def label(
                 check_request(frames, level, wanted, keeps_fock[level], keeps_forces[level])
                 if net:
                     net.frames(frames)
-            compiled = (
-                [False] * len(frames) if net else worth_compiling(frames, level, wanted, workers).tolist()
-            )
+            shapes = [None] * len(frames) if net else compiled_shapes(frames, level, wanted, workers)
             # On many workers, a dear job that started last would leave the others idle. On few, the levels
             # advance together, so that an interrupted campaign is still nested and the time left is steady.
             ranks = (
                 (-rough_costs(frames, level)).tolist() if client else [places[row] for row in sorted(places)]
             )
             todo += [
-                (rank, row, level, fast)
-                for rank, row, fast in zip(ranks, sorted(places), compiled, strict=True)
+                (rank, row, level, shape)
+                for rank, row, shape in zip(ranks, sorted(places), shapes, strict=True)
             ]
         todo.sort(key=lambda entry: entry[0])
         jobs = (
@@ -146,10 +145,10 @@ def label(
                 keeps_forces[level],
                 tda,
                 max_cycles,
-                compiled,
+                shape,
                 file,
             )
-            for _, row, level, compiled in todo
+            for _, row, level, shape in todo
         )
         if client:
             outcomes = cluster.run_jobs(client, jobs, timeout)

@@ -19,9 +19,10 @@ def read_queries(model: Model, frames: Path, labels: Sequence[Path], network: Pa
             warnings.warn(f"A {model.method} model has no baseline: {unread} is not read.", stacklevel=2)
         return mfjax.read(frames)
     if network:
-        data = mfjax.read(frames).without_labels()
+        data, level = mfjax.read(frames).without_labels(), model.domain.frames.level(model.baseline)
+        grid, fitting = (level.grid_level, level.auxbasis or "none") if level else (None, None)
         with about(frames):
-            return mfjax.label(data, model.baseline, network=network)
+            return mfjax.label(data, model.baseline, network=network, grid_level=grid, auxbasis=fitting)
     try:
         return mfjax.read(
             frames, levels=[model.baseline], labels=labels, property=model.property_name, unit=model.unit

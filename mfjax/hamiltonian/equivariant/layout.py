@@ -41,11 +41,19 @@ class Layout:
                 if number > 0:
                     row, atom = divmod(int(place), data.numbers.shape[1])
                     found[int(number)] = _diffuse_exponents(molecule(data, row, basis), atom)
+        smallest = min(exponent for atom in found.values() for shells in atom for exponent in shells)
+        return cls._of(found, float(np.clip(np.sqrt(2 * np.log(1e5) / smallest), 7, 14).round(1)))
+
+    def including(self, other: "Layout") -> "Layout":
+        """With the elements of `other` too, and this one's cutoff."""
+        both = zip(other.elements + self.elements, other.exponents + self.exponents, strict=True)
+        return self._of({number: (*shells, ())[:4] for number, shells in both}, self.cutoff)
+
+    @classmethod
+    def _of(cls, found: dict[int, tuple[tuple[float, ...], ...]], cutoff: float) -> "Layout":
         numbers = tuple(sorted(found))
         degrees = 4 if any(shells[3] for shells in found.values()) else 3
-        exponents = tuple(found[number][:degrees] for number in numbers)
-        smallest = min(exponent for atom in exponents for shells in atom for exponent in shells)
-        return cls(numbers, exponents, float(np.clip(np.sqrt(2 * np.log(1e5) / smallest), 7, 14).round(1)))
+        return cls(numbers, tuple(found[number][:degrees] for number in numbers), cutoff)
 
     @property
     def degree(self) -> int:

@@ -13,6 +13,7 @@ from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.inference.observables import observed
 from mfjax.hamiltonian.inputs.refinement import check_refine, no_solution, refined
 from mfjax.hamiltonian.network import Network
+from mfjax.runtime.precision import working_precision
 
 
 class Calculator(calculator.Calculator):
@@ -36,18 +37,25 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] | None = None,
     ) -> None:
         super().calculate(atoms)
-        frame, level = read(self.atoms), self.net.level
+        if system_changes != [] or "energy" not in self.results:
+            self._predict()
+        if "forces" in (properties or ()):
+            mol, system, fock = self._last
+            with working_precision(), dft.serial_blas():
+                if repays_compilation(system.shape):
+                    forces = np.array(dft.forces(system, fock), float)[: mol.natm]
+                else:
+                    forces = forces_by_pyscf(dft.mean_field(mol, self.net.level), fock[: mol.nao, : mol.nao])
+            self.results["forces"] = forces * units.Hartree / units.Bohr
+
+    def _predict(self) -> None:
+        """The energy and the dipole. What the forces need is kept, in case they are asked for next."""
+        self.results, frame = {}, read(self.atoms)
         self.net.frames(frame)
-        mol = dft.molecule(frame, 0, level.basis)
+        mol = dft.molecule(frame, 0, self.net.level.basis)
         with self.net.predicting(mol) as (system, h, baseline):
             final = refined(system, h, baseline, self.refine)
-            if (found := observed(mol, final)) is None:
-                raise MfjaxError(no_solution("these atoms", self.refine))
-            energy = found.energy * units.Hartree
-            self.results = {"energy": energy, "free_energy": energy, "dipole": found.dipole * units.Debye}
-            if "forces" in (properties or ()):
-                if repays_compilation(system.shape):
-                    forces = np.array(dft.forces(system, final.fock), float)[: mol.natm]
-                else:
-                    forces = forces_by_pyscf(dft.mean_field(mol, level), found.fock)
-                self.results["forces"] = forces * units.Hartree / units.Bohr
+        if (found := observed(mol, final)) is None:
+            raise MfjaxError(no_solution("these atoms", self.refine))
+        energy, self._last = found.energy * units.Hartree, (mol, system, final.fock)
+        self.results = {"energy": energy, "free_energy": energy, "dipole": found.dipole * units.Debye}

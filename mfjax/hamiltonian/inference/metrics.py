@@ -13,7 +13,7 @@ from mfjax.dft.boundary.meanfield import mean_field, molecule
 from mfjax.dft.eigenproblem.spectrum import Spectrum
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.inputs.labels import padded_label
-from mfjax.hamiltonian.inputs.levels import matrices_at
+from mfjax.hamiltonian.inputs.levels import labelled_level, matrices_at
 from mfjax.hamiltonian.network import Network
 
 METRICS = {
@@ -39,13 +39,14 @@ def evaluate(
 ) -> dict[str, Any]:
     """The `METRICS` of each frame that has a label at the network's level, averaged, with their units.
 
-    They are those of the network's own output, with no refinement.
+    They are those of the network's own output, with no refinement, on the labels' grid and auxiliary basis.
     The SCF ratio costs two PySCF runs a frame, so it is taken on the first `scf_frames` frames: all if that
     is None, and left out if it is 0.
     """
     if scf_frames is not None and scf_frames < 0:
         raise MfjaxError(f"scf_frames is {scf_frames}. Give 0 or more.")
     data = as_dataset(data)
+    net = net.at_level(labelled_level(data, net.level))
     data, labels = matrices_at(data, net.level)
     frames, solved = net.frames(data), len(data.ids[:scf_frames])
     errors, runs = [], []

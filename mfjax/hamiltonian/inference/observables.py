@@ -1,12 +1,14 @@
 """What a predicted Hamiltonian says about its molecule: orbitals, density, energy and dipole."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from pyscf import gto
 
-from mfjax.dft.boundary.meanfield import dipoles
+from mfjax import dft
+from mfjax.dft.boundary.meanfield import dipoles, fill_orbitals
 from mfjax.dft.eigenproblem.spectrum import Spectrum
 from mfjax.errors import MfjaxError
 from mfjax.hamiltonian.inputs.refinement import Refined, check_refine, no_solution, refined
@@ -61,6 +63,16 @@ def observables(net: Network, mol: gto.Mole, *, refine: int | None = None) -> Ob
     if found is None:
         raise MfjaxError(no_solution("this molecule", refine))
     return found
+
+
+def mean_field(net: Network, mol: gto.Mole, *, refine: int | None = None) -> Any:
+    """PySCF's RKS or RHF at the network's level, holding the prediction as if its `kernel()` had run.
+
+    It is ready for molden files, populations, TDDFT or MP2. Its molecule is a copy of `mol` without symmetry.
+    """
+    found = observables(net, mol, refine=refine)
+    solver = fill_orbitals(dft.mean_field(mol.copy().set(symmetry=False), net.level), found.fock)
+    return solver.set(e_tot=found.energy, converged=True)
 
 
 def observed(mol: gto.Mole, prediction: Refined) -> Observables | None:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 from mfjax.data import Dataset, Labels, Level, Matrices
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.store import read_store
+from mfjax.data.units import unit_factor
 from mfjax.dft.boundary.meanfield import molecule
 from mfjax.disk.overwriting import kind_of
 from mfjax.errors import MfjaxError
@@ -33,6 +35,15 @@ _PROPERTIES = {
     ),
     "predicted:residual": ("hartree", "mean of |H - F(D(H))| over the entries of the network's own output"),
 }
+_SCREENED = {
+    "energy": "hartree",
+    "homo": "eV",
+    "lumo": "eV",
+    "gap": "eV",
+    "dipole": "debye",
+    "residual": "hartree",
+}
+COLUMNS = ("id", *(f"{name}_{unit.lower()}" for name, unit in _SCREENED.items()))
 
 
 def predicted_name(level: Level) -> str:
@@ -56,37 +67,8 @@ def predict(
     "predicted:residual": the mean of |H - F(D(H))| for the network's own output, in hartree. With `refine=0`
     that costs one more Fock build a frame. Earlier predictions at this level go, and all else is kept.
     """
-    check_refine(refine)
-    data = as_dataset(data)
-    frames, name = net.frames(data), predicted_name(net.level)
-    done, keys = count(1), list(_PROPERTIES)[: None if residuals else -2]
-
-    def on_device(place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for frame, system in frames.stream(share(range(len(data)), place)):
-            h = frames.predict(net.model, frame, system)
-            needs_build = refine != 0 or residuals
-            final = refined(system, h, frame.baseline, refine) if needs_build else Refined.unchecked(h)
-            if found := observed(molecule(data, frame.row, net.level.basis), final):
-                dipole = np.linalg.norm(found.dipole)
-                yield (
-                    found.fock,
-                    np.array([found.homo, found.lumo, found.gap, dipole, found.energy, found.residual]),
-                )
-            else:
-                yield np.zeros((0, 0)), np.full(len(_PROPERTIES), np.nan)
-            if progress:
-                number = min(next(done) * jax.process_count(), len(data))
-                progress(number / len(data), f"frame {number} of {len(data)}")
-
-    solutions, rows = zip(*gather(on_device), strict=True)
-    matrices = [h if h.size else None for h in solutions]
-    if failed := [data.ids[row] for row, h in enumerate(matrices) if h is None]:
-        others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-        message = no_solution(f"frame {failed[0]}{others}", refine)
-        if len(failed) == len(data):
-            raise MfjaxError(message)
-        warnings.warn(f"{message} Such frames are left as gaps.", stacklevel=2)
-    found = dict(zip(keys, np.transpose(rows), strict=False))
+    data, name = as_dataset(data), predicted_name(net.level)
+    matrices, found = _predicted(net, data, refine, residuals, progress, keep_matrices=True)
     labels = dict(data.labels)
     for key, (unit, definition) in _PROPERTIES.items():
         old = labels.get(key)
@@ -101,6 +83,68 @@ def predict(
     return replace(
         data, labels=labels, hamiltonians={**data.hamiltonians, name: Matrices.from_list(matrices)}
     )
+
+
+def screen(
+    net: Network,
+    data: Source,
+    *,
+    refine: int | None = None,
+    progress: Callable[[float, str], None] | None = None,
+) -> pd.DataFrame:
+    """A row for each frame: its id, total energy, HOMO, LUMO, gap, dipole and residual, with their units.
+
+    The values are those of `predict` with `residuals`, but no Fock matrix is kept, so any number of frames
+    fits in memory. A frame with no solution has NaN, and is named in a warning.
+    """
+    data = as_dataset(data)
+    found = _predicted(net, data, refine, True, progress, keep_matrices=False)[1]
+    values = (
+        found[_PREFIX + name] * unit_factor(_PROPERTIES[_PREFIX + name][0], unit)
+        for name, unit in _SCREENED.items()
+    )
+    return pd.DataFrame(dict(zip(COLUMNS, (data.ids, *values), strict=True)))
+
+
+def _predicted(
+    net: Network,
+    data: Dataset,
+    refine: int | None,
+    residuals: bool,
+    progress: Callable[[float, str], None] | None,
+    *,
+    keep_matrices: bool,
+) -> tuple[list[np.ndarray | None], dict[str, np.ndarray]]:
+    """Each frame's Fock matrix, or None, and the columns of `_PROPERTIES`."""
+    check_refine(refine)
+    frames, done, nothing = net.frames(data), count(1), np.zeros((0, 0))
+
+    def on_device(place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for frame, system in frames.stream(share(range(len(data)), place)):
+            h = frames.predict(net.model, frame, system)
+            needs_build = refine != 0 or residuals
+            final = refined(system, h, frame.baseline, refine) if needs_build else Refined.unchecked(h)
+            if found := observed(molecule(data, frame.row, net.level.basis), final):
+                dipole = np.linalg.norm(found.dipole)
+                yield (
+                    found.fock if keep_matrices else nothing,
+                    np.array([found.homo, found.lumo, found.gap, dipole, found.energy, found.residual]),
+                )
+            else:
+                yield nothing, np.full(len(_PROPERTIES), np.nan)
+            if progress:
+                number = min(next(done) * jax.process_count(), len(data))
+                progress(number / len(data), f"frame {number} of {len(data)}")
+
+    solutions, rows = zip(*gather(on_device), strict=True)
+    if failed := [frame for frame, row in zip(data.ids, rows, strict=True) if np.isnan(row).all()]:
+        others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
+        message = no_solution(f"frame {failed[0]}{others}", refine)
+        if len(failed) == len(data):
+            raise MfjaxError(message)
+        warnings.warn(f"{message} Such frames are left as gaps.", stacklevel=3)
+    keys = list(_PROPERTIES)[: None if residuals else -2]
+    return [h if h.size else None for h in solutions], dict(zip(keys, np.transpose(rows), strict=False))
 
 
 def check_only_predictions(path: str | Path) -> None:

@@ -34,7 +34,7 @@ def check_domain(data: Dataset, elements: Collection[int], charges: Collection[i
         known = ", ".join(chemical_symbols[number] for number in elements)
         raise MfjaxError(
             f"Frame {data.ids[row]} holds {chemical_symbols[data.numbers[row, atom]]}, and the network knows "
-            f"only the elements {known}. Train a new network on frames that include it."
+            f"only the elements {known}. Fine-tune it on frames that include that one."
         )
     if charges is not None and (other := ~np.isin(data.charges, list(charges))).any():
         raise MfjaxError(

@@ -18,20 +18,24 @@ def choose_level(
     grid_level: int | None,
     auxbasis: str | None,
 ) -> Level:
-    """The one level on which the labels, the starting network and the caller's own settings agree."""
+    """The one level on which the labels and the caller's settings agree, and by default that of `start`."""
     name = level.name if isinstance(level, Level) else level and Level.parse(level).name
-    fixed = start or (None if labelled is None else _stored_level(labelled, name))
-    defaults = level if isinstance(level, Level) else fixed or Level.parse(DEFAULT_LEVEL)
+    fixed = None if labelled is None else _stored_level(labelled, name or (start and start.name))
+    defaults = level if isinstance(level, Level) else fixed or start or Level.parse(DEFAULT_LEVEL)
     wanted = Level.parse(
         name or defaults.name,
         grid_level=defaults.grid_level if grid_level is None else grid_level,
         auxbasis=auxbasis or defaults.auxbasis or "none",
     )
     if fixed is not None and not fixed.matches(wanted):
-        owner = "The labels are" if start is None else "The starting network is"
         raise MfjaxError(
-            f"{owner} at {fixed}, and {wanted} was asked for. "
+            f"The labels are at {fixed}, and {wanted} was asked for. "
             "Leave out the level, the grid level and the auxiliary basis."
+        )
+    if start is not None and name_key(start.basis) != name_key(wanted.basis):
+        raise MfjaxError(
+            f"The starting network is at {start.name}, and cannot change its basis for {wanted.name}. "
+            "Keep the basis, or train a new network."
         )
     if wanted.method in CORRELATED_METHODS:
         raise MfjaxError(f"{wanted.name} has no Fock matrix of its own. Choose hf or a density functional.")
@@ -47,15 +51,20 @@ def choose_level(
     return fixed or wanted
 
 
-def matrices_at(data: Dataset, level: Level) -> tuple[Dataset, Matrices]:
-    """The frames of `data` that have a computed Fock matrix at `level`, and those matrices."""
+def labelled_level(data: Dataset, level: Level) -> Level:
+    """`level` with the grid and the auxiliary basis of the Fock matrices that `data` has under its name."""
     levels = _stored_levels(data)
-    stored = next((found for found in levels if found.matches(level)), None)
+    stored = next((found for found in levels if name_key(found.name) == name_key(level.name)), None)
     if stored is None:
         raise MfjaxError(
             f"The labels are at {' and '.join(map(str, levels))}, and the network is at {level}. Label the "
-            "bare frames anew at the network's level, with its grid level and auxiliary basis."
+            "bare frames anew at the network's level."
         )
+    return stored
+
+
+def matrices_at(data: Dataset, stored: Level) -> tuple[Dataset, Matrices]:
+    """The frames of `data` that have a Fock matrix at one of its `stored` levels, and those matrices."""
     name = next(name for name in data.hamiltonians if data.level(name) == stored)
     frames = data[np.flatnonzero(data.hamiltonians[name].mask)]
     return frames, frames.hamiltonians[name]

@@ -14,6 +14,7 @@ from jaxtyping import Array
 from mfjax import dft
 from mfjax.data import Batch, Dataset, Level
 from mfjax.dft.boundary.meanfield import molecule
+from mfjax.dft.shapes import repaying_shapes
 from mfjax.hamiltonian.equivariant.correction import Correction, Padding, correction
 from mfjax.hamiltonian.inputs.checks import count_neighbours
 from mfjax.hamiltonian.inputs.refinement import Build, Matrix, looped, measured
@@ -23,6 +24,7 @@ from mfjax.runtime.precision import require_precision
 
 _MATRIX_BYTES = 2**30
 _SYSTEMS_SHARE = 0.25  # of the free memory
+_COMPILATIONS = 1.5  # what a prediction compiles for a shape, over what an SCF does
 _coulomb = jax.jit(lambda repulsion, density: repulsion.coulomb(density))
 
 
@@ -78,7 +80,11 @@ class PreparedFrames:
         neighbours = count_neighbours(data, cutoff)
         firsts, kind_of = data.kinds()
         exact = [dft.Shape.of(molecule(data, row, level.basis), level) for row in firsts.tolist()]
-        padded = dft.few_shapes(exact)
+        if training:
+            padded = dft.few_shapes(exact)
+        else:
+            by_frame = repaying_shapes([exact[kind] for kind in kind_of], _COMPILATIONS)
+            padded = [by_frame[row] for row in firsts]
         self.shapes = list(dict.fromkeys(padded))
         self.groups = np.array([self.shapes.index(shape) for shape in padded])[kind_of]
         self.n_orbitals = np.array([shape.n_orbitals for shape in exact])[kind_of]

@@ -160,4 +160,5 @@ def _shapes(tree: Any) -> dict[str, tuple[int, ...]]:
 
 
 def _name(piece: Any) -> str:
+    piece = piece.func if isinstance(piece, partial) else piece
     return getattr(piece, "__qualname__", type(piece).__name__)

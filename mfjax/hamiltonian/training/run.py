@@ -1,6 +1,7 @@
 """`train`: from datasets to a network."""
 
 import json
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -22,8 +23,10 @@ from mfjax.hamiltonian.equivariant.calibration import Calibration
 from mfjax.hamiltonian.equivariant.correction import Correction
 from mfjax.hamiltonian.equivariant.layers import Sizes
 from mfjax.hamiltonian.equivariant.layout import Layout
+from mfjax.hamiltonian.equivariant.widening import keeping, widened
 from mfjax.hamiltonian.inputs.checks import check_domain
 from mfjax.hamiltonian.inputs.levels import choose_level, matrices_at
+from mfjax.hamiltonian.loading import shipped_for
 from mfjax.hamiltonian.network import Network
 from mfjax.hamiltonian.storage import digest
 from mfjax.hamiltonian.training.budget import Budget
@@ -40,6 +43,10 @@ DEFAULT_MINUTES = 5.0
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
 _PAPERS_FINE_TUNING_RATE = 5e-4  # in the direct form, where the Coulomb response makes its gradient noisy
+_SHIPPED_FITS = (
+    "This network starts from nothing. One that ships with mfjax already predicts such molecules: "
+    'go on from it with --start %(name)s, or start=hamiltonian.pretrained("%(name)s").'
+)
 
 
 def train(
@@ -74,9 +81,10 @@ def train(
     Args:
         labelled: Frames with Fock matrices. Those without one are left out.
         unlabelled: Frames for the self-consistency term. Any Fock matrices that they hold are never read.
-        level: The level of theory, with `grid_level` and `auxbasis`. Labels and `start` bring their own, and
-            a conflict is refused. Otherwise the defaults are those of `mfjax.label`, at PBE/def2-SVP.
-        start: A network to go on from. It is not changed.
+        level: The level of theory, with `grid_level` and `auxbasis`. Labels bring their own, and a conflict
+            is refused. Otherwise the defaults are those of `start`, or of `mfjax.label` at PBE/def2-SVP.
+        start: A network to go on from, such as a `pretrained` one. It is not changed. The frames may bring
+            further elements and charges, and the level may differ from its own in all but the basis.
         adapter: Freeze the backbone of `start`, and train a small branch beside it.
         loop: Whether a new network predicts through the Coulomb loop, as by default, or gives the whole Fock
             matrix directly, as the paper's does. `start` and a checkpoint bring their own form.
@@ -131,14 +139,20 @@ def train(
     level = choose_level(labelled, start.level if start else None, level, grid_level, auxbasis)
     labelled, labels = (None, None) if labelled is None else matrices_at(labelled, level)
     datasets = [data for data in (labelled, unlabelled) if data is not None]
-    layout = start.model.layout if start else Layout.for_basis(level.basis, datasets)
+    layout = Layout.for_basis(level.basis, datasets)
+    layout = start.model.layout.including(layout) if start else layout
     for data in datasets:
         check_domain(data, layout.elements)
         check_geometry(data)
 
     progress(0.0, "preparing")
     loop = _saved_form(checkpoint) if loop is None else loop
-    model = start.model if start else Correction.untrained(layout, level.basis, sizes, seed, backbone, loop)
+    if start:
+        model = widened(start.model, layout, level.basis)
+    else:
+        model = Correction.untrained(layout, level.basis, sizes, seed, backbone, loop)
+        if loop and not (sizes or backbone) and (name := shipped_for(level, datasets)):
+            logging.getLogger("mfjax").warning(_SHIPPED_FITS, {"name": name})
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
     states = pieces.states(model)
     descends = (WHITENED if model.loop else PLAIN) if optimiser is None else optimiser
@@ -183,8 +197,9 @@ def train(
                 background.enter_context(closing(checkpoints))
         snapshot = checkpoints and checkpoints.latest()
         background.enter_context(compiling(model, terms, descends, budget))
-        if not (start or snapshot):
-            model = replace(model, calibration=_calibrate(layout, known, unknown, budget))
+        if not snapshot and not (start and start.elements == layout.elements):
+            fitted = _calibrate(layout, known, unknown, budget)
+            model = replace(model, calibration=keeping(start.model, layout, fitted) if start else fitted)
         ranks = pieces.residual_ranks(terms)
         descent = Descent(model, terms, feeds, descends, budget, progress, observe, ranks=ranks)
         if snapshot:

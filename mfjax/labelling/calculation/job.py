@@ -1,9 +1,9 @@
 """One calculation: a frame at a level of theory."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,10 +28,13 @@ from mfjax.labelling.calculation.networks import NetworkFile
 from mfjax.labelling.calculation.properties import DIPOLE, ENERGY, FORCES, HAMILTONIAN, SPIN, Property
 from mfjax.labelling.calculation.stability import descent, minimise, stabilise
 
+# A converged solver, and its energy's gradient. That moves the grid too, as the stored energy does.
+Solved = tuple[Any, Callable[[], np.ndarray]]
+
 
 @dataclass(frozen=True)
 class Job:
-    """`frame` is a dataset of one frame, and `row` its place among all. `compiled` asks for `dft.scf`."""
+    """`frame` is a dataset of one frame, and `row` its place among all. A `shape` asks for `dft.scf`."""
 
     frame: Dataset
     row: int
@@ -41,7 +44,7 @@ class Job:
     forces: bool
     tda: bool
     max_cycles: int
-    compiled: bool
+    shape: dft.Shape | None
     network: NetworkFile | None
 
 
@@ -83,14 +86,14 @@ def run_job(job: Job) -> Outcome:
                 keep(FORCES, forces / units.Bohr)
             return outcome
         mol = molecule(job.frame, 0, job.level.basis)
-        solver = None
-        if job.compiled:
+        solved = None
+        if job.shape:
             with suppress(MfjaxError):  # short of memory, where PySCF can use the disk
-                compile_scf(mol, job.level, job.forces)
+                compile_scf(mol, job.level, job.shape, job.forces)
                 start = time.process_time()
-                solver = _converge_compiled(mol, job)
-        solver = solver or _converge(mol, job)
-        correlation, gradient = 0.0, partial(_scf_gradient, solver)
+                solved = _converge_compiled(mol, job)
+        solver, gradient = solved or _converge(mol, job)
+        correlation = 0.0
         if job.level.method in CORRELATED_METHODS and mol.nelectron > 1:
             correlation, gradient = correlate(
                 solver, job.level.method, job.max_cycles, with_forces=job.forces
@@ -114,10 +117,10 @@ def run_job(job: Job) -> Outcome:
     return outcome
 
 
-def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
+def _converge_compiled(mol: gto.Mole, job: Job) -> Solved | None:
     """What a job reads of a stable PySCF object, or None if PySCF should try instead."""
     with jax.enable_x64(True):
-        system = dft.System.from_molecule(mol, job.level)
+        system = dft.System.from_molecule(mol, job.level, shape=job.shape)
         solution = jax.device_get(
             dft.scf(
                 system,
@@ -128,27 +131,24 @@ def _converge_compiled(mol: gto.Mole, job: Job) -> Any:
         )
     if not solution.converged:
         return None
-    solver = fill_orbitals(mean_field(mol, job.level), solution.fock).set(max_cycle=job.max_cycles)
-    if descent(solver) is not None:
+    fock, density = (matrix[..., : mol.nao, : mol.nao] for matrix in (solution.fock, solution.density))
+    if descent(fill_orbitals(mean_field(mol, job.level), fock).set(max_cycle=job.max_cycles)) is not None:
         return None
-    return SimpleNamespace(
-        system=system,
+
+    def gradient() -> np.ndarray:
+        with jax.enable_x64(True):
+            return -np.asarray(dft.forces(system, solution.fock))[: mol.natm]
+
+    solver = SimpleNamespace(
         e_tot=float(solution.energy),
-        make_rdm1=lambda: solution.density,
-        get_fock=lambda: solution.fock,
+        make_rdm1=lambda: density,
+        get_fock=lambda: fock,
         spin_square=lambda: [solution.spin_squared],
     )
+    return solver, gradient
 
 
-def _scf_gradient(solver: Any) -> np.ndarray:
-    """With the grid moving too, so that it is the derivative of the stored energy."""
-    if not isinstance(solver, SimpleNamespace):
-        return -forces_by_pyscf(solver, np.asarray(solver.get_fock()))
-    with jax.enable_x64(True):
-        return -np.asarray(dft.forces(solver.system, solver.get_fock()))
-
-
-def _converge(mol: gto.Mole, job: Job) -> Any:
+def _converge(mol: gto.Mole, job: Job) -> Solved:
     solver = mean_field(mol, job.level)
     start = fill_orbitals(solver, _first_fock(solver) + tilt(int(mol.nao))).make_rdm1() if mol.spin else None
     solver.run(start, conv_tol=ENERGY_TOLERANCE, conv_tol_grad=GRADIENT_TOLERANCE, max_cycle=job.max_cycles)
@@ -157,7 +157,7 @@ def _converge(mol: gto.Mole, job: Job) -> Any:
     if not solver.converged:
         raise NotConvergedError(f"the SCF did not converge in {job.max_cycles} cycles")
     stabilise(solver)
-    return solver
+    return solver, lambda: -forces_by_pyscf(solver, np.asarray(solver.get_fock()))
 
 
 def _first_fock(solver: Any) -> np.ndarray:

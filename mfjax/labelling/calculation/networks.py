@@ -13,17 +13,27 @@ METHOD = "network"
 
 @dataclass(frozen=True)
 class NetworkFile:
-    """What a worker needs to find a network. `digest` stands for its weights."""
+    """What a worker needs to find a network: a file or a shipped level, and the level at which it predicts.
 
-    path: Path
+    `digest` stands for its weights.
+    """
+
+    source: Path
+    predicts: Level
     digest: str
 
     @classmethod
-    def open(cls, path: str | Path) -> "NetworkFile":
+    def open(
+        cls, path: str | Path, grid_level: int | None = None, auxbasis: str | None = None
+    ) -> "NetworkFile":
+        """A file has a grid and an auxiliary basis of its own. A shipped network takes those given."""
         from mfjax import hamiltonian
+        from mfjax.hamiltonian.loading import shipped_as
         from mfjax.hamiltonian.storage import digest
 
-        return cls(Path(path).resolve(), digest(hamiltonian.load(path).model)[:12])
+        net, name = hamiltonian.load(path), shipped_as(path)
+        level = Level.parse(name, grid_level=grid_level, auxbasis=auxbasis) if name else net.level
+        return cls(Path(name) if name else Path(path).resolve(), level, digest(net.model)[:12])
 
     @property
     def net(self) -> Any:
@@ -31,7 +41,7 @@ class NetworkFile:
 
     @property
     def level(self) -> Level:
-        return replace(self.net.level, method=METHOD, network=self.digest)
+        return replace(self.predicts, method=METHOD, network=self.digest)
 
     def energy(self, frame: Dataset) -> float:
         """E[D(H)] in hartree, for the network's own output."""
@@ -54,4 +64,4 @@ _prepared: set[tuple] = set()
 def _load(file: NetworkFile) -> Any:
     from mfjax import hamiltonian
 
-    return hamiltonian.load(file.path)
+    return hamiltonian.load(file.source).at_level(file.predicts)

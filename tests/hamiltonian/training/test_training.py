@@ -305,19 +305,12 @@ def test_missing_data_is_refused(water, frames):
             hamiltonian.train(*arguments)
 
 
-def test_a_start_at_another_level_or_without_an_element_is_refused(supervised, water, shaken, level):
+def test_a_start_keeps_its_basis_and_its_form(supervised, water):
     net = supervised[0]
-    other = Dataset.from_frames(water.numbers, water.positions).with_hamiltonians(
-        Level.parse("hf/sto-3g", auxbasis="none"), water.hamiltonians[level.name]
-    )
-    with pytest.raises(MfjaxError, match=r"labels are at hf/sto-3g \(exact integrals\), and the network"):
-        hamiltonian.train(other, start=net)
     with pytest.raises(MfjaxError, match="starting network is at hf/sto-3g"):
         hamiltonian.train(unlabelled=water, start=net, level="hf/6-31g")
     with pytest.raises(MfjaxError, match="predicts through the Coulomb loop, and keeps its form"):
         hamiltonian.train(water, start=net, loop=False)
-    with pytest.raises(MfjaxError, match="Frame 0 holds N"):
-        hamiltonian.train(unlabelled=shaken(["NH3"], 1, seed=0), start=net)
 
 
 @pytest.mark.parametrize(

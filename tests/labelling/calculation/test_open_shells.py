@@ -9,7 +9,6 @@ from scipy.spatial.transform import Rotation
 
 import mfjax
 from mfjax import Dataset, MfjaxError, dft
-from mfjax.labelling import campaign
 from mfjax.labelling.calculation.stability import softest_mode, stabilise
 
 AMINO = [[0, 0, 0.1], [0, 0.8, -0.55], [0.1, -0.85, -0.5]]
@@ -50,7 +49,9 @@ def test_a_saddle_point_is_left_for_the_minimum():
 @pytest.mark.slow
 @pytest.mark.parametrize("compiled", [False, True])
 def test_half_filled_degenerate_orbitals_converge_however_they_lie(compiled, monkeypatch):
-    monkeypatch.setattr(campaign, "worth_compiling", lambda frames, *_: np.full(len(frames), compiled))
+    monkeypatch.setattr(
+        "mfjax.labelling.calculation.compiled.WORK_PER_COMPILATION", 0 if compiled else np.inf
+    )
     bonds = 0.97 * Rotation.random(3, rng=0).as_matrix()[:, 2]
     frames = Dataset.from_frames([8, 1], [[[0, 0, 0], bond] for bond in [[0, 0, 0.97], *bonds]])
     labels = mfjax.label(frames, "b3lyp/6-31g", grid_level=2, workers=1).labels
