@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from mfjax.runtime.precision import float32
     from mfjax.workflows.diagnosis import doctor
     from mfjax.workflows.inspection import inspect
+    from mfjax.workflows.learning.loop import learn
+    from mfjax.workflows.learning.report import Learning
 
 __version__ = "0.1.0"
 __all__ = [
     "Dataset",
     "Labels",
+    "Learning",
     "Level",
     "Matrices",
     "MfjaxError",
@@ -29,6 +32,7 @@ __all__ = [
     "hamiltonian",
     "inspect",
     "label",
+    "learn",
     "multifidelity",
     "read",
     "write",
@@ -40,6 +44,8 @@ _HOMES = dict.fromkeys(["Dataset", "Labels", "Level", "Matrices", "example", "re
     "float32": "runtime.precision",
     "doctor": "workflows.diagnosis",
     "inspect": "workflows.inspection",
+    "learn": "workflows.learning.loop",
+    "Learning": "workflows.learning.report",
 }
 
 

@@ -7,10 +7,12 @@ import jax
 import numpy as np
 
 import mfjax
+from benchmarks.common import force_data
 from benchmarks.common.measure import CACHE, PUBLIC_DATA, kept
 from mfjax import Dataset, Labels
 
 jax.config.update("jax_enable_x64", True)
+H2CO_STAND_INS = ["b3lyp/cc-pvdz", "mp2/aug-cc-pvtz", "ccsd(t)/aug-cc-pvtz"]
 
 
 class Sets(NamedTuple):
@@ -23,7 +25,11 @@ def qm7b(levels: slice = slice(3, None), *, costs: bool = False) -> Sets:
     """The split of the o-MFML paper. The first three levels, HF, are known outside the pool only."""
     stored = np.load(PUBLIC_DATA / "qm7b/qm7b_multifidelity.npz")
     frames, names = Dataset.from_frames(stored["Z"], stored["R"]), stored["levels"][levels].tolist()
-    seconds = kept(CACHE / "kernels/qm7b-costs.json", lambda: _time_jobs(frames, names)) if costs else np.nan
+    # Three molecules of five heavy atoms are timed. Most of QM7b has seven.
+    small = np.random.default_rng(0).permutation(np.flatnonzero((frames.numbers > 1).sum(axis=1) == 5))[:3]
+    seconds = (
+        kept(CACHE / "kernels/qm7b-costs.json", lambda: _time_jobs(frames[small], names)) if costs else np.nan
+    )
     data = frames.with_labels(
         "energy", Labels.from_array(stored["E"][:, levels], names, unit="kcal/mol", costs=seconds)
     )
@@ -31,9 +37,8 @@ def qm7b(levels: slice = slice(3, None), *, costs: bool = False) -> Sets:
 
 
 def _time_jobs(frames: Dataset, levels: list[str]) -> list[float]:
-    """PySCF's mean CPU seconds by level on three molecules of five heavy atoms. Most of QM7b has seven."""
-    small = np.random.default_rng(0).permutation(np.flatnonzero((frames.numbers > 1).sum(axis=1) == 5))[:3]
-    return mfjax.label(frames[small], levels, workers=1).labels["energy"].costs.mean(axis=0).tolist()
+    """PySCF's mean CPU seconds by level."""
+    return mfjax.label(frames, levels, workers=1).labels["energy"].costs.mean(axis=0).tolist()
 
 
 def qm7() -> Sets:
@@ -56,6 +61,17 @@ def benzene() -> Sets:
     )
     data = Dataset.from_frames(stored["Z"], stored["R"]).with_labels("excitation_1", labels.to("meV"))
     return Sets(data[:2000], data[-512:], data[2036:2164:2])
+
+
+def h2co() -> Sets:
+    """Formaldehyde's energies without their forces. A cost is one job's by PySCF, in the nearest basis."""
+    data = force_data.formaldehyde()
+    labels = replace(data.labels["energy"].to("hartree"), forces=None)
+    seconds = kept(CACHE / "kernels/h2co-costs.json", lambda: _time_jobs(data[:1].bare(), H2CO_STAND_INS))
+    data = data.with_labels("energy", replace(labels, costs=np.tile(seconds, (len(data), 1))))
+    return Sets(
+        *(data[rows] for rows in np.split(np.random.default_rng(0).permutation(len(data)), [3001, 3701]))
+    )
 
 
 def bundled() -> Sets:

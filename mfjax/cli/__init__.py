@@ -16,6 +16,7 @@ from mfjax.cli.doctor import doctor
 from mfjax.cli.fit import fit
 from mfjax.cli.inspect import inspect
 from mfjax.cli.label import label
+from mfjax.cli.learn import learn
 from mfjax.cli.options import Command
 from mfjax.cli.plan import plan
 from mfjax.cli.predict import predict
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, label, convert, inspect, fit, predict, curves, plan, doctor):
+for command in (demo, learn, label, convert, inspect, fit, predict, curves, plan, doctor):
     app.command(cls=Command, short_help=command.__doc__)(command)  # which is then wrapped, not cut
 app.add_typer(hamiltonian.app, name="hamiltonian")
 

@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from mfjax.cli.options import Allow, Auxbasis, FramesFile, GridLevel, LevelNetwork, Output, Seed
+from mfjax.cli.options import (
+    Allow,
+    Auxbasis,
+    FramesFile,
+    GridLevel,
+    LevelNetwork,
+    Output,
+    Scheduler,
+    Seed,
+    Timeout,
+    Workers,
+)
 from mfjax.errors import about
 
 
@@ -38,15 +49,9 @@ def label(
     ] = True,
     seed: Seed = 0,
     max_cycles: Annotated[int, typer.Option(min=1, help="Give up a job after this many iterations.")] = 100,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Processes to use.  [default: one per core]")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(help="Or the address of a Dask scheduler, as in tcp://HOST:8786.")
-    ] = None,
-    timeout: Annotated[
-        str, typer.Option(help="Give up a job after this long, as in 90min or 12h. 0 sets no limit.")
-    ] = "24h",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = "24h",
     allow: Allow = None,
 ) -> None:
     """Compute labels on nested subsets of the frames. Run it again to carry on."""

@@ -104,7 +104,7 @@ ForceUnit = Annotated[
 Costs = Annotated[
     list[str] | None,
     typer.Option(
-        callback=listed, help="Seconds per job at each level, with commas.  [default: those recorded]"
+        callback=listed, help="Seconds per job at each level, with commas.  [default: from those recorded]"
     ),
 ]
 DescriptorName = Annotated[
@@ -130,7 +130,15 @@ ValidationFile = Annotated[
 ValidationTables = Annotated[list[Path] | None, typer.Option(help="As --labels, for the validation frames.")]
 Preset = Annotated[str | None, typer.Option(help="'paper' for the recipe of Vinod and Zaspel.")]
 LevelNetwork = Annotated[
-    Path | None, typer.Option(help="The Hamiltonian network behind the level 'network'.")
+    Path | None,
+    typer.Option(help="The network behind the level 'network': a file, pbe/def2-svp or b3lyp/def2-svp."),
+]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.  [default: one per core]")]
+Scheduler = Annotated[
+    str | None, typer.Option(help="Or the address of a Dask scheduler, as in tcp://HOST:8786.")
+]
+Timeout = Annotated[
+    str, typer.Option(help="Give up a job after this long, as in 90min or 12h. 0 sets no limit.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Decides every random choice.")]
 GridLevel = Annotated[int | None, typer.Option(help="PySCF's integration grid, 0 to 9.  [default: 3]")]

@@ -28,6 +28,7 @@ def plan(
     gradients: options.Gradients = False,
     force_unit: options.ForceUnit = None,
     costs: options.Costs = None,
+    descriptor: options.DescriptorName = None,
     seed: options.Seed = 0,
     allow: options.Allow = None,
 ) -> None:
@@ -54,7 +55,13 @@ def plan(
     )
     with about(data, *labels or []):
         chosen = multifidelity.plan(
-            pilot, budget=seconds, error=error, property=property_name, costs=prices, seed=seed
+            pilot,
+            budget=seconds,
+            error=error,
+            property=property_name,
+            costs=prices,
+            descriptor=descriptor,
+            seed=seed,
         )
     print(chosen)
     if output is not None:

@@ -14,8 +14,8 @@ from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import METHODS
 from mfjax.multifidelity.core.tiles import query_chunks
 from mfjax.multifidelity.regression.family import BLOCK, Family
-from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order
-from mfjax.multifidelity.regression.problem import Problem
+from mfjax.multifidelity.regression.ordering import depths_of, nested_order
+from mfjax.multifidelity.regression.problem import MOST_PLACED, Problem
 from mfjax.multifidelity.regression.surrogate import learn
 from mfjax.names import choose
 
@@ -25,8 +25,8 @@ __all__ = ["MultifidelityRegressor"]
 class MultifidelityRegressor(RegressorMixin, BaseEstimator):
     """`y` has a column per level, cheapest first, with NaN in the gaps. The last is predicted and scored.
 
-    The arguments are those of `mf.fit`, but for the Δ methods. `error_` is the cross-validated MAE, and
-    `kernel_` the tuned kernel.
+    The arguments are those of `mf.fit`, but for the Δ methods. `error_` and `new_error_` are the
+    cross-validated MAEs of a `Model`, and `kernel_` is the tuned kernel.
     """
 
     def __init__(
@@ -50,16 +50,19 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
                 f"The levels have {counts.tolist()} samples. Each needs two, and the cheapest comes first."
             )
         values, design = values[:, method.used_levels(len(counts))], np.ones((len(values), 1))
-        depths, folds = depths_of(~np.isnan(values)), folds_of(design, values)
+        depths = depths_of(~np.isnan(values))
         rows = nested_order(design, depths, np.random.default_rng(self.random_state))[
             : np.count_nonzero(depths)
         ]
-        problem = Problem(features[rows], values[rows], design[rows], np.arange(len(rows)), folds[rows])
+        problem = Problem(
+            features[rows], values[rows], design[rows], np.arange(len(rows)), features[rows[:MOST_PLACED]]
+        )
         with jax.enable_x64(True):
             family = Family().given(self.kernel, self.length_scale, self.ridge)
             family.check(features[rows[:BLOCK]])
             self.surrogate_ = learn(problem, method, family)
         self.features_, self.error_ = features[rows], self.surrogate_.error
+        self.new_error_ = self.surrogate_.new_error
         self.kernel_ = self.surrogate_.expansions[0].setting.kernel
         return self
 
@@ -68,10 +71,10 @@ class MultifidelityRegressor(RegressorMixin, BaseEstimator):
         queries = np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
         chunks = [queries[chunk] for chunk in query_chunks(len(queries))]
         with jax.enable_x64(True):
-            functions = [
-                make(Family(), self.features_)
-                for make in [self.surrogate_.mean, self.surrogate_.std][: 1 + return_std]
-            ]
+            functions = [self.surrogate_.mean(Family(), self.features_)]
+            if return_std:
+                deviations = self.surrogate_.deviations(Family(), self.features_)
+                functions.append(lambda x, design: self.surrogate_.std(deviations(x), design))
             results = [np.concatenate([f(x, np.ones((len(x), 1))) for x in chunks]) for f in functions]
         return tuple(results) if return_std else results[0]
 

@@ -48,13 +48,13 @@ class _Prepared(NamedTuple):
 
 
 class Calculator(calculator.Calculator):
-    """Energies in eV, forces that are their exact gradient, and on request the energy's `std`.
+    """Energies in eV, forces that are their exact gradient, and on request their `std` and `force_std`.
 
     Unless `extrapolate` is set, it stops where atoms leave the training data, and names them.
     A model whose names speak of a gap, an excitation or the like is refused, unless `check_names` is false.
     """
 
-    implemented_properties = ["energy", "free_energy", "forces", "std"]  # noqa: RUF012
+    implemented_properties = ["energy", "free_energy", "forces", "std", "force_std"]  # noqa: RUF012
 
     def __init__(self, model: Model, *, extrapolate: bool = False, check_names: bool = True) -> None:
         if model.unit is None:
@@ -74,7 +74,6 @@ class Calculator(calculator.Calculator):
         super().__init__()
         self.model, self.extrapolate, self._to_ev = model, extrapolate, unit_factor(model.unit, "eV")
         self._prepared: _Prepared | None = None
-        self._std: tuple[Model, Callable[..., np.ndarray]] | None = None
 
     def calculate(
         self,
@@ -95,14 +94,13 @@ class Calculator(calculator.Calculator):
             prepared = self._prepare(atoms, gaps)
         energy, forces = (self._to_ev * part for part in prepared.step(atoms.positions))
         self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
-        if "std" in (properties or ()):
-            if self._std is None or self._std[0] is not self.model:
-                self._std = (
-                    self.model,
-                    self.model.surrogate.std(self.model.rows.family, self.model.rows.points),
-                )
-            features = np.asarray(_features(prepared.potential, atoms.positions))
-            self.results["std"] = self._to_ev * float(self._std[1](features[None], prepared.design)[0])
+        if {"std", "force_std"} & set(properties or ()):
+            deviations = self.model.deviations(
+                np.asarray(_features(prepared.potential, atoms.positions))[None]
+            )
+            surrogate = self.model.surrogate
+            self.results["std"] = self._to_ev * float(surrogate.std(deviations, prepared.design)[0])
+            self.results["force_std"] = self._to_ev * surrogate.force_std(deviations, atoms.numbers[None])[0]
         self._prepared = prepared
 
     def check_state(self, atoms: Atoms, tol: Any = None) -> list[str]:
@@ -111,7 +109,7 @@ class Calculator(calculator.Calculator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy for another process leaves out the compiled calls."""
-        return vars(self) | {"_prepared": None, "_std": None}
+        return vars(self) | {"_prepared": None}
 
     def _prepare(self, atoms: Atoms, gaps: np.ndarray) -> _Prepared:
         frame = read(atoms)

@@ -23,7 +23,7 @@ from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features, labelled_rows
 from mfjax.multifidelity.models.selection import chosen_labels, select, validation_labels
 from mfjax.multifidelity.regression.columns import Columns
-from mfjax.multifidelity.regression.family import BLOCK, sets_out_one_kernel
+from mfjax.multifidelity.regression.family import sets_out_one_kernel
 from mfjax.multifidelity.regression.gaps import fill_gaps
 from mfjax.multifidelity.regression.ordering import sizes_of
 from mfjax.multifidelity.regression.problem import Problem
@@ -113,7 +113,7 @@ def fit(
         return design_of(frames.numbers, elements)[:, : recipe.offset_terms]
 
     terms = rows.design(design(selection.frames))
-    problem, points = Problem(rows.points, values, terms, owners, selection.folds[owners]), None
+    problem, points = Problem(rows.points, values, terms, owners, rows.coordinates, rows.frames.numbers), None
     family = replace(rows.family.given(kernel, length_scale, ridge), inducing=inducing)
     tuned = family.tuned(len(values))
     family = rows.tuned(
@@ -149,10 +149,7 @@ def fit(
         if chosen.delta
         else None
     )
-    # A model keeps the rows that carry its weights, and those that its error bars read.
-    model = Model(
-        record, domain, rows.leading(max(inducing, BLOCK)) if inducing else rows, surrogate, baseline
-    )
+    model = Model(record, domain, rows.leading(inducing) if inducing else rows, surrogate, baseline)
     if validation is not None:
         with about("The validation set"), advising(_NO_VALIDATION):
             model.predict(validation)

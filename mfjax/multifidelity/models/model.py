@@ -1,7 +1,7 @@
 """A fitted model: it predicts from frames, describes itself, and lives in one file."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -70,53 +70,66 @@ class Model(Contents):
         your own features needs the frames' `features`. A frame unlike the training frames is refused,
         unless `extrapolate` is set.
         """
+        values, deviations = self._predicted(data := as_dataset(data), return_std, features, extrapolate)
+        return (values, self.surrogate.std(deviations, self.design(data))) if return_std else values
+
+    def _predicted(
+        self, data: Dataset, with_deviations: bool, features: ArrayLike | None, extrapolate: bool
+    ) -> Float[np.ndarray, "2 frames"]:
+        """The values and, if they are wanted, the deviations behind all error bars."""
         require_precision("A kernel model")
         refuse_rounding(self.record.float32)
         if (features is None) == (self.rows.descriptor is None):
             needs = "needs each frame's features" if features is None else "makes its own features: pass none"
             raise MfjaxError(f"This model {needs}.")
-        data = as_dataset(data)
         own = None if features is None else checked_features(features, len(data), self.rows.features.shape[1])
-        results = np.zeros((1 + return_std, len(data)))
+        results = np.zeros((2, len(data)))
         if len(data):
             results[0], chunks = self._baseline_values(data, extrapolate), query_chunks(len(data))
             for chunk in chunks:
                 self._check(data[chunk].bare(), extrapolate)
-            rows = self._rows_for(data)
-            mean = self.surrogate.mean(rows.family, rows.points)
-            std = self.surrogate.std(rows.family, rows.points) if return_std else None
+            model = self.covering(data)
+            rows, mean = model.rows, self.surrogate.mean(model.rows.family, model.rows.points)
+            deviate = model.deviations if with_deviations else lambda x: np.zeros(len(x))
 
             def prepare(chunk: slice, place: int) -> Iterator[list[np.ndarray]]:
-                """One device's part of a chunk: its features, its design and any deviations."""
+                """One device's part of a chunk: its features, its design and its deviations."""
                 start, stop, _ = chunk.indices(len(data))
                 size = -(-(stop - start) // jax.device_count())
                 span = slice(start + place * size, min(start + (place + 1) * size, stop))
                 if len(part := data[span]):
                     described = rows.descriptor.describe(part) if rows.descriptor else np.asarray(own)[span]
-                    inputs = [described, self.design(part)]
-                    yield [*inputs, std(*inputs)] if std else inputs
+                    yield [described, self.design(part), deviate(described)]
 
             for chunk in chunks:
                 parts = map(np.concatenate, zip(*gather(partial(prepare, chunk)), strict=True))
-                described, design, *deviations = parts
-                results[:, chunk] += [mean(described, design), *deviations]
-        return (results[0], results[1]) if return_std else results[0]
+                described, design, deviations = parts
+                results[:, chunk] += [mean(described, design), deviations]
+        return results
+
+    @cached_property
+    def deviations(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The kernel's own, as a function of features. Its factors are kept for later calls."""
+        return self.surrogate.deviations(self.rows.family, self.rows.points)
 
     def label(self, data: Source, *, features: ArrayLike | None = None, extrapolate: bool = False) -> Dataset:
-        """The frames with the predictions as their only labels, and the deviations as the property `std`.
+        """The frames with the predictions as their only labels, and the error bars as the property `std`.
 
         An energy comes with its forces if the model has them, and so does what was learned from forces.
+        Their error bars, if they are known, are the forces of `std`.
         """
-        data = as_dataset(data)
-        values, std = self.predict(data, return_std=True, features=features, extrapolate=extrapolate)
+        values, deviations = self._predicted(data := as_dataset(data), True, features, extrapolate)
+        std, force_std = self.surrogate.std(deviations, self.design(data)), None
         has_forces = (
             self.descriptor and not self.baseline and (self.property_name == "energy" or self.record.n_forces)
         )
         forces = self.forces(data, extrapolate=True)[:, None] if has_forces else None
+        if has_forces and self.surrogate.force_law and np.isfinite(std).all():
+            force_std = self.surrogate.force_std(deviations, data.numbers)[:, None]
         labels = partial(Labels.from_array, levels=[self.target], unit=self.unit)
         frames = data.bare().with_labels(self.property_name, labels(values[:, None], forces=forces))
         return replace(frames, theory=()).with_labels(
-            "std", labels(np.where(np.isinf(std), np.nan, std)[:, None])
+            "std", labels(np.where(np.isinf(std), np.nan, std)[:, None], forces=force_std)
         )
 
     def covering(self, frames: Dataset) -> "Model":
@@ -140,6 +153,11 @@ class Model(Contents):
                 rows = np.arange(start, start + size).clip(max=len(data) - 1) if size > 1 else start
                 forces[rows] = with_forces(whole.of_frames(rows))(data.positions[rows])[1]
         return forces
+
+    def force_std(self, data: Source, *, extrapolate: bool = False) -> Float[np.ndarray, "frames atoms 3"]:
+        """The error bars of `forces`. They are infinite unless some target labels came with forces."""
+        deviations = self._predicted(data := as_dataset(data), True, None, extrapolate)[1]
+        return self.surrogate.force_std(deviations, data.numbers)
 
     def _potentials(self, data: Dataset, extrapolate: bool) -> Potential:
         require_precision("A kernel model")
@@ -189,7 +207,9 @@ class Model(Contents):
         if not extrapolate:
             offsets = self.surrogate.offsets
             by_level = dict(zip(self.record.levels[-len(offsets) :], offsets, strict=True))
-            tolerance = float(np.nan_to_num(np.fmax(3 * self.error, self.surrogate.offsets_error)))
+            tolerance = float(
+                np.nan_to_num(np.fmax(3 * np.fmax(self.error, self.new_error), self.surrogate.offsets_error))
+            )
             self.domain.check(frames, self.rows.descriptor, by_level, tolerance)
 
     def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:
@@ -210,14 +230,14 @@ class Model(Contents):
         write_model(path, self)
 
     def plot(self, test: Dataset | None = None, **options: Any) -> Any:
-        """A Matplotlib figure of the labels by level, or of the errors and error bars on `test`.
+        """A figure of held-out predictions against labels, or of the errors and error bars on `test`.
 
         The `options` go to `predict`.
         """
-        from mfjax.multifidelity.models.figures import error_figure, label_figure
+        from mfjax.multifidelity.models.figures import error_figure, fit_figure
 
         if test is None:
-            return label_figure({"used": self.counts})
+            return fit_figure(self.surrogate.held_out, self.counts, self.property_name, self.unit)
         truth = self._labels(test, self.target)
         predictions, std = self.predict(test, return_std=True, **options)
         return error_figure(predictions - truth, std, self.property_name, self.unit)
@@ -289,8 +309,13 @@ class Model(Contents):
 
     @property
     def error(self) -> float:
-        """The cross-validated MAE at the target level. NaN when the offsets use up a level's labels."""
+        """The cross-validated MAE for frames like the training frames. NaN if offsets use up the labels."""
         return self.surrogate.error
+
+    @property
+    def new_error(self) -> float:
+        """The same for a new molecule, stretch or region, whose neighbours were all left out with it."""
+        return self.surrogate.new_error
 
     @property
     def force_error(self) -> float:
@@ -301,6 +326,10 @@ class Model(Contents):
     def approximation_error(self) -> float:
         """The MAE that inducing points leave on the other training rows. Zero for an exact fit."""
         return self.surrogate.approximation_error
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for another process leaves out what was kept for speed."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __repr__(self) -> str:
         return summary(self)

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from mfjax.data import Dataset, Labels
+from mfjax.data.composition import pair_distances
 from mfjax.errors import MfjaxError
 from mfjax.multifidelity.core.kernels import Kernel, gram_matrix
 from mfjax.multifidelity.core.tiles import query_chunks
@@ -19,10 +20,12 @@ from mfjax.multifidelity.descriptors.slopes import force_rows
 from mfjax.multifidelity.objects import parameters_of
 from mfjax.multifidelity.regression.family import BLOCK, Family
 from mfjax.multifidelity.regression.ordering import depths_of
+from mfjax.multifidelity.regression.problem import MOST_PLACED
 from mfjax.multifidelity.regression.slopes import Points, Slopes, spelled_out
 from mfjax.multifidelity.regression.tuning.choice import best_candidate
 
 _SAMPLE = 8
+_PLACED_ATOMS = 24
 
 
 class Rows(eqx.Module):
@@ -63,6 +66,21 @@ class Rows(eqx.Module):
             return describe(self.frames[frames], motions)
 
         return Slopes(features, self.owners, shares, self.displacements, along, width)
+
+    @property
+    def coordinates(self) -> Float[np.ndarray, "placed _d"]:
+        """By which neighbours are found: the atoms and their distances, or else the user's features.
+
+        The atoms keep the file's order, which copies and frames of one trajectory share. A descriptor hides
+        it, and with it the few slow motions that tell one stretch from another.
+        """
+        if self.descriptor is None:
+            return self.features[:MOST_PLACED]
+        numbers, positions = (
+            a[:MOST_PLACED, :_PLACED_ATOMS] for a in (self.frames.numbers, self.frames.positions)
+        )
+        i, j = np.tril_indices(numbers.shape[1], -1)
+        return np.hstack([numbers, pair_distances(positions) * (numbers[:, i] * numbers[:, j] > 0)])
 
     def design(self, terms: Float[np.ndarray, "frames terms"]) -> Float[np.ndarray, "rows terms"]:
         """What the offsets of each row are linear in, given that of each frame. A slope has none."""

@@ -20,21 +20,20 @@ from mfjax.multifidelity.checks.labels import (
 )
 from mfjax.multifidelity.checks.shifts import check_shifts
 from mfjax.multifidelity.core.methods import Method
-from mfjax.multifidelity.regression.ordering import depths_of, folds_of, nested_order, sizes_of
+from mfjax.multifidelity.regression.ordering import depths_of, nested_order, sizes_of
 from mfjax.names import split_names
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Frames with one property's labels, their rows in the user's dataset, and their folds."""
+    """Frames with one property's labels, and their rows in the user's dataset."""
 
     frames: Dataset
     labels: Labels
     rows: Int[np.ndarray, " frames"]
-    folds: Int[np.ndarray, " frames"]
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Selection":
-        return Selection(self.frames[rows], self.labels.take(rows), self.rows[rows], self.folds[rows])
+        return Selection(self.frames[rows], self.labels.take(rows), self.rows[rows])
 
 
 def chosen_labels(data: Dataset, name: str, levels: Sequence[str] | str | None) -> Labels:
@@ -87,10 +86,9 @@ def select(
     check_order(frames, labels)
     if sizes is not None and (len(sizes) != len(labels.levels) or np.mod(sizes, 1).any()):
         raise MfjaxError(f"There are {len(labels.levels)} levels. Give whole sizes, one for each.")
-    folds = folds_of(design_of(frames.numbers), labels.values)
     labels = labels.at([labels.levels[level] for level in used])
     labelled = np.flatnonzero(labels.mask.any(axis=1))
-    selection = Selection(frames, labels, np.arange(len(frames)), folds).take(labelled)
+    selection = Selection(frames, labels, np.arange(len(frames))).take(labelled)
     if features is None:
         check_frames(selection.frames)
         check_shifts(frames, labels)

@@ -18,13 +18,13 @@ from mfjax.multifidelity.models.blueprints import blueprint_of, built_from, entr
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows
 from mfjax.multifidelity.objects import is_built_in, with_parameters
+from mfjax.multifidelity.regression.errors.calibration import ForceLaw, Law
 from mfjax.multifidelity.regression.family import Setting
 from mfjax.multifidelity.regression.surrogate import Expansion, Surrogate
 
-# A file has the lowest format that holds it: 2 for a class of the user's own, and 3 for the sum of kernels.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KIND = "kernel model"
-_ERRORS = ("error", "offsets_error", "approximation_error", "force_error")
+_ERRORS = ("error", "offsets_error", "approximation_error", "force_error", "new_error")
 
 
 class Contents(eqx.Module):
@@ -41,6 +41,11 @@ def write_model(path: str | Path, contents: Contents) -> None:
     domain, rows, surrogate = contents.domain, contents.rows, contents.surrogate
     arrays: dict[str, Any] = {"elements": domain.elements, "owners": rows.owners}
     arrays |= {name: getattr(surrogate, name) for name in ("part_errors", *_ERRORS)}
+    arrays |= {"reach": surrogate.reach, "law": np.array(surrogate.law)}
+    if surrogate.force_law:
+        arrays |= {"force_law": np.array(surrogate.force_law.law), "force_scales": surrogate.force_law.scales}
+    if surrogate.held_out is not None:
+        arrays["held_out"] = surrogate.held_out
     if rows.displacements is not None:
         arrays["displacements"] = rows.displacements
     offsets = {f"offsets/{index}": offset for index, offset in enumerate(surrogate.offsets)}
@@ -57,7 +62,7 @@ def write_model(path: str | Path, contents: Contents) -> None:
         arrays["features"] = rows.features
     attributes = {"record": json.dumps(asdict(contents.record))}
     settings = [expansion.setting for expansion in surrogate.expansions]
-    if built_in := is_built_in(rows.descriptor, settings[0].kernel):
+    if is_built_in(rows.descriptor, settings[0].kernel):
         attributes["settings"] = json.dumps(list(map(_stored, settings)))
         if (descriptor := rows.descriptor) is not None:
             attributes.update(descriptor=entry(descriptor)[1], layout=json.dumps(asdict(descriptor)))
@@ -68,7 +73,7 @@ def write_model(path: str | Path, contents: Contents) -> None:
         )
         arrays |= {f"parameters/{index}": array for index, array in enumerate(parameters)}
         arrays["sample"] = rows.sample(settings[0].kernel)
-    with create_file(path, _KIND, 3 if rows.family.is_combined else 1 if built_in else 2) as file:
+    with create_file(path, _KIND, FORMAT_VERSION) as file:
         file.attrs.update(attributes)
         write_dataset(file.create_group("frames"), domain.frames)
         file.update(arrays)
@@ -100,6 +105,7 @@ def read_model(path: str | Path) -> tuple:
             tuple(offset(f"offsets/{index}") for index in range(len(file["offsets"]))),
             file["part_errors"][()],
             **{name: float(file[name][()]) for name in _ERRORS if name in file},
+            **_error_bars(file),
         )
         if "sample" in file and not rows.reproduce(settings[0][0], file["sample"][()]):
             raise MfjaxError(
@@ -113,6 +119,16 @@ def read_model(path: str | Path) -> tuple:
             surrogate,
             offset("baseline_offset") if "baseline_offset" in file else None,
         )
+
+
+def _error_bars(file: Any) -> dict[str, Any]:
+    """Before format 4 a file has none of these, and the defaults give the error bars that it had."""
+    found: dict[str, Any] = (
+        {"reach": int(file["reach"][()]), "law": Law(*file["law"][()])} if "law" in file else {}
+    )
+    if "force_law" in file:
+        found["force_law"] = ForceLaw(Law(*file["force_law"][()]), file["force_scales"][()])
+    return found | ({"held_out": file["held_out"][()]} if "held_out" in file else {})
 
 
 def _objects(file: Any) -> list[Any]:

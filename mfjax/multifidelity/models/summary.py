@@ -29,9 +29,13 @@ def summary(contents: Contents) -> str:
         "kernel": f"{setting.name} on {features}, {setting.text(4)}",
         "error": "unknown, for lack of target labels"
         if np.isnan(surrogate.error)
-        else f"{surrogate.error:.3g}{unit} (cross-validated MAE; "
+        else f"{surrogate.error:.3g}{unit} (cross-validated MAE for frames like these; "
         f"offsets alone give {surrogate.offsets_error:.3g})",
     }
+    if not np.isnan(surrogate.new_error):
+        rows["new error"] = (
+            f"{surrogate.new_error:.3g}{unit} (the same for a new molecule, stretch or region)"
+        )
     if record.n_validation:
         rows["frames"] += f", and {record.n_validation} for validation"
     if record.n_forces:

@@ -57,17 +57,8 @@ def _cokriging(
     Its offset is the same mixture of the steps' offsets. An element that the dear levels have not seen
     therefore gets its share through the cheap ones.
     """
-    columns, count = solved.columns, len(spans)
-    vectors, grams, freedoms = [], np.zeros((count, count, count)), np.zeros(count)
-    for index, size in enumerate(sizes):
-        steps = np.array([columns.vector(span, size) for span in spans[: index + 1]])
-        grams[index, : index + 1, : index + 1] = steps @ solved.grams[solved.place(size)] @ steps.T
-        frames = np.count_nonzero(columns.design[:size, 0])
-        freedoms[index] = size - frames * max(
-            columns.offset(span, size).leverage for span in spans[: index + 1]
-        )
-        vectors.append(steps)
-    mixtures, parts = np.asarray(mixtures_of(method, np.array(sizes), Grams(grams, freedoms))), []
+    columns, (vectors, grams) = solved.columns, step_grams(solved, sizes, spans)
+    mixtures, freedoms, parts = np.asarray(mixtures_of(method, np.array(sizes), grams)), grams.freedoms, []
     for index, size in enumerate(sizes):
         mixture, own = mixtures[index, : index + 1], columns.offset(spans[index], size)
         shares = mixture @ np.array([columns.offset(span, size).shares for span in spans[: index + 1]])
@@ -77,3 +68,21 @@ def _cokriging(
             own = replace(Offset.fit(columns.design[:size], mixed), leverage=own.leverage + fitted)
         parts.append(Part(size, mixture @ vectors[index], replace(own, shares=shares)))
     return parts
+
+
+def step_grams(
+    solved: SolvedColumns, sizes: Sequence[int], spans: Sequence[Span] | None = None
+) -> tuple[list[np.ndarray], Grams]:
+    """For each level's rows, the vectors of the steps up to it and their products. By default, all steps."""
+    columns, count = solved.columns, len(sizes)
+    spans = spans or list(pairwise(range(-1, count)))
+    vectors, grams, freedoms = [], np.zeros((count, count, count)), np.zeros(count)
+    for index, size in enumerate(sizes):
+        steps = np.array([columns.vector(span, size) for span in spans[: index + 1]])
+        grams[index, : index + 1, : index + 1] = steps @ solved.grams[solved.place(size)] @ steps.T
+        frames = np.count_nonzero(columns.design[:size, 0])
+        freedoms[index] = size - frames * max(
+            columns.offset(span, size).leverage for span in spans[: index + 1]
+        )
+        vectors.append(steps)
+    return vectors, Grams(grams, freedoms)

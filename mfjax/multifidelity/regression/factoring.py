@@ -1,6 +1,7 @@
 """The core on host arrays, padded so that fits of similar size share one compilation."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import product
 from typing import NamedTuple, TypeVar
 
@@ -30,6 +31,7 @@ class Regression(NamedTuple):
 
     `weights` has a row for each exact row, and `induced` holds the regressions on more rows, by their count.
     `products` is Yᵀ (K + λI)⁻¹ Y among the columns of one size, but for a factor that depends on the size.
+    `entries` reads K at some of the exact rows and columns, if it was stored.
     """
 
     weights: np.ndarray
@@ -38,6 +40,7 @@ class Regression(NamedTuple):
     factor: TiledCholesky
     induced: dict[int, Induced]
     setting: Setting
+    entries: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
 
 
 def regress(
@@ -92,7 +95,17 @@ def regress(
         weights[:, own], products[:, own] = part.weights[:, own], part.products[:, own]
         if leave_out:
             errors[:, own] = -part.fold_residuals(points[rows], targets[rows][:, own], weights[:, own], rows)
-    return Regression(weights, errors, products, solved.factor, induced, setting)
+    entries = partial(_entries, np.asarray(stored)) if is_assembled(kernel, exact) else None
+    return Regression(weights, errors, products, solved.factor, induced, setting, entries)
+
+
+def _entries(
+    tiles: Float[np.ndarray, "packed tile tile"], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    (i, a), (j, b) = (
+        np.divmod(side.outer(rows, columns), tiles.shape[1]) for side in (np.maximum, np.minimum)
+    )
+    return tiles[i * (i + 1) // 2 + j, a, b].astype(float)
 
 
 def _tiles(kernel: Kernel, points: Points) -> Float[Array, "packed tile tile"]:

@@ -28,7 +28,7 @@ from mfjax.multifidelity.regression.slopes import Points, is_value, spelled_out
 
 # Fewer rows than this cannot tell noise from signal, so they get a plain interpolant.
 FEWEST_ROWS = 8
-# Tuning and error bars read this many leading rows, so their cost does not grow with the cube of all.
+# Tuning reads this many leading rows, and error bars so many at a time, to spare the cube of all.
 BLOCK, _BLOCK_WITH_SLOPES = 512, 1200
 
 
@@ -147,6 +147,15 @@ class Family:
         names += [name for name in parameters_of(next(iter(self.kernels))) if name not in self.fixed]
         names += [f"descriptor.{name}" for name in parameters_of(self.descriptor)]
         return (*names, "ridge") if self.ridge is None else tuple(names)
+
+    def n_tuned(self, setting: Setting, n_rows: int) -> int:
+        """About how many numbers such a search fits. Most of a component's Gaussians come to nothing."""
+        names = self.tuned(n_rows)
+        return (
+            1 + 3 * len(setting.kernel.amplitudes) // 2
+            if names and isinstance(setting.kernel, Blend)
+            else len(names)
+        )
 
     def lift(self, kernel: Kernel) -> Kernel:
         """`kernel` between the features of frames."""

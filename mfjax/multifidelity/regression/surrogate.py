@@ -1,7 +1,6 @@
 """From a `Problem` to a fitted function with error bars, in plain arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -15,26 +14,23 @@ from mfjax.multifidelity.core.cholesky import TiledCholesky
 from mfjax.multifidelity.core.expansions import SiteExpansion
 from mfjax.multifidelity.core.kernels import Kernel
 from mfjax.multifidelity.core.methods import Method
+from mfjax.multifidelity.core.mixtures import Grams
 from mfjax.multifidelity.core.sites import parts_of
 from mfjax.multifidelity.core.tiles import pad_rows, sharded_product
 from mfjax.multifidelity.regression import inducing
 from mfjax.multifidelity.regression.columns import Columns, Part, SolvedColumns
-from mfjax.multifidelity.regression.combination import HeldOut, combine
+from mfjax.multifidelity.regression.combination import HeldOut, combine, step_grams
 from mfjax.multifidelity.regression.covariances import Against, is_assembled
-from mfjax.multifidelity.regression.factoring import Regression, kernel_sum, regress
+from mfjax.multifidelity.regression.errors.calibration import ForceLaw, Law
+from mfjax.multifidelity.regression.errors.curves import Decay, decay_of
+from mfjax.multifidelity.regression.errors.validation import Group, cross_validated
+from mfjax.multifidelity.regression.errors.variances import Variances
+from mfjax.multifidelity.regression.factoring import kernel_sum, regress
 from mfjax.multifidelity.regression.family import BLOCK, Family, Setting
 from mfjax.multifidelity.regression.gaps import fill_gaps
 from mfjax.multifidelity.regression.problem import Problem
-from mfjax.multifidelity.regression.slopes import Points, Slopes, features_of, spelled_out, strips_of
+from mfjax.multifidelity.regression.slopes import Points, Slopes, spelled_out, strips_of
 from mfjax.multifidelity.regression.tuning.choice import Tuning
-from mfjax.multifidelity.regression.uncertainty import (
-    calibration,
-    fold_residuals,
-    force_error,
-    left_out_rows,
-    variances,
-)
-from mfjax.runtime.blas import serial_blas
 from mfjax.runtime.devices import gather
 
 
@@ -68,12 +64,24 @@ class Expansion(eqx.Module):
         return [SiteExpansion.of(*part, *arrays) for part in present]
 
 
+class Prospects(NamedTuple):
+    """What a plan reads of a new fit: each part's `Decay` and optimism, and co-kriging's `Grams`."""
+
+    decays: list[Decay]
+    optimism: Float[np.ndarray, " parts"]
+    grams: Grams | None
+
+
 class Surrogate(eqx.Module):
     """A sum of `offsets` and `expansions`, with the cross-validated MAE of the whole and RMSE of each part.
 
     There is an offset and a part for each learned level. `offsets_error` is the MAE of the offsets alone,
     and `approximation_error` the MAE that any inducing points leave on the other training rows.
-    `force_error` is the MAE of a Cartesian component of the target's forces, or NaN.
+    `force_error` is the MAE of a Cartesian component of the target's forces, and `new_error` that of frames
+    whose whole neighbourhood was left out. Either may be NaN.
+
+    The variances that the first `reach` rows leave give a deviation, which `law` makes an error bar.
+    `held_out` has the target frames' labels and offsets, and their predictions in near and in far folds.
     """
 
     expansions: tuple[Expansion, ...]
@@ -83,6 +91,12 @@ class Surrogate(eqx.Module):
     offsets_error: float
     approximation_error: float
     force_error: float = np.nan
+    new_error: float = np.nan
+    reach: int = eqx.field(static=True, default=BLOCK)
+    law: Law = eqx.field(default_factory=Law)
+    force_law: ForceLaw | None = None
+    held_out: Float[np.ndarray, "targets 4"] | None = None
+    prospects: Prospects | None = None
 
     def mean(self, family: Family, points: Points) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function of the queries' features and design, given the training rows."""
@@ -94,20 +108,25 @@ class Surrogate(eqx.Module):
 
         return at
 
-    def std(self, family: Family, points: Points) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """As `mean`. It is infinite if the labels were too few to measure an error."""
+    def deviations(self, family: Family, points: Points) -> Callable[[np.ndarray], np.ndarray]:
+        """A function of the queries' features, which `std` and `force_std` turn into error bars."""
         shapes = [
-            variances(family.lift(e.setting.kernel), e.setting, points, e.sizes) for e in self.expansions
+            Variances(family.lift(e.setting.kernel), e.setting, points[: self.reach], e.sizes)
+            for e in self.expansions
         ]
+        return lambda queries: np.sqrt(
+            sum(shape(queries) @ e.amplitudes for shape, e in zip(shapes, self.expansions, strict=True))
+        )
 
-        def at(queries: np.ndarray, design: np.ndarray) -> np.ndarray:
-            learned = sum(
-                shape(queries) @ e.amplitudes for shape, e in zip(shapes, self.expansions, strict=True)
-            )
-            total = np.sqrt(learned + sum(offset.doubt(design) ** 2 for offset in self.offsets))
-            return np.where(np.isnan(total), np.inf, total)
+    def std(self, deviations: np.ndarray, design: np.ndarray) -> Float[np.ndarray, " queries"]:
+        """It is infinite if the labels were too few to measure an error."""
+        total = np.sqrt(self.law(deviations) ** 2 + sum(offset.doubt(design) ** 2 for offset in self.offsets))
+        return np.where(np.isnan(total), np.inf, total)
 
-        return at
+    def force_std(self, deviations: np.ndarray, numbers: np.ndarray) -> Float[np.ndarray, "queries atoms 3"]:
+        """Likewise, and if the target level had no forces. Padding gets zero."""
+        bars = self.force_law(deviations, numbers) if self.force_law else np.nan
+        return np.where(numbers > 0, np.where(np.isnan(bars), np.inf, bars), 0)[:, :, None].repeat(3, axis=2)
 
 
 def _product(kernel: Kernel, points: Points, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -126,13 +145,6 @@ def _product(kernel: Kernel, points: Points, weights: np.ndarray) -> Callable[[n
         return np.concatenate([part for (part,) in gather(on_device)])
 
     return at
-
-
-class _Group(NamedTuple):
-    """The parts that share a setting, by index, and their regression with a column for each."""
-
-    members: list[int]
-    solved: Regression
 
 
 def learn(
@@ -170,8 +182,8 @@ def learn(
     weights = np.column_stack(
         [weights[:, regressions.place(parts[i].size)] @ parts[i].vector for i in shared]
     )
-    groups.insert(0, _Group(shared, solved._replace(weights=weights)))
-    surrogate = _cross_validated(problem, family, columns, parts, groups, method)
+    groups.insert(0, Group(shared, solved._replace(weights=weights)))
+    surrogate = _assembled(problem, family, regressions, parts, groups, method)
     error, plain = surrogate.error, surrogate.offsets_error
     if family.ridge is not None and error > 10 * plain + 1e-9 * np.nanmax(np.abs(problem.values)):
         raise MfjaxError(
@@ -181,7 +193,7 @@ def learn(
     return surrogate
 
 
-def _own_settings(tuning: Tuning, shared: Setting, columns: Columns, parts: Sequence[Part]) -> list[_Group]:
+def _own_settings(tuning: Tuning, shared: Setting, columns: Columns, parts: Sequence[Part]) -> list[Group]:
     """The dearer parts that gain from hyperparameters of their own, each with a factor of its own."""
     groups = []
     for index, part in enumerate(parts[1:], start=1):
@@ -190,61 +202,39 @@ def _own_settings(tuning: Tuning, shared: Setting, columns: Columns, parts: Sequ
             solved = regress(
                 tuning.family, setting, x, term[:, None], np.array([part.size]), judges={0: part.size}
             )
-            groups.append(_Group([index], solved))
+            groups.append(Group([index], solved))
     return groups
 
 
-@serial_blas()
-def _cross_validated(
+def _assembled(
     problem: Problem,
     family: Family,
-    columns: Columns,
+    regressions: SolvedColumns,
     parts: Sequence[Part],
-    groups: Sequence[_Group],
+    groups: Sequence[Group],
     method: Method,
 ) -> Surrogate:
-    left_out = left_out_rows(problem)
-    scored = np.flatnonzero(problem.design[left_out, 0])[:BLOCK]
-    rows, expansions = left_out[scored], []
-    all_residuals, shapes = np.zeros((len(left_out), len(parts))), np.zeros((len(rows), len(parts)))
-    misfits = []
-    for members, (weights, _, _, factor, induced, setting) in groups:
-        kernel, sizes = family.lift(setting.kernel), tuple(parts[index].size for index in members)
-        found = fold_residuals(factor, weights, sizes, left_out, problem.folds[left_out])
-        for column, part in enumerate(parts[index] for index in members):
-            if part.size in induced:
-                x, y, w = problem.points, columns.table @ part.vector[:, None], weights[:, [column]]
-                own = left_out[left_out < part.size]
-                found[: len(own), [column]] = induced[part.size].fold_residuals(
-                    x[own], y[own], w, problem.folds[own]
-                )
-                if len(others := len(w) + np.flatnonzero(problem.design[len(w) : part.size, 0])[: 2 * BLOCK]):
-                    misfits.append(np.abs(kernel_sum(kernel, x[others], x, w) - y[others]).mean())
-        all_residuals[:, members] = found
-        shape = variances(kernel, setting, problem.points, sizes)
-        shapes[:, members] = shape(features_of(problem.points, rows), (problem.folds[rows], problem.folds))
-        expansions.append(Expansion(setting, weights.sum(axis=1), sizes, np.ones(len(sizes))))
-
-    # The offsets saw the rows that were left out, which shrinks each error by about one less their leverage.
-    optimism = np.array([1 - part.offset.leverage if part.offset.leverage < 1 else np.nan for part in parts])
-    at_target, offsets = rows < parts[-1].size, tuple(part.offset for part in parts)
-    wanted = columns.difference((method.delta - 1, problem.values.shape[1] - 1))[left_out]
-    wanted = wanted - sum(offset(problem.design[left_out]) for offset in offsets)
-    unfitted = wanted - columns.table[left_out] @ sum(part.vector for part in parts)
-    residuals = all_residuals[scored]
-    errors = unfitted[scored[at_target]] + residuals[at_target] @ (1 / optimism)
-    slopes = (problem.design[left_out, 0] == 0) & (left_out < parts[-1].size)
-
-    counts = (~np.isnan(residuals)).sum(axis=0) * optimism**2
-    squares = np.nan_to_num(residuals) ** 2
-    amplitudes = (squares / shapes).sum(axis=0) / counts
-    amplitudes *= calibration(errors, np.sqrt(shapes[at_target] @ amplitudes)) ** 2
+    columns, points, is_value = regressions.columns, problem.points, problem.design[:, 0] > 0
+    found = cross_validated(problem, family, columns, parts, groups, method)._asdict()
+    amplitudes, expansions, decays, misfits = found.pop("amplitudes"), [], {}, []
+    for members, solved in groups:
+        weights, setting, exact = solved.weights, solved.setting, len(solved.weights)
+        sizes = tuple(parts[index].size for index in members)
+        expansions.append(Expansion(setting, weights.sum(axis=1), sizes, amplitudes[members]))
+        for index, size, own in zip(members, sizes, weights.T, strict=True):
+            term = columns.table[:size] @ parts[index].vector
+            decays[index] = decay_of(
+                solved.factor, term[:exact], is_value[:size][:exact], parts[index].offset.leverage
+            )
+            if len(others := exact + np.flatnonzero(is_value[exact:size])[: 2 * BLOCK]):
+                fitted = kernel_sum(family.lift(setting.kernel), points[others], points, own[:, None])
+                misfits.append(np.abs(fitted[:, 0] - term[others]).mean())
+    grams = step_grams(regressions, [part.size for part in parts])[1] if method.cokriging else None
     return Surrogate(
-        tuple(replace(e, amplitudes=amplitudes[g.members]) for e, g in zip(expansions, groups, strict=True)),
-        offsets,
-        np.sqrt(squares.sum(axis=0) / counts),
-        float(np.abs(errors).mean()),
-        float(np.abs(wanted[scored[at_target]]).mean() / optimism[-1]),
-        float(np.linalg.norm(misfits)),
-        force_error(problem, left_out[slopes], unfitted[slopes] + all_residuals[slopes].sum(axis=1)),
+        tuple(expansions),
+        tuple(part.offset for part in parts),
+        approximation_error=float(np.linalg.norm(misfits)),
+        reach=len(groups[0].solved.weights),
+        prospects=Prospects([decays[index] for index in range(len(parts))], found.pop("optimism"), grams),
+        **found,
     )

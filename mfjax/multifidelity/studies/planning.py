@@ -1,9 +1,4 @@
-"""Which labels to compute next.
-
-A fit on the pilot labels gives the error that each level contributes. That falls as 1 / √N, and the levels
-add in quadrature, so the best sizes for a cost Σ cN are N ∝ a / √c, where a is the error at N = 1. A level
-whose best size is below a dearer one's is pooled with it, since the sizes must nest.
-"""
+"""Which labels to compute next."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,18 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
-from scipy.optimize import isotonic_regression
+from jaxtyping import Float, Int
 
 from mfjax.data import Dataset, Labels
 from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.tables.jobs import write_jobs
 from mfjax.errors import MfjaxError
+from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.models.fitting import fit
+from mfjax.multifidelity.models.model import Model
 from mfjax.multifidelity.models.selection import chosen_labels
 from mfjax.multifidelity.regression.ordering import depths_of, nested_order, sizes_of
-from mfjax.multifidelity.studies.costs import with_costs
+from mfjax.multifidelity.studies.allocation import best_choice
+from mfjax.multifidelity.studies.costs import job_costs
+from mfjax.multifidelity.studies.forecast import Forecast
+
+_LEAST_SAVING = 0.15  # of the cost of an error, for which a level is dropped: a pilot is a rough guide
+# With a budget, that error is a little above what it gives, or what so many times the cost so far would.
+_SLACK, _HORIZON = 1.1, 3.0
+_EXACT_SIZES = 1024  # beyond these, sizes are tried in steps of under a hundredth
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,8 +33,9 @@ class Plan:
     """`jobs` holds the ids of the frames to label at each level, as `mfjax.label` takes them.
 
     They cost about `cost` CPU seconds and bring the levels from `counts` to `sizes` labels. The MAE is now
-    `error`, and is expected to become `expected_error`. The levels `with_forces` have those for most labels,
-    so their jobs compute them too. `force_error` is the MAE of the target's forces, or NaN.
+    `error`, and is expected to become `expected_error`, or four times in five to lie in `expected_range`.
+    The levels `with_forces` have those for most labels, so their jobs compute them too. `force_error` is the
+    MAE of the target's forces, or NaN. The levels that are `dropped` do not repay their cost, and get no job.
     """
 
     jobs: dict[str, tuple[str, ...]]
@@ -43,6 +47,13 @@ class Plan:
     unit: str | None
     force_error: float = np.nan
     with_forces: tuple[str, ...] = ()
+    expected_range: tuple[float, float] = (np.nan, np.nan)
+    dropped: tuple[str, ...] = ()
+
+    @property
+    def levels(self) -> list[str]:
+        """Those to fit with, once the jobs are done."""
+        return [level for level in self.counts if level not in self.dropped]
 
     @property
     def expected_force_error(self) -> float:
@@ -63,14 +74,18 @@ class Plan:
         unit, width = f" {self.unit}" if self.unit else "", max(map(len, self.jobs))
         lines = [
             f"Plan of {sum(map(len, self.jobs.values())):,} jobs, about {self.cost:,.0f} CPU seconds. "
-            f"The MAE should go from {self.error:.3g} to about {self.expected_error:.3g}{unit}."
+            f"The MAE should go from {self.error:.3g} to about {self.expected_error:.3g}{unit} "
+            f"({self.expected_range[0]:.2g} to {self.expected_range[1]:.2g})."
         ]
         if not np.isnan(self.force_error):
             now, after = self.force_error, self.expected_force_error
             lines[0] += f" That of the forces should go from {now:.3g} to about {after:.3g}{unit} per Å."
         for level, count in self.counts.items():
             forces = ", with forces" * (level in self.with_forces)
-            lines.append(f"  {level:<{width}}  {count:,} labels now, {self.sizes[level]:,} after{forces}")
+            after = "dropped" if level in self.dropped else f"{self.sizes[level]:,} after{forces}"
+            lines.append(f"  {level:<{width}}  {count:,} labels now, {after}")
+        if self.dropped:
+            lines.append(f"Then fit with the levels {','.join(self.levels)}.")
         return "\n".join(lines)
 
 
@@ -82,75 +97,117 @@ def plan(
     property: str | None = None,
     levels: Sequence[str] | str | None = None,
     costs: Sequence[float] | None = None,
+    descriptor: Descriptor | str | None = None,
     seed: int = 0,
 ) -> Plan:
     """The jobs that give `fit` the least error for `budget` more CPU seconds, or the MAE `error` cheapest.
 
     `data` holds all the frames that could be labelled, and a pilot of them labelled at every level. `costs`
-    are the seconds of one job at each level, by default the means of those recorded.
+    are the seconds of one job at each level, by default reckoned from its molecule's size and from those
+    recorded. `descriptor` is that of the fit.
     """
     if (budget is None) == (error is None) or not 0 < (budget or error or 0) < np.inf:
         raise MfjaxError("Give either a positive budget (--budget) or a positive error to reach (--error).")
     data = as_dataset(data)
     name = data.property_name(property)
     labels = chosen_labels(data, name, levels)
-    model = fit(data.with_labels(name, labels), property=name, seed=seed)
-    prices = with_costs(labels, costs).costs.mean(axis=0)
-    if not (prices > 0).all():
-        raise MfjaxError(f"No cost is recorded for {labels.levels[(prices > 0).argmin()]}. Give the costs.")
-    if np.isnan(model.error):
+    prices = job_costs(data, labels, costs)
+    model = fit(data.with_labels(name, labels), property=name, descriptor=descriptor, seed=seed)
+    planner = Planner(data, labels, model, prices, seed)
+    if (found := planner.plan(budget=budget, error=error)) is not None:
+        return found
+    if budget:
         raise MfjaxError(
-            "The pilot is too small to measure an error. Label 16 or more frames at every level."
+            f"The jobs that restore nesting alone cost {planner.least_cost:,.0f} s. Raise the budget."
         )
-
-    order, present = (
-        nested_order(design_of(data.numbers), depths_of(labels.mask), np.random.default_rng(seed)),
-        sizes_of(labels.mask),
+    low, high = planner.forecast.range_at(sizes := np.full(len(labels.levels), len(data)))
+    raise MfjaxError(
+        f"With all {len(data)} frames at every level, the error would still be about "
+        f"{planner.forecast.error_at(sizes):.3g} ({low:.2g} to {high:.2g}). "
+        "Add unlabelled frames, or accept a larger error."
     )
-    spent = np.vstack([np.zeros(len(prices)), np.cumsum(~labels.mask[order], axis=0) * prices[None]])
-    # The labels that go into a level's offsets and regression teach its kernel nothing.
-    taken = present * np.array([offset.leverage for offset in model.surrogate.offsets])
-    squares = model.surrogate.part_errors**2 * (present - taken) + 1e-300
-    shape = np.sqrt(isotonic_regression(squares / prices, weights=prices, increasing=False).x)
 
-    def sizes_at(scale: float) -> Int[np.ndarray, " levels"]:
-        return np.clip(np.exp(scale) * shape / shape[0], present, len(data)).astype(int)
 
-    def cost_of(sizes: np.ndarray) -> float:
-        return float(spent[sizes, np.arange(len(sizes))].sum())
+class Planner:
+    """Plans that go on from `model`, a co-kriging fit of `labels`. No level grows beyond `most` labels."""
 
-    def error_of(sizes: np.ndarray) -> float:
-        return model.error * float(
-            np.sqrt(np.sum(squares / (sizes - taken)) / np.sum(squares / (present - taken)))
+    def __init__(
+        self,
+        data: Dataset,
+        labels: Labels,
+        model: Model,
+        prices: Float[np.ndarray, "frames levels"],
+        seed: int,
+        most: int | None = None,
+    ) -> None:
+        if np.isnan(model.error):
+            raise MfjaxError(
+                "The pilot is too small to measure an error. Label 16 or more frames at every level."
+            )
+        self.data, self.labels, self.model = data, labels, model
+        self.worth = float((prices * labels.mask).sum())
+        self.order = nested_order(
+            design_of(data.numbers), depths_of(labels.mask), np.random.default_rng(seed)
+        )
+        present, most = sizes_of(labels.mask), min(most or len(data), len(data))
+        self.forecast = Forecast.of(model, present)
+        coarse = np.geomspace(min(most, _EXACT_SIZES), most, 800).round().astype(int)
+        self.options = np.unique(np.concatenate([np.arange(1, coarse[0]), coarse, present]))
+        self.costs = np.cumsum(~labels.mask[self.order] * prices[self.order], axis=0)[self.options - 1].T
+        self.least_cost = float(
+            self.costs[np.arange(len(present)), np.searchsorted(self.options, present)].sum()
         )
 
-    low, high = 0.0, float(np.log(2 * len(data) * shape[0] / shape[-1]))
-    if budget and cost_of(present) > budget:
-        raise MfjaxError(
-            f"The jobs that restore nesting alone cost {cost_of(present):,.0f} s. Raise the budget."
+    def plan(self, *, budget: float | None = None, error: float | None = None) -> Plan | None:
+        """None if there is none. Levels are dropped one by one, for as long as that saves."""
+        forecast, goal = self.forecast, error
+        if budget is not None:
+            distant = self._with_levels(forecast, max(budget, _HORIZON * self.worth) + self.least_cost, None)
+            goal = distant and _SLACK * distant.expected_error
+
+        def cost_of(forecast: Forecast) -> float:
+            return found.cost if (found := self._with_levels(forecast, None, goal)) else np.inf
+
+        while len(forecast.levels) > 1:
+            fewer = min((forecast.without(level) for level in forecast.levels[:-1]), key=cost_of)
+            if not cost_of(fewer) < (1 - _LEAST_SAVING) * cost_of(forecast):
+                break
+            forecast = fewer
+        return self._with_levels(forecast, budget, error)
+
+    def _with_levels(self, forecast: Forecast, budget: float | None, error: float | None) -> Plan | None:
+        labels, kept, options = self.labels, list(forecast.levels), self.options[:, None]
+        squares = forecast.squares_at(np.maximum(options, forecast.counts[None]))
+        squares = np.where(options < forecast.counts[None], np.inf, squares).T
+        choice = best_choice(squares, self.costs[kept], budget=budget, error=error)
+        sizes, cost = self.options[choice], float(self.costs[kept, choice].sum())
+        if cost > budget if budget is not None else forecast.error_at(sizes) > (1 + 1e-9) * (error or 0):
+            return None
+        counts, wanted = labels.mask.sum(axis=0), np.zeros(len(labels.levels), int)
+        wanted[kept] = sizes
+        return Plan(
+            jobs_for(self.data, labels, self.order, wanted),
+            *(
+                dict(zip(labels.levels, n.tolist(), strict=True))
+                for n in (counts, np.maximum(counts, wanted))
+            ),
+            cost,
+            self.model.error,
+            forecast.error_at(sizes),
+            labels.unit,
+            self.model.force_error,
+            tuple(level for level in labels.levels if labels.mostly_have_forces(level)),
+            forecast.range_at(sizes),
+            tuple(level for level, size in zip(labels.levels, wanted, strict=True) if not size),
         )
-    if error and error_of(sizes_at(high)) > error:
-        raise MfjaxError(
-            f"With all {len(data)} frames at every level, the error would still be about "
-            f"{error_of(sizes_at(high)):.3g}. Add unlabelled frames, or accept a larger error."
-        )
-    for _ in range(64):
-        sizes = sizes_at(middle := (low + high) / 2)
-        beyond = cost_of(sizes) > budget if budget else error_of(sizes) <= (error or 0)
-        low, high = (low, middle) if beyond else (middle, high)
-    sizes = sizes_at(low if budget else high)
-    now, after = (dict(zip(labels.levels, n.tolist(), strict=True)) for n in (labels.mask.sum(axis=0), sizes))
-    jobs = _jobs(data, labels, order, sizes)
-    forces = model.force_error, tuple(level for level in labels.levels if labels.mostly_have_forces(level))
-    return Plan(jobs, now, after, cost_of(sizes), model.error, error_of(sizes), labels.unit, *forces)
 
 
 def nesting_jobs(data: Dataset, labels: Labels) -> dict[str, tuple[str, ...]]:
     """By level, the ids of the frames that lack it and have a dearer one."""
-    return _jobs(data, labels, np.argsort(-depths_of(labels.mask), kind="stable"), sizes_of(labels.mask))
+    return jobs_for(data, labels, np.argsort(-depths_of(labels.mask), kind="stable"), sizes_of(labels.mask))
 
 
-def _jobs(
+def jobs_for(
     data: Dataset, labels: Labels, order: Int[np.ndarray, " frames"], sizes: Int[np.ndarray, " levels"]
 ) -> dict[str, tuple[str, ...]]:
     return {

@@ -14,8 +14,8 @@ from mfjax.multifidelity.checks.forces import check_forces
 from mfjax.multifidelity.checks.labels import check_frames, check_like, check_order, check_values
 from mfjax.multifidelity.checks.shifts import check_shifts
 from mfjax.multifidelity.models.selection import chosen_labels, labels_at
-from mfjax.multifidelity.regression.ordering import STRETCHES, folds_of
 from mfjax.multifidelity.studies.costs import with_costs
+from mfjax.multifidelity.studies.quarters import quarters_of
 from mfjax.names import find_name
 
 # The paper has 54,000 pool frames and 1,000 for validation among 135,000, shuffled with this seed.
@@ -75,7 +75,7 @@ def hold_out(
         validation, test = validation or _labelled(held), _labelled(test)
     elif test is None:
         values = np.where(_known(pool), pool.labels[next(iter(units))].values, np.nan)
-        held = folds_of(design_of(pool.numbers), values) % STRETCHES == STRETCHES - 1
+        held = quarters_of(design_of(pool.numbers), values) == 3
         pool, test = pool[~held], _labelled(pool[held])
     if validation is not None:
         validation = replace(

@@ -128,7 +128,7 @@ def test_bonds_come_and_go_smoothly_among_mixed_molecules(model, queries):
 def test_its_file_gives_the_same_answers(fitted, truth, tmp_path):
     fitted.save(tmp_path / "m.h5")
     with h5py.File(tmp_path / "m.h5") as file:
-        assert file.attrs["format_version"] == 3
+        assert file.attrs["format_version"] == 4
     again = mf.load(tmp_path / "m.h5")
     assert repr(again) == repr(fitted)
     np.testing.assert_allclose(again.predict(truth, return_std=True), fitted.predict(truth, return_std=True))

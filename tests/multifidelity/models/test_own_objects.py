@@ -159,7 +159,7 @@ def test_a_built_in_object_is_tuned_and_saved_as_its_name_is(water, tmp_path):
     assert mf.fit(water, kernel=mf.Matern(5.0), length_scale=2.0).length_scale == 2
     given.save(tmp_path / "model.h5")
     with h5py.File(tmp_path / "model.h5") as file:
-        assert file.attrs["format_version"] == 1
+        assert "objects" not in file.attrs
     assert mf.load(tmp_path / "model.h5").tuned_kernel.length_scale == given.length_scale
 
 

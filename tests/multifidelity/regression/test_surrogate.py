@@ -1,9 +1,8 @@
-"""Co-kriging, tuning and error bars, on plain arrays."""
+"""Co-kriging and tuning, on plain arrays."""
 
 import jax
 import numpy as np
 import pytest
-from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.model_selection import cross_val_score
@@ -14,9 +13,8 @@ from mfjax.multifidelity.core.coefficients import innovations
 from mfjax.multifidelity.estimator import MultifidelityRegressor
 from mfjax.multifidelity.regression.factoring import regress
 from mfjax.multifidelity.regression.family import Family, Setting
-from mfjax.multifidelity.regression.ordering import folds_of, nested_order
+from mfjax.multifidelity.regression.ordering import nested_order
 from mfjax.multifidelity.regression.tuning.choice import tune
-from mfjax.multifidelity.regression.uncertainty import fold_residuals, variances
 
 
 def scaled(count, seed, sizes=None):
@@ -98,49 +96,6 @@ def test_a_noisy_level_gets_a_ridge_of_its_own():
     y[:, 2] += np.random.default_rng(0).normal(0, 0.01, 120)
     shared, *own = MultifidelityRegressor(kernel="gaussian").fit(x, y).surrogate_.expansions
     assert shared.sizes[0] == 120 and own[-1].setting.ridge > 100 * shared.setting.ridge
-
-
-def test_fold_residuals_and_variances_equal_refits():
-    (x, y), sizes, folds = scaled(60, 0), [60, 25], np.arange(60) // 7 % 4
-    solved = regress(Family(), Setting(mf.Gaussian(0.8), 1e-3), x, y[:, :2], np.array(sizes))
-    residuals = fold_residuals(solved.factor, solved.weights, sizes, np.arange(60), folds)
-    shapes = variances(mf.Gaussian(0.8), solved.setting, x, sizes)(x, (folds, folds))
-    for part, size in enumerate(sizes):
-        seen, left = (np.flatnonzero((folds[:size] == 2) == out) for out in (False, True))
-        refit = GaussianProcessRegressor(RBF(0.8), alpha=1e-3, optimizer=None).fit(x[seen], y[seen, part])
-        mean, std = refit.predict(x[left], return_std=True)
-        np.testing.assert_allclose(residuals[left, part], y[left, part] - mean, atol=1e-9)
-        np.testing.assert_allclose(shapes[left, part], std**2 + 1e-3, rtol=1e-7)
-    assert np.isnan(residuals[25:, 1]).all()
-
-
-def test_intervals_cover_nine_in_ten_and_widen_away_from_the_data():
-    covered = []
-    for seed in range(6):
-        fitted = MultifidelityRegressor(kernel="matern").fit(*scaled(128, seed + 2, [128, 96, 64]))
-        mean, std = fitted.predict(QUERIES, return_std=True)
-        covered.append(np.abs(mean - ANSWERS[:, -1]) < 1.645 * std)
-    assert 0.85 < np.mean(covered) < 0.96
-    assert fitted.predict(QUERIES + 3, return_std=True)[1].min() > 5 * np.median(std)
-
-
-def test_the_error_of_a_trajectory_is_that_of_a_new_stretch():
-    x = np.cumsum(np.random.default_rng(0).normal(0, 0.02, (40, 3)).repeat(4, axis=0), axis=0)
-    y = np.sin(9 * x).sum(axis=1)
-    fitted = MultifidelityRegressor(kernel="matern").fit(x[:128], y[:128])
-    ahead = np.abs(fitted.predict(x[128:132]) - y[128:132]).mean()
-    shuffled = np.random.default_rng(0).permutation(128)
-    assert fitted.error_ > max(0.3 * ahead, 5 * clone(fitted).fit(x[shuffled], y[shuffled]).error_)
-
-
-def test_folds_share_out_target_labels_that_come_first():
-    values = np.where(
-        np.arange(800)[:, None] < [[800, 48]], np.random.default_rng(0).normal(size=(800, 1)), np.nan
-    )
-    assert np.bincount(folds_of(np.ones((800, 1)), values)[:48]).tolist() == [3] * 16
-    assert (
-        folds_of(np.ones((800, 1)), values.cumsum(axis=0))[:48].tolist() == np.repeat(range(4), 12).tolist()
-    )
 
 
 def test_a_rare_composition_leads_its_level():

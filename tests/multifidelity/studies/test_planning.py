@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -5,6 +6,8 @@ import pytest
 
 from mfjax import MfjaxError
 from mfjax import multifidelity as mf
+from mfjax.multifidelity.studies.allocation import best_choice
+from mfjax.multifidelity.studies.costs import job_costs
 
 
 @pytest.fixture(scope="module")
@@ -27,19 +30,54 @@ def test_a_plan_spends_its_budget_on_nested_jobs_and_lowers_the_error(pool, pilo
     plan = mf.plan(pilot, budget=1000)
     labelled = after(pool, pilot, plan)
     mask = labelled.labels["energy"].mask
-    counts, sizes = list(plan.counts.values()), list(plan.sizes.values())
+    sizes = list(plan.sizes.values())
     assert mask.sum(axis=0).tolist() == sizes and (mask[:, :-1] >= mask[:, 1:]).all()
     before, model = mf.fit(pilot), mf.fit(labelled)
     assert 880 < model.cost - before.cost == plan.cost <= 1000
     assert mae(model, queries) < 0.5 * mae(before, queries)
 
-    squares = before.surrogate.part_errors**2 * counts * [1 - o.leverage for o in before.surrogate.offsets]
-    others = np.array(list(product(range(18, 127), range(12, 127), range(12, 23))))
-    allowed = (np.diff(others) <= 0).all(axis=1) & ((others - counts) @ [1, 10, 100] <= plan.cost)
-    assert (squares / sizes).sum() < 1.05 * (squares / others[allowed]).sum(axis=1).min()
+    assert 1 / 3 < plan.expected_error / mae(model, queries) < 3
+    assert plan.expected_range[0] < plan.expected_error < plan.expected_range[1]
 
     cheapest = mf.plan(pilot, error=plan.expected_error)
     assert cheapest.expected_error <= plan.expected_error and 0.9 * plan.cost < cheapest.cost <= plan.cost
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_sizes_are_within_a_hundredth_of_the_best_nested_ones(seed):
+    random, sizes = np.random.default_rng(seed), np.arange(8, 60)
+    squares = random.uniform(0.1, 1, (3, 1)) * sizes[None] ** -random.uniform(1, 3, (3, 1))
+    costs = np.outer([1, 4, 20], sizes - 8.0)
+    nested = np.array(
+        [rows for rows in product(range(len(sizes)), repeat=3) if rows[0] >= rows[1] >= rows[2]]
+    )
+    totals, spent = (table[[[0, 1, 2]], nested].sum(axis=1) for table in (squares, costs))
+    choice = best_choice(squares, costs, budget=400.0, error=None)
+    assert (np.diff(choice) <= 0).all() and costs[range(3), choice].sum() <= 400
+    least = squares[range(3), choice].sum()
+    assert least**0.5 < 1.01 * totals[spent <= 400].min() ** 0.5
+    choice = best_choice(squares, costs, budget=None, error=1.2 * float(least) ** 0.5)
+    assert squares[range(3), choice].sum() <= 1.44 * least
+    assert costs[range(3), choice].sum() <= 1.1 * spent[totals <= 1.44 * least].min()
+
+
+def test_a_dear_level_that_tells_nothing_is_dropped_and_a_useful_one_is_not(pilot):
+    labels = pilot.labels["energy"]
+    assert mf.plan(pilot, budget=1000).dropped == ()
+    values = labels.values + [[0, 3e-3, 0]] * np.random.default_rng(0).normal(size=labels.values.shape)
+    plan = mf.plan(
+        pilot.with_labels("energy", replace(labels, values=values)), budget=1500, costs=[1, 90, 100]
+    )
+    assert plan.dropped == ("mid",) and not plan.jobs["mid"] and plan.jobs["high"]
+    assert "Then fit with the levels low,high" in repr(plan)
+
+
+def test_a_larger_molecule_is_reckoned_to_cost_more(sample):
+    data = sample(["H2O", "H2CO", "C2H6", "C6H6"], (8, 8, 8))
+    sizes = np.tile([5 / 3, 8 / 3, 4, 8], 2)
+    truth = sizes[:, None] ** np.array([[0, 2, 4]])
+    known = replace(data.labels["energy"], costs=truth).where(np.tile(sizes[:, None] < 8, (1, 3)))
+    np.testing.assert_allclose(job_costs(data, known, None), truth, rtol=1e-6)
 
 
 def test_a_plan_fills_gaps_first(pilot):

@@ -1,0 +1,1 @@
+"""From geometries to a model: pilot, fit, plan, label, and again."""
