@@ -34,7 +34,7 @@ nav:
       - notebooks/own_data.md
       - notebooks/self_consistency.md
       - notebooks/autodiff.md
-  - Data: [conventions.md, files.md, tables.md, checks.md, labelling.md]
+  - Data: [conventions.md, files.md, tables.md, outputs.md, checks.md, labelling.md]
   - Multifidelity: [multifidelity.md, force-fields.md, curves.md, planning.md, multifidelity-results.md, force-field-results.md]
-  - Hamiltonians: [hamiltonian.md, hamiltonian-network.md, extending.md, hamiltonian-results.md, dft.md, geometry.md, dft-benchmarks.md]
+  - Hamiltonians: [pretrained.md, hamiltonian.md, hamiltonian-network.md, extending.md, hamiltonian-results.md, dft.md, geometry.md, dft-benchmarks.md]
   - Reference: [scaling.md, cli.md, api.md, architecture.md]

@@ -17,6 +17,10 @@ class MissingLevelError(MfjaxError):
     """A file has no labels of the name that was asked for."""
 
 
+class FailedJobsError(MfjaxError):
+    """No job of a run gave a label."""
+
+
 @contextmanager
 def about(*sources: object) -> Generator[None, None, None]:
     """Put the names of files in front of any refusal raised in the block."""

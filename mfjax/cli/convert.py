@@ -13,7 +13,7 @@ def convert(
     source: Annotated[
         Path,
         typer.Argument(
-            help="A QH9 database or one of MD17 Hamiltonians; for a .csv or .extxyz output, a stored dataset."
+            help="A QH9 database, one of MD17 Hamiltonians, other programs' outputs, or a stored dataset."
         ),
     ],
     output: Output,
@@ -27,7 +27,7 @@ def convert(
     ] = None,
     method: Annotated[str | None, typer.Option(help="The functional of a QH9 database of your own.")] = None,
 ) -> None:
-    """Store a public database of Fock matrices as a dataset, or write a dataset's labels as CSV or extxyz."""
+    """Store a database or other programs' outputs as a dataset, or write its labels as CSV or extxyz."""
     from mfjax.data import read, write
     from mfjax.data.dataset import TABLE_COLUMNS
     from mfjax.data.readers.reading import read_database

@@ -34,7 +34,7 @@ def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
     """
     if (name := shipped_as(path)) and backbone is None:
         return pretrained(name)
-    if not Path(path).exists():
+    if not Path(path).is_file():
         raise MfjaxError(
             f"{path} does not exist. Check the path, or name a shipped network: {' or '.join(PRETRAINED)}."
         )
@@ -43,7 +43,7 @@ def load(path: str | Path, *, backbone: nnx.Module | None = None) -> Network:
 
 def shipped_as(path: str | Path) -> str | None:
     """The level that `path` spells, unless there is such a file."""
-    index = None if Path(path).exists() else find_name(Path(path).as_posix(), PRETRAINED)
+    index = None if Path(path).is_file() else find_name(Path(path).as_posix(), PRETRAINED)
     return None if index is None else PRETRAINED[index]
 
 

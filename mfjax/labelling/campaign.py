@@ -15,7 +15,7 @@ from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.tables.jobs import read_jobs
 from mfjax.disk.files import sole_writer
 from mfjax.disk.overwriting import check_output
-from mfjax.errors import MfjaxError
+from mfjax.errors import FailedJobsError, MfjaxError
 from mfjax.labelling import cluster, pool
 from mfjax.labelling.calculation.compiled import compiled_shapes
 from mfjax.labelling.calculation.job import Job, Outcome
@@ -92,7 +92,12 @@ def label(
             data = journal.resume(data)
         asked = split_names(properties)
         order = np.random.default_rng(seed).permutation(len(data)) if shuffle else np.arange(len(data))
-        file = None if network is None else NetworkFile.open(network, grid_level, auxbasis)
+        settings = grid_level, auxbasis
+        if plan is not None and settings == (None, None):  # a plan goes on with those of its pilot
+            settings = next(
+                ((x.grid_level, x.auxbasis or "none") for x in data.theory if x.network), settings
+            )
+        file = None if network is None else NetworkFile.open(network, *settings)
         plan = read_jobs(Path(plan), data) if isinstance(plan, str | Path) else plan
         requests = split_names(levels) if plan is None else plan
         chosen = parse_requests(data, requests, order.tolist(), grid_level, auxbasis, file)
@@ -192,5 +197,5 @@ def _collect(
         record = f" {journal.failures} lists them." if journal else ""
         message = f"{len(failures)} of {total} jobs failed.{record} {_REMEDY}{listing}"
         if not gained:
-            raise MfjaxError(message)
+            raise FailedJobsError(message)
         warnings.warn(message, stacklevel=3)

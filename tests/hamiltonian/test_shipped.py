@@ -44,6 +44,8 @@ def test_other_names_are_refused_with_the_choices_and_a_file_comes_first(supervi
     with pytest.raises(MfjaxError, match="another functional, fine-tune"):
         hamiltonian.pretrained("pbe/def2-svp").at_level(Level.parse("pbe0/def2-svp"))
     monkeypatch.chdir(tmp_path)
+    Path("b3lyp/def2-svp").mkdir(parents=True)
+    assert hamiltonian.load("b3lyp/def2-svp").level.method == "b3lyp"
     supervised[0].save("pbe/def2-svp")
     assert hamiltonian.load("pbe/def2-svp").level == supervised[0].level
 

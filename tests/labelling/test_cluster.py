@@ -84,7 +84,7 @@ def test_a_job_gets_its_workers_threads(monkeypatch):
 
     monkeypatch.setattr(cluster, "start_worker", lambda threads: None)
     monkeypatch.setattr(cluster, "run_job", run)
-    job = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, False, True, 1, False, None)
+    job = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, False, True, 1, None, None)
     assert [max(cluster._run(job, threads).values.values()) for threads in (1, 2)] == [1, 2]
 
 

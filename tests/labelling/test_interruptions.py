@@ -19,7 +19,7 @@ from mfjax.labelling.calculation.job import Job, Outcome
 
 FRAMES = Dataset.from_frames([1, 1], [[[0, 0, 0], [0, 0, r]] for r in (0.6, 0.7, 0.8, 0.9, 1.0)])
 OPTIONS = {"hamiltonian": True, "properties": "electronic_dipole", "workers": 1}
-JOB = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, False, True, 1, False, None)
+JOB = Job(FRAMES[:1], 0, mfjax.Level.parse("hf/sto-3g"), (), False, False, True, 1, None, None)
 
 
 def test_the_files_at_any_moment_hold_every_finished_job(tmp_path, monkeypatch):
@@ -126,7 +126,7 @@ def hang(job):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pool.run_job, pool.joblib.cpu_count = hang, lambda: 1
-job = Job(mfjax.Dataset.from_frames([2], [[[0, 0, 0]]]), 0, None, (), False, False, True, 1, False, None)
+job = Job(mfjax.Dataset.from_frames([2], [[[0, 0, 0]]]), 0, None, (), False, False, True, 1, None, None)
 list(pool.run_jobs(itertools.repeat(job), 1, timeout=600))
 """
 

@@ -33,7 +33,7 @@ class Laboratory:
             raise KeyboardInterrupt
         old, shape = data.labels.get("energy"), (len(data), 2)
         values = old.values.copy() if old else np.full(shape, np.nan)
-        forces = old.forces.copy() if old and self.forces else np.full((*shape, 3, 3), np.nan)
+        forces = old.forces.copy() if old and old.forces is not None else np.full((*shape, 3, 3), np.nan)
         for level, ids in jobs.items():
             for frame in ids:
                 self.jobs.append((frame, level))
@@ -108,6 +108,7 @@ def test_a_frame_that_fails_is_not_asked_for_again_and_the_frames_may_run_out():
 @pytest.mark.parametrize(
     ("frames", "options", "message"),
     [
+        (waters(30, 0), {"error": 1, "descriptor": "soap", "labeller": pytest.fail}, "no descriptor"),
         (waters(30, 0), {}, "positive error"),
         (waters(30, 0), {"error": 0}, "positive error"),
         (waters(1, 0), {"error": 1}, "--dynamics"),
@@ -119,6 +120,23 @@ def test_a_frame_that_fails_is_not_asked_for_again_and_the_frames_may_run_out():
 def test_refusals(frames, options, message):
     with pytest.raises(MfjaxError, match=message):
         learn(frames, **options)
+
+
+def test_a_level_that_always_fails_stops_the_pilot_after_a_few_jobs():
+    laboratory = Laboratory(failing=waters(120, 0).ids)
+    with pytest.raises(MfjaxError, match="No job at low has given a label"):
+        learn(labeller=laboratory, budget=1e6)
+    assert len(laboratory.jobs) == 18
+
+
+def test_added_frames_are_taken_up_and_forces_are_computed_where_they_lack(tmp_path):
+    options = {"error": 1e-12, "data": tmp_path / "data.h5"}
+    assert learn(waters(120, 0)[:14], **options).outcome.endswith("Add frames.")
+    laboratory = Laboratory()
+    assert learn(waters(120, 0)[:16], laboratory, **options).model.counts["high"] == 16
+    assert {frame for frame, _ in laboratory.jobs} == {"14", "15"}
+    found = learn(waters(120, 0)[:16], Laboratory(forces=True), property="Force", **options | {"error": 1})
+    assert found.model.record.n_forces == sum(found.model.counts.values()) >= 16
 
 
 def test_reversed_levels_are_refused_before_any_job():
@@ -146,9 +164,7 @@ def test_one_structure_gives_a_potential_that_holds_in_a_longer_run():
 def test_the_command_labels_with_pyscf_and_finds_its_labels_again(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     mfjax.write(waters(60, 0), "frames.extxyz")
-    line = (
-        "learn frames.extxyz --level hf/sto-3g --level MP2/6-31G --error 1e-4 --workers 1 --timeout 0 -o m.h5"
-    )
+    line = "learn frames.extxyz --level gfn2 --level MP2/6-31G --error 1e-4 --workers 1 --timeout 0 -o m.h5"
     app(line.split(), standalone_mode=False)
     assert "within 0.0001 hartree" in capsys.readouterr().out and mf.load("m.h5").target == "mp2/6-31g"
     costs = mfjax.read("m.data.h5").labels["energy"].costs

@@ -29,6 +29,7 @@ class Calculator(calculator.Calculator):
         check_refine(refine)
         super().__init__()
         self.net, self.refine = net, refine
+        self._last: tuple | None = None
 
     def calculate(
         self,
@@ -37,9 +38,9 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] | None = None,
     ) -> None:
         super().calculate(atoms)
-        if system_changes != [] or "energy" not in self.results:
+        if system_changes != [] or not (self.results and self._last):
             self._predict()
-        if "forces" in (properties or ()):
+        if self._last and "forces" in (properties or ()):
             mol, system, fock = self._last
             with working_precision(), dft.serial_blas():
                 if repays_compilation(system.shape):
@@ -50,8 +51,9 @@ class Calculator(calculator.Calculator):
 
     def _predict(self) -> None:
         """The energy and the dipole. What the forces need is kept, in case they are asked for next."""
-        self.results, frame = {}, read(self.atoms)
-        self.net.frames(frame)
+        self.results, self._last, frame = {}, None, read(self.atoms)
+        with working_precision():
+            self.net.frames(frame)
         mol = dft.molecule(frame, 0, self.net.level.basis)
         with self.net.predicting(mol) as (system, h, baseline):
             final = refined(system, h, baseline, self.refine)

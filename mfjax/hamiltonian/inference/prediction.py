@@ -21,6 +21,7 @@ from mfjax.hamiltonian.inference.observables import observed
 from mfjax.hamiltonian.inputs.refinement import Refined, check_refine, no_solution, refined
 from mfjax.hamiltonian.network import Network
 from mfjax.runtime.devices import gather, share
+from mfjax.runtime.precision import working_precision
 
 _PREFIX = "predicted:"
 # name: (unit, definition), in the order in which `predict` finds them
@@ -68,7 +69,8 @@ def predict(
     that costs one more Fock build a frame. Earlier predictions at this level go, and all else is kept.
     """
     data, name = as_dataset(data), predicted_name(net.level)
-    matrices, found = _predicted(net, data, refine, residuals, progress, keep_matrices=True)
+    with working_precision():
+        matrices, found = _predicted(net, data, refine, residuals, progress, keep_matrices=True)
     labels = dict(data.labels)
     for key, (unit, definition) in _PROPERTIES.items():
         old = labels.get(key)
@@ -98,7 +100,8 @@ def screen(
     fits in memory. A frame with no solution has NaN, and is named in a warning.
     """
     data = as_dataset(data)
-    found = _predicted(net, data, refine, True, progress, keep_matrices=False)[1]
+    with working_precision():
+        found = _predicted(net, data, refine, True, progress, keep_matrices=False)[1]
     values = (
         found[_PREFIX + name] * unit_factor(_PROPERTIES[_PREFIX + name][0], unit)
         for name, unit in _SCREENED.items()

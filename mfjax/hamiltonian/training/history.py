@@ -17,7 +17,8 @@ class History:
     and "fock_builds" so far. "label_error", "residual" and "replay_error" are mean absolute values on the
     training frames since the entry before, and "validation" is the residual on held-out frames, all in µEh.
     "loss" and "label_loss" are the means of a user's own, also in millionths.
-    The network returned is the one after `best_step` steps.
+    The network returned is the one after `best_step` steps. `shipped` names a pretrained network that a new
+    one could have started from.
     """
 
     level: str
@@ -30,6 +31,7 @@ class History:
     unconverged: int
     fock_builds: dict[str, int]
     records: list[Entry]
+    shipped: str | None = None
 
     def plot(self) -> Any:
         """A Matplotlib figure of the recorded errors against wall time."""
@@ -56,4 +58,9 @@ class History:
             sentences.append("The network has learned nothing in this run: give it more minutes or steps.")
         elif self.best_step < self.steps:
             sentences.append(f"The weights of step {self.best_step} were best and are kept.")
+        if self.shipped:
+            sentences.append(
+                f"A network for such molecules ships with mfjax: go on from it with --start {self.shipped}, "
+                f'or start=hamiltonian.pretrained("{self.shipped}").'
+            )
         return " ".join(sentences)

@@ -1,7 +1,6 @@
 """`train`: from datasets to a network."""
 
 import json
-import logging
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -43,10 +42,6 @@ DEFAULT_MINUTES = 5.0
 _RATE = 1e-2
 _FINE_TUNING_RATE = 3e-3
 _PAPERS_FINE_TUNING_RATE = 5e-4  # in the direct form, where the Coulomb response makes its gradient noisy
-_SHIPPED_FITS = (
-    "This network starts from nothing. One that ships with mfjax already predicts such molecules: "
-    'go on from it with --start %(name)s, or start=hamiltonian.pretrained("%(name)s").'
-)
 
 
 def train(
@@ -145,14 +140,13 @@ def train(
         check_domain(data, layout.elements)
         check_geometry(data)
 
-    progress(0.0, "preparing")
     loop = _saved_form(checkpoint) if loop is None else loop
+    shipped = shipped_for(level, datasets) if loop and not (start or sizes or backbone) else None
+    progress(0.0, f"preparing a new network, though {shipped} ships with mfjax" if shipped else "preparing")
     if start:
         model = widened(start.model, layout, level.basis)
     else:
         model = Correction.untrained(layout, level.basis, sizes, seed, backbone, loop)
-        if loop and not (sizes or backbone) and (name := shipped_for(level, datasets)):
-            logging.getLogger("mfjax").warning(_SHIPPED_FITS, {"name": name})
     model = replace(model.with_adapter(seed), frozen=True) if adapter else model
     states = pieces.states(model)
     descends = (WHITENED if model.loop else PLAIN) if optimiser is None else optimiser
@@ -200,7 +194,9 @@ def train(
         if not snapshot and not (start and start.elements == layout.elements):
             fitted = _calibrate(layout, known, unknown, budget)
             model = replace(model, calibration=keeping(start.model, layout, fitted) if start else fitted)
-        ranks = pieces.residual_ranks(terms)
+        # The few held-out frames may well lack a new element or charge, and would then favour the start.
+        is_wider = start and (start.elements != layout.elements or charges != known_charges)
+        ranks = pieces.residual_ranks(terms) and not is_wider
         descent = Descent(model, terms, feeds, descends, budget, progress, observe, ranks=ranks)
         if snapshot:
             descent.restore(snapshot)
@@ -220,8 +216,11 @@ def train(
         unconverged=unknown.unconverged if unknown else 0,
         fock_builds=dict(sum((feed.builds() for feed in feeds), Counter())),
         records=outcome.records,
+        shipped=shipped,
     )
-    run = {key: value for key, value in asdict(history).items() if key != "records"} | settings
+    run = {
+        key: value for key, value in asdict(history).items() if key not in ("records", "shipped")
+    } | settings
     progress(1.0, f"{budget.steps} steps")
     return network(
         outcome.model, charges if outcome.best_step or not start else known_charges, [run]

@@ -20,7 +20,7 @@ def fit_figure(
     held_out: Float[np.ndarray, "targets 4"] | None, counts: dict[str, int], name: str, unit: str | None
 ) -> Figure:
     """Held-out predictions against labels, less offsets that differ, beside the labels by level."""
-    if held_out is None or np.isnan(held_out).any():
+    if held_out is None or np.isnan(held_out[:, 2]).all():
         return label_figure({"used": counts})
     varies = np.ptp(held_out[:, 1]) > 1e-3 * np.ptp(held_out[:, 0])
     labels, _, near, far = (held_out - varies * held_out[:, 1:2]).T

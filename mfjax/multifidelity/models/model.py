@@ -207,9 +207,7 @@ class Model(Contents):
         if not extrapolate:
             offsets = self.surrogate.offsets
             by_level = dict(zip(self.record.levels[-len(offsets) :], offsets, strict=True))
-            tolerance = float(
-                np.nan_to_num(np.fmax(3 * np.fmax(self.error, self.new_error), self.surrogate.offsets_error))
-            )
+            tolerance = float(np.nan_to_num(np.fmax(3 * self.error, self.surrogate.offsets_error)))
             self.domain.check(frames, self.rows.descriptor, by_level, tolerance)
 
     def _baseline_values(self, data: Dataset, extrapolate: bool) -> Float[np.ndarray, " frames"]:

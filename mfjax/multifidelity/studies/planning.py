@@ -150,7 +150,7 @@ class Planner:
             design_of(data.numbers), depths_of(labels.mask), np.random.default_rng(seed)
         )
         present, most = sizes_of(labels.mask), min(most or len(data), len(data))
-        self.forecast = Forecast.of(model, present)
+        self.forecast, self.most = Forecast.of(model, present), most
         coarse = np.geomspace(min(most, _EXACT_SIZES), most, 800).round().astype(int)
         self.options = np.unique(np.concatenate([np.arange(1, coarse[0]), coarse, present]))
         self.costs = np.cumsum(~labels.mask[self.order] * prices[self.order], axis=0)[self.options - 1].T
@@ -178,7 +178,8 @@ class Planner:
     def _with_levels(self, forecast: Forecast, budget: float | None, error: float | None) -> Plan | None:
         labels, kept, options = self.labels, list(forecast.levels), self.options[:, None]
         squares = forecast.squares_at(np.maximum(options, forecast.counts[None]))
-        squares = np.where(options < forecast.counts[None], np.inf, squares).T
+        on_offer = (options >= forecast.counts[None]) & (options <= forecast.counts.clip(min=self.most)[None])
+        squares = np.where(on_offer, squares, np.inf).T
         choice = best_choice(squares, self.costs[kept], budget=budget, error=error)
         sizes, cost = self.options[choice], float(self.costs[kept, choice].sum())
         if cost > budget if budget is not None else forecast.error_at(sizes) > (1 + 1e-9) * (error or 0):

@@ -95,7 +95,7 @@ def explore(
             found.append(
                 (atoms.get_positions(), atoms.calc.get_property("std", atoms) / to_ev, doubt / to_ev)
             )
-        if doubt > limit:
+        if not doubt <= limit:
             left, stopped = 0, stopped + 1
         elif not left:
             safe.append(atoms.get_positions())

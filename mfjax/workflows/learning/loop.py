@@ -9,12 +9,16 @@ from mfjax.data import Dataset
 from mfjax.data.levels import is_dearer
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.errors import MfjaxError, allowing, suspect
+from mfjax.labelling.calculation.properties import asks_for_forces
 from mfjax.multifidelity import Descriptor, Model, Plan, fit
+from mfjax.multifidelity.checks.labels import check_frames
+from mfjax.multifidelity.descriptors import descriptor_for
 from mfjax.multifidelity.studies.costs import job_costs
 from mfjax.multifidelity.studies.planning import Planner
 from mfjax.names import name_key, split_names
+from mfjax.runtime.precision import require_precision
 from mfjax.workflows.learning.exploration import Explored, check_structures, explore, shaken
-from mfjax.workflows.learning.pilot import pilot_jobs
+from mfjax.workflows.learning.pilot import run_pilot
 from mfjax.workflows.learning.report import Learning, Round
 from mfjax.workflows.learning.workbook import Jobs, Labeller, Workbook
 
@@ -72,22 +76,24 @@ def learn(
             "order",
             f"{dearer[0]} seems a higher level than the target {levels[-1]}. List the cheapest first.",
         )
-    with_forces = asked == "forces" or dynamics is not None
+    with_forces = asks_for_forces([property]) or dynamics is not None
     if dynamics is not None:
         check_structures(frames, dynamics)
-        if asked not in ("energy", "forces"):
+        if asked != "energy" and not asks_for_forces([property]):
             raise MfjaxError(
                 f"Dynamics learns energies and forces, and not {property}. Leave one of them out."
             )
+    require_precision("A kernel model")
+    check_frames(frames)
+    descriptor_for(descriptor, frames[:1])
     name = "energy" if with_forces or asked == "energy" else property
     options = {"grid_level": grid_level, "auxbasis": auxbasis, "workers": workers, "scheduler": scheduler}
-    options |= {"timeout": timeout, "properties": ["forces" if with_forces else name]}
-    book = Workbook(frames, name, levels, None if data is None else Path(data), labeller, options)
+    path = None if data is None else Path(data)
+    book = Workbook(frames, name, with_forces, levels, path, labeller, options | {"timeout": timeout})
     run = _Run(book, error, budget, descriptor, seed, progress or (lambda fraction, status: None))
     if dynamics is not None and len(book.data) < _SHAKEN:
         book.add(shaken(frames, _SHAKEN - len(book.data), dynamics, np.random.default_rng(seed)))
-    while any((jobs := pilot_jobs(book, budget, with_forces, seed)).values()):
-        run.label(jobs)
+    run_pilot(book, run.label, budget, seed)
     with allowing("order"):  # the input, or a level that an earlier call dropped, may have few cheap labels
         return run.rounds(frames, dynamics)
 
@@ -118,7 +124,7 @@ class _Run:
                 explored = explore(model, starts, kelvin, samples, random)
             error, force_error = explored.errors if explored else (model.error, model.force_error)
             self.done.append(Round(book.spent, error, expected, force_error, model.counts))
-            reached = error <= (self.error or 0) and not (explored and explored.stopped)
+            reached = bool(self.error and error <= self.error) and not (explored and explored.stopped)
             if reached or self._left <= (1 - _USED_UP) * (self.budget or 0):
                 return self._ended(model, reached, explored)
             spent = book.spent
@@ -163,14 +169,18 @@ class _Run:
         """The rest of a round that has `begun` with so many seconds."""
         data = self.book.usable
         labels = data.labels[self.book.name]
-        planner = Planner(data, labels, model, job_costs(data, labels, None), self.seed, self._most(model))
+        prices = job_costs(data, labels, None)
+        planner = Planner(data, labels, model, prices, self.seed, self._most(model))
         worth, step = planner.worth - begun, _GROWTH if begun else _LONGEST_STEP
         if self.error and not begun:
             enough = planner.plan(error=_AIM * self.error)
             step = np.clip(enough.cost / worth if enough else np.inf, _SHORTEST_STEP, _STEP_TO_ERROR)
         seconds = max(step * worth - begun, 0) + planner.least_cost
         is_last = not (self.error or begun) and self._left < 1.5 * seconds
-        return planner.plan(budget=self._left if is_last else min(seconds, self._left))
+        seconds = self._left if is_last else min(seconds, self._left)
+        if not begun:  # the next job may be a dear one
+            seconds = min(max(seconds, planner.least_cost + prices.max(axis=0).sum()), self._left)
+        return planner.plan(budget=seconds)
 
     def _ended(self, model: Model, reached: bool, explored: Explored | None) -> Learning:
         data, unit = self.book.usable, f" {model.unit}" if model.unit else ""

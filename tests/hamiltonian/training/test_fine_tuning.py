@@ -1,5 +1,7 @@
 """A start gains elements, charges and another functional."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -56,21 +58,21 @@ def test_a_start_takes_the_level_that_is_asked_for_or_that_of_the_labels(supervi
     assert hamiltonian.train(water, start=net, steps=0)[0].level == level
 
 
-def test_a_new_network_mentions_the_shipped_one_only_if_that_fits(shaken, caplog, monkeypatch):
+def test_a_new_network_mentions_the_shipped_one_only_if_that_fits(shaken, supervised):
     class Stop(Exception):
         pass
 
-    def stop(*_):
-        raise Stop
+    def stop(_, status):
+        raise Stop(status)
 
-    monkeypatch.setattr("mfjax.hamiltonian.training.pieces.Pieces.states", stop)
     water = shaken(["H2O"], 1, seed=0)
     for frames, level, fits in [
         (water, "PBE/def2svp", True),
         (water, "pbe/sto-3g", False),
         (mfjax.read(g2_molecule("SiH4")), "pbe/def2-svp", False),
     ]:
-        caplog.clear()
-        with pytest.raises(Stop):
-            hamiltonian.train(unlabelled=frames, level=level, steps=0)
-        assert ("--start pbe/def2-svp" in caplog.text) == fits
+        with pytest.raises(Stop) as stopped:
+            hamiltonian.train(unlabelled=frames, level=level, progress=stop)
+        assert ("pbe/def2-svp ships" in str(stopped.value)) == fits
+    assert "--start" not in repr(supervised[1])
+    assert "--start pbe/def2-svp" in repr(replace(supervised[1], shipped="pbe/def2-svp"))

@@ -66,8 +66,17 @@ def test_folds_share_out_the_target_labels_and_leave_out_no_more_than_is_cheap()
     values = np.where(np.arange(count)[:, None] < [[count, 48]], 1.0, np.nan)
     x = np.random.default_rng(0).normal(size=(count, 30))
     rows, near, far = Folds.of(Problem(x, values, np.ones((count, 1)), np.arange(count), x))
-    assert 2000 < len(rows) <= 2048 and np.array_equal(np.flatnonzero(near >= 0), rows)
+    assert 2000 < len(rows) <= 2048 and np.array_equal(np.flatnonzero(near >= 0), np.arange(1024))
     assert np.bincount(near[:48]).tolist() == [3] * 16 and np.bincount(far[:48]).max() <= 16
+
+
+def test_near_folds_draw_on_every_cluster_where_far_ones_hold_only_a_few():
+    kinds, random = np.arange(4000) % 5, np.random.default_rng(0)
+    x = 10 * np.eye(5)[kinds] + random.normal(0, 0.1, (4000, 5))
+    _, near, far = Folds.of(Problem(x, np.ones((4000, 1)), np.ones((4000, 1)), np.arange(4000), x))
+    assert (
+        len(set(kinds[near >= 0])) == 5 and np.bincount(kinds[far >= 0]).max() == (far >= 0).sum() / 2 == 800
+    )
 
 
 def test_a_law_holds_at_both_ends_where_one_factor_would_not():

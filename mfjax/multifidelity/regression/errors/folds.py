@@ -12,7 +12,7 @@ from mfjax.multifidelity.regression.problem import Problem
 _NEAR_FOLDS, _FAR_FOLDS = 16, 8
 # Of the rows and of the target labels, in one neighbourhood. A trajectory drifts, which short stretches hide.
 _LARGEST_SHARE = 0.25
-_MOST_LEFT_OUT = 2048  # each of these rows costs a substitution through the whole factor
+_MOST_LEFT_OUT = 2048  # rows in far folds, and half as many in near ones: each costs a substitution
 _MOST_LINKED = 4096  # later frames join the nearest of these
 
 
@@ -28,7 +28,7 @@ class Folds(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> "Folds":
-        """The neighbourhoods of the leading frames, which have the dearest labels.
+        """The leading frames, which have the dearest labels, and their neighbourhoods.
 
         Where all frames have them, the last serve as well, and need only the end of the factor.
         """
@@ -38,17 +38,20 @@ class Folds(NamedTuple):
         loads = np.column_stack([counts / most_rows, at_target / (_LARGEST_SHARE * at_target.sum())])
         groups = neighbourhoods(problem.coordinates, loads[:placed])
         sizes = np.bincount(groups, counts[:placed])
-        order = np.unique(groups)[:: -1 if np.ptp(problem.sizes) == 0 else 1]
+        direction = -1 if np.ptp(problem.sizes) == 0 else 1
+        order = np.array(list(dict.fromkeys(groups[::direction].tolist())))
         chosen = order[: max(np.count_nonzero(sizes[order].cumsum() <= _MOST_LEFT_OUT), 1)]
         fold_of, filled = np.full(len(sizes), -1), np.zeros(_FAR_FOLDS)
         for group in chosen[np.argsort(-sizes[chosen], kind="stable")]:
             fold_of[group] = fold = filled.argmin()
             filled[fold] += sizes[group]
         far = np.pad(fold_of[groups], (0, len(counts) - placed), constant_values=-1)
+        before = (counts[::direction].cumsum() - counts[::direction])[::direction]
+        is_near = (before < _MOST_LEFT_OUT / 2) | (counts.sum() <= _MOST_LEFT_OUT)
         # Each run of frames starts one fold later, or formulas that take turns would share their folds.
-        runs, places = np.divmod(np.cumsum(far >= 0) - 1, _NEAR_FOLDS)
-        near = np.where(far >= 0, (runs + places) % _NEAR_FOLDS, -1)
-        return cls(np.flatnonzero(far[problem.owners] >= 0), near, far)
+        runs, places = np.divmod(np.arange(len(counts)), _NEAR_FOLDS)
+        near = np.where(is_near, (runs + places) % _NEAR_FOLDS, -1)
+        return cls(np.flatnonzero((is_near | (far >= 0))[problem.owners]), near, far)
 
 
 def neighbourhoods(

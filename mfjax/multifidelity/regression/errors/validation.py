@@ -57,7 +57,9 @@ def cross_validated(
 ) -> Validated:
     left, near, far = Folds.of(problem)
     is_value, at_target = problem.design[left, 0] > 0, left < parts[-1].size
-    scored = np.flatnonzero(is_value)[:BLOCK]
+    scored = np.union1d(
+        *(np.flatnonzero(is_value & (f[problem.owners[left]] >= 0))[:BLOCK] for f in (near, far))
+    )
     terms = columns.table @ np.transpose([part.vector for part in parts])
     refits, tuned = [], np.zeros(len(parts))
     for members, solved in groups:
@@ -72,7 +74,7 @@ def cross_validated(
         return residuals, shapes
 
     ways, rim = [held_out(near), held_out(far)], np.full(len(near), -1)
-    remote = np.argsort(-ways[0][1][:, 0])[: int(_RIM * len(scored))]
+    remote = np.argsort(-ways[0][1][:, 0])[: int(_RIM * np.isfinite(ways[0][1][:, 0]).sum())]
     rim[problem.owners[left[scored[remote]]]] = 0
     residuals, shapes = map(np.array, zip(*ways, held_out(rim), strict=True))
     optimism = _optimism(parts, tuned, family.tuned_rows, shapes)
@@ -87,10 +89,8 @@ def cross_validated(
     held = np.isfinite(shapes[:, :, 0])
     law = Law.fit(values[held[:, targets]], deviations[:, targets][held[:, targets]])
     # The target labels may all lie in one corner, so their errors are scaled to all the frames.
-    bars = [law(own) + 1e-300 for own in deviations[:2]]
-    error, new = (
-        np.abs(values[way]).mean() * own.mean() / own[targets].mean() for way, own in enumerate(bars)
-    )
+    bars = np.transpose([law(own) + 1e-300 for own in deviations[:2]])
+    error, new = _mean(np.abs(values[:2].T)) * _mean(bars) / _mean(bars[targets])
     by_frame = np.full((len(errors), len(near)), np.nan)
     by_frame[:, problem.owners[left[scored]]] = deviations
     slopes, rows = ~is_value & at_target, scored[targets]
@@ -100,8 +100,8 @@ def cross_validated(
         optimism[0],
         np.sqrt(_mean(squares[0])),
         float(error),
-        float(max(new, error)),
-        float(np.abs(labels - offsets)[rows].mean() / (1 - parts[-1].offset.leverage or np.nan)),
+        float(np.maximum(new, error)),
+        float(np.abs(labels - offsets)[rows].mean() / _free(parts[-1])),
         force_error,
         law,
         force_law,
@@ -121,10 +121,15 @@ def _optimism(
     neighbourhoods that is shared by fewer rows, the more a row's neighbours had lowered its deviation.
     """
     crowding = np.ones((len(shapes), len(parts)))
-    crowding[1] = np.median(np.sqrt(shapes[1] / shapes[0]) - 1, axis=0).clip(min=1)
+    crowding[1] = (np.sqrt(np.nanmedian(shapes[1], axis=0) / np.nanmedian(shapes[0], axis=0)) - 1).clip(min=1)
     shares = tuned / np.minimum([part.size for part in parts], tuned_rows)
-    free = np.array([1 - part.offset.leverage or np.nan for part in parts])
+    free = np.array(list(map(_free, parts)))
     return np.exp((shares[None] * crowding).clip(max=_MOST_FLATTERY)) / free[None]
+
+
+def _free(part: Part) -> float:
+    """The share of its labels that the offset leaves, or NaN for none."""
+    return 1 - part.offset.leverage if part.offset.leverage < 1 else np.nan
 
 
 def _mean(values: Float[np.ndarray, "rows parts"]) -> Float[np.ndarray, " parts"]:
@@ -149,4 +154,6 @@ def _of_forces(
         np.add.at(own, owners, slopes[:, None, None] * motions)
     ways, places, atoms = np.nonzero(np.isfinite(deviations[:, frames, None]) & (numbers > 0)[None])
     given = forces[ways, places, atoms], deviations[ways, frames[places]], numbers[places, atoms]
-    return float(np.abs(forces[0][numbers > 0]).mean()), ForceLaw.fit(*given) if len(ways) else None
+    return float(_mean(np.abs(forces[0][numbers > 0]).reshape(-1, 1))[0]), ForceLaw.fit(*given) if len(
+        ways
+    ) else None
