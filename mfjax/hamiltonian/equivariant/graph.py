@@ -138,7 +138,7 @@ class Graph(eqx.Module):
     def along_edges(self, table: Float[Array, "species species knots *rest"]) -> Float[Array, "edges *rest"]:
         """Splines in distance, by pair of elements, at every edge."""
         knots, weights = spline(self.knot)
-        rows, weights = table.reshape(*table.shape[:3], -1), weights[:, :, None]
+        rows, weights = table.reshape(*table.shape[:3], -1), jnp.asarray(weights)[:, :, None]
         ends = self.species[self.receivers], self.species[self.senders]
         terms = [weights[:, place] * rows[*ends, knots[:, place]] for place in range(4)]
         return sum(terms[1:], terms[0]).reshape(-1, *table.shape[3:])

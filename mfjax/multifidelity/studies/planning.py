@@ -186,12 +186,13 @@ class Planner:
             return None
         counts, wanted = labels.mask.sum(axis=0), np.zeros(len(labels.levels), int)
         wanted[kept] = sizes
+        now, after = (
+            dict(zip(labels.levels, n.tolist(), strict=True)) for n in (counts, counts.clip(min=wanted))
+        )
         return Plan(
             jobs_for(self.data, labels, self.order, wanted),
-            *(
-                dict(zip(labels.levels, n.tolist(), strict=True))
-                for n in (counts, np.maximum(counts, wanted))
-            ),
+            now,
+            after,
             cost,
             self.model.error,
             forecast.error_at(sizes),

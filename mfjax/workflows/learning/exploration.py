@@ -1,7 +1,7 @@
 """New frames from dynamics with the present model, which stops wherever that model is unsure."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms, units
@@ -78,7 +78,8 @@ def explore(
     """Langevin walks, each from one of `starts` or from a frame that an earlier walk reached safely."""
     numbers, to_ev = starts.frame(0)[0], unit_factor(str(model.unit), "eV")
     state = {"charge": int(starts.charges[0]), "multiplicity": int(starts.spins[0]) + 1}
-    atoms = Atoms(numbers, starts.frame(0)[1], info=state, calculator=Calculator(model, extrapolate=True))
+    calculator: Any = Calculator(model, extrapolate=True)
+    atoms = Atoms(numbers, starts.frame(0)[1], info=state, calculator=calculator)
     limit = np.clip(_UNSURE * to_ev * model.force_error, _LEAST_UNSURE, _MOST_UNSURE)
     kelvin, safe, found, stopped = _HEATING * kelvin, list(starts.positions[:, : len(numbers)]), [], 0
     walk = Langevin(atoms, _STEP, temperature_K=kelvin, friction=_FRICTION, fixcm=False, rng=random)
@@ -91,9 +92,9 @@ def explore(
         with suppress(MfjaxError):  # a broken bond or a collision, which no label should be spent on
             walk.run(_STEPS_PER_SAMPLE)
             model.domain.check_contacts(numbers, gaps_of(numbers, atoms.positions))
-            doubt = atoms.calc.get_property("force_std", atoms).mean()
+            doubt = calculator.get_property("force_std", atoms).mean()
             found.append(
-                (atoms.get_positions(), atoms.calc.get_property("std", atoms) / to_ev, doubt / to_ev)
+                (atoms.get_positions(), calculator.get_property("std", atoms) / to_ev, doubt / to_ev)
             )
         if not doubt <= limit:
             left, stopped = 0, stopped + 1

@@ -73,7 +73,9 @@ class Workbook:
         if self._labeller:
             self._keep(self._labeller(self.data, jobs))
         else:
-            options = self._options | {"properties": [FORCES if self.with_forces else self.name]}
+            options: dict[str, Any] = self._options | {
+                "properties": [FORCES if self.with_forces else self.name]
+            }
             try:
                 self.data = label(self.data, plan=jobs, output=self.path, progress=progress, **options)
             except FailedJobsError as error:
