@@ -45,8 +45,8 @@ class Recipe(NamedTuple):
 
 RECIPES = {
     # N holds no Coulomb matrix, so without exact exchange the smaller auxiliary basis changes it little.
-    "pbe/def2-svp": Recipe("def2-universal-jfit", (Round(10000, 2, 24), Round(8000, 3, 24))),
-    "b3lyp/def2-svp": Recipe("def2-universal-jkfit", (Round(5000, 2, 24),), parent="pbe/def2-svp"),
+    "pbe/def2-svp": Recipe("def2-universal-jfit", (Round(10000, 2, 24), Round(8000, 3, 40))),
+    "b3lyp/def2-svp": Recipe("def2-universal-jkfit", (Round(4000, 2, 40),), parent="pbe/def2-svp"),
 }
 SHARES = {"qm9": 0.5, "spice": 0.4, "conformers": 0.1}
 MOST_ATOMS = 32

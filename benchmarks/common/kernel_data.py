@@ -63,12 +63,14 @@ def benzene() -> Sets:
     return Sets(data[:2000], data[-512:], data[2036:2164:2])
 
 
-def h2co() -> Sets:
+def h2co(*, costs: bool = False) -> Sets:
     """Formaldehyde's energies without their forces. A cost is one job's by PySCF, in the nearest basis."""
     data = force_data.formaldehyde()
     labels = replace(data.labels["energy"].to("hartree"), forces=None)
-    seconds = kept(CACHE / "kernels/h2co-costs.json", lambda: _time_jobs(data[:1].bare(), H2CO_STAND_INS))
-    data = data.with_labels("energy", replace(labels, costs=np.tile(seconds, (len(data), 1))))
+    if costs:
+        seconds = kept(CACHE / "kernels/h2co-costs.json", lambda: _time_jobs(data[:1].bare(), H2CO_STAND_INS))
+        labels = replace(labels, costs=np.tile(seconds, (len(data), 1)))
+    data = data.with_labels("energy", labels)
     return Sets(
         *(data[rows] for rows in np.split(np.random.default_rng(0).permutation(len(data)), [3001, 3701]))
     )

@@ -1,6 +1,6 @@
 """Whether plans come true, and what `learn` spends, with stored labels standing in for the jobs.
 
-python -m benchmarks.kernels.plan [--rows forecasts recipe stopping] [--sets qm7b benzene h2co bundled]
+python -m benchmarks.planning.plans [--rows forecasts recipe stopping] [--sets qm7b benzene h2co bundled]
 
 The paper's recipe is MFML with the Coulomb matrix, Matérn and doubling. Its tuning is free of charge.
 """
@@ -23,7 +23,7 @@ from mfjax.multifidelity.regression.ordering import depths_of, nested_order
 SETS = {
     "qm7b": cache(partial(kernel_data.qm7b, costs=True)),
     "benzene": cache(kernel_data.benzene),
-    "h2co": cache(kernel_data.h2co),
+    "h2co": cache(partial(kernel_data.h2co, costs=True)),
     "bundled": cache(kernel_data.bundled),
 }
 PILOT, BUDGET = 16, 2.0  # a plan's budget is so many times its pilot's cost

@@ -1,6 +1,6 @@
 """One cold command on 200 different held-out molecules, beside PySCF with a process on each core.
 
-python -m benchmarks.hamiltonian.screening [--level pbe/def2-svp] [--every N]
+python -m benchmarks.shipped.screening [--level pbe/def2-svp] [--every N]
 
 This one is timed: run nothing beside it. With --every, PySCF solves only one molecule in N, evenly spread
 by size. Its time is then scaled up by their number, and the errors are those of that sample.

@@ -1,6 +1,6 @@
 """A converged SCF from a shipped network, beside the same without it and beside PySCF's own starts.
 
-python -m benchmarks.hamiltonian.starts [--rows uracil drug Ac-Ala3-NHMe] [--levels pbe/def2-svp ...]
+python -m benchmarks.shipped.starts [--rows uracil drug Ac-Ala3-NHMe] [--levels pbe/def2-svp ...]
 
 This one is timed: run nothing beside it. Each way starts from a new molecule and pays for its prediction,
 but not for compilation. The previous step is the same molecule half a femtosecond earlier, at 300 K.

@@ -1,6 +1,6 @@
 """The errors of the shipped networks on molecules that they have not seen, and what fine-tuning them saves.
 
-python -m benchmarks.hamiltonian.shipped [--rows errors settings fine-tuning] [--levels pbe/def2-svp ...]
+python -m benchmarks.shipped.accuracy [--rows errors settings fine-tuning] [--levels pbe/def2-svp ...]
 
 Labels are kept under cache/. The row fine-tuning is timed: run nothing beside it.
 """

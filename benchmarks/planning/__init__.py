@@ -1,0 +1,1 @@
+"""Which labels to compute: plans, `learn`, and costs on real jobs."""
