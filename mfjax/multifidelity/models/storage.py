@@ -41,7 +41,7 @@ def write_model(path: str | Path, contents: Contents) -> None:
     domain, rows, surrogate = contents.domain, contents.rows, contents.surrogate
     arrays: dict[str, Any] = {"elements": domain.elements, "owners": rows.owners}
     arrays |= {name: getattr(surrogate, name) for name in ("part_errors", *_ERRORS)}
-    arrays |= {"reach": surrogate.reach, "law": np.array(surrogate.law)}
+    arrays |= {"places": surrogate.places, "law": np.array(surrogate.law)}
     if surrogate.force_law:
         arrays |= {"force_law": np.array(surrogate.force_law.law), "force_scales": surrogate.force_law.scales}
     if surrogate.held_out is not None:
@@ -124,7 +124,7 @@ def read_model(path: str | Path) -> tuple:
 def _error_bars(file: Any) -> dict[str, Any]:
     """Before format 4 a file has none of these, and the defaults give the error bars that it had."""
     found: dict[str, Any] = (
-        {"reach": int(file["reach"][()]), "law": Law(*file["law"][()])} if "law" in file else {}
+        {"places": file["places"][()], "law": Law(*file["law"][()])} if "law" in file else {}
     )
     if "force_law" in file:
         found["force_law"] = ForceLaw(Law(*file["force_law"][()]), file["force_scales"][()])

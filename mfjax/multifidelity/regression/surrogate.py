@@ -6,7 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mfjax.data.offsets import Offset
 from mfjax.errors import MfjaxError
@@ -80,7 +80,7 @@ class Surrogate(eqx.Module):
     `force_error` is the MAE of a Cartesian component of the target's forces, and `new_error` that of frames
     whose whole neighbourhood was left out. Either may be NaN.
 
-    The variances that the first `reach` rows leave give a deviation, which `law` makes an error bar.
+    The variances that the rows with `places` leave give a deviation, which `law` makes an error bar.
     `held_out` has the target frames' labels and offsets, and their predictions in near and in far folds.
     """
 
@@ -92,7 +92,7 @@ class Surrogate(eqx.Module):
     approximation_error: float
     force_error: float = np.nan
     new_error: float = np.nan
-    reach: int = eqx.field(static=True, default=BLOCK)
+    places: Int[np.ndarray, " placed"] = eqx.field(default_factory=lambda: np.arange(BLOCK))
     law: Law = eqx.field(default_factory=Law)
     force_law: ForceLaw | None = None
     held_out: Float[np.ndarray, "targets 4"] | None = None
@@ -111,7 +111,7 @@ class Surrogate(eqx.Module):
     def deviations(self, family: Family, points: Points) -> Callable[[np.ndarray], np.ndarray]:
         """A function of the queries' features, which `std` and `force_std` turn into error bars."""
         shapes = [
-            Variances(family.lift(e.setting.kernel), e.setting, points[: self.reach], e.sizes)
+            Variances(family.lift(e.setting.kernel), e.setting, points, e.sizes, self.places)
             for e in self.expansions
         ]
         return lambda queries: np.sqrt(
@@ -234,7 +234,6 @@ def _assembled(
         tuple(expansions),
         tuple(part.offset for part in parts),
         approximation_error=float(np.linalg.norm(misfits)),
-        reach=len(groups[0].solved.weights),
         prospects=Prospects([decays[index] for index in range(len(parts))], found.pop("optimism"), grams),
         **found,
     )

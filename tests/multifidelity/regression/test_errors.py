@@ -30,7 +30,7 @@ def test_held_out_residuals_and_variances_equal_refits():
     x, sizes, folds, rows = uniform(60, 0), [60, 25], np.arange(60) // 7 % 4 - 1, np.arange(60)
     y, kernel = np.column_stack([waves(x), x[:, 0] ** 2]), mf.Gaussian(0.8)
     solved = regress(Family(), Setting(kernel, 1e-3), x, y, np.array(sizes))
-    refits = Refits(kernel, solved, x, y, sizes, rows, rows)
+    refits = Refits(kernel, solved, x, y, sizes, rows, rows, rows)
     residuals, shapes = refits.residuals(folds), refits.shapes(folds)
     for part, size in enumerate(sizes):
         seen, left = np.flatnonzero(folds[:size] != 1), np.flatnonzero(folds == 1)
@@ -45,9 +45,9 @@ def test_held_out_residuals_and_variances_equal_refits():
 
 def test_rows_beyond_the_first_block_lower_the_variance_of_their_own_parts_alone():
     x = np.vstack([uniform(600, 0), uniform(30, 1) + 10])
-    shapes = Variances(mf.Gaussian(1.0), Setting(mf.Gaussian(1.0), 1e-8), x, [630, 600])
+    shapes = Variances(mf.Gaussian(1.0), Setting(mf.Gaussian(1.0), 1e-8), x, [630, 600], np.arange(630))
     (with_them, without), far = shapes(np.full((1, 3), 10.0))[0], shapes(np.full((1, 3), -10.0))[0]
-    assert with_them < 1e-2 * far[0] and without == pytest.approx(far[1])
+    assert with_them < 1e-2 * far[0] and without == pytest.approx(far[1], rel=1e-6)
 
 
 def test_neighbourhoods_are_the_copies_of_a_point_or_stretches_of_a_path_in_any_order(monkeypatch):
@@ -55,9 +55,9 @@ def test_neighbourhoods_are_the_copies_of_a_point_or_stretches_of_a_path_in_any_
     random = np.random.default_rng(0)
     order, loads = random.permutation(400), np.full((400, 1), 1 / 50)
     copies = random.normal(size=(20, 12)).repeat(20, axis=0) + random.normal(0, 0.02, (400, 12))
-    groups = neighbourhoods(copies[order], loads)[np.argsort(order)].reshape(20, 20)
+    groups = neighbourhoods(copies[order], loads)[0][np.argsort(order)].reshape(20, 20)
     assert (groups == groups[:, :1]).all() and len(np.unique(groups)) >= 8
-    groups = neighbourhoods(random.normal(size=(400, 12)).cumsum(axis=0)[order], loads)[np.argsort(order)]
+    groups = neighbourhoods(random.normal(size=(400, 12)).cumsum(axis=0)[order], loads)[0][np.argsort(order)]
     assert np.count_nonzero(np.diff(groups)) < 30 and np.bincount(groups).max() <= 50
 
 
@@ -65,7 +65,7 @@ def test_folds_share_out_the_target_labels_and_leave_out_no_more_than_is_cheap()
     count = 3000
     values = np.where(np.arange(count)[:, None] < [[count, 48]], 1.0, np.nan)
     x = np.random.default_rng(0).normal(size=(count, 30))
-    rows, near, far = Folds.of(Problem(x, values, np.ones((count, 1)), np.arange(count), x))
+    rows, near, far, _ = Folds.of(Problem(x, values, np.ones((count, 1)), np.arange(count), x))
     assert 2000 < len(rows) <= 2048 and np.array_equal(np.flatnonzero(near >= 0), np.arange(1024))
     assert np.bincount(near[:48]).tolist() == [3] * 16 and np.bincount(far[:48]).max() <= 16
 
@@ -73,7 +73,7 @@ def test_folds_share_out_the_target_labels_and_leave_out_no_more_than_is_cheap()
 def test_near_folds_draw_on_every_cluster_where_far_ones_hold_only_a_few():
     kinds, random = np.arange(4000) % 5, np.random.default_rng(0)
     x = 10 * np.eye(5)[kinds] + random.normal(0, 0.1, (4000, 5))
-    _, near, far = Folds.of(Problem(x, np.ones((4000, 1)), np.ones((4000, 1)), np.arange(4000), x))
+    _, near, far, _ = Folds.of(Problem(x, np.ones((4000, 1)), np.ones((4000, 1)), np.arange(4000), x))
     assert (
         len(set(kinds[near >= 0])) == 5 and np.bincount(kinds[far >= 0]).max() == (far >= 0).sum() / 2 == 800
     )
@@ -101,11 +101,11 @@ def test_intervals_cover_nine_in_ten_and_widen_away_from_the_data():
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_trajectory_has_two_errors_and_bars_that_hold_on_its_later_frames(shuffled):
     random = np.random.default_rng(0)
-    x = np.sin(np.outer(np.arange(500), random.uniform(0.02, 0.1, 6)) + random.uniform(0, 6, (1, 6)))
-    y, order = waves(x) + waves(x[:, 3:]), random.permutation(300) if shuffled else np.arange(300)
+    x = np.sin(np.outer(np.arange(1500), random.uniform(0.02, 0.1, 6) / 3) + random.uniform(0, 6, (1, 6)))
+    y, order = waves(x) + waves(x[:, 3:]), random.permutation(1100) if shuffled else np.arange(1100)
     fitted = MultifidelityRegressor(kernel="matern").fit(x[order], y[order])
-    mean, std = fitted.predict(x[340:], return_std=True)
-    misses = np.abs(mean - y[340:])
+    mean, std = fitted.predict(x[1200:], return_std=True)
+    misses = np.abs(mean - y[1200:])
     assert fitted.new_error_ > 20 * fitted.error_ and 1 / 3 < fitted.new_error_ / misses.mean() < 3
     assert np.mean(misses < HALF_WIDTH * std) > 0.75 and np.median(std) < 4 * np.median(misses)
 

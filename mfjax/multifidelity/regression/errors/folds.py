@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.cluster.hierarchy import linkage
+from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from mfjax.multifidelity.regression.problem import Problem
@@ -20,11 +20,13 @@ class Folds(NamedTuple):
     """The `rows` that are left out, and each frame's fold, which is -1 if it always stays in.
 
     A `near` fold is a random sample, so its frames keep their neighbours. A `far` one holds neighbourhoods.
+    In the order of their `places`, frames lie beside their neighbours.
     """
 
     rows: Int[np.ndarray, " left"]
     near: Int[np.ndarray, " frames"]
     far: Int[np.ndarray, " frames"]
+    places: Int[np.ndarray, " frames"]
 
     @classmethod
     def of(cls, problem: Problem) -> "Folds":
@@ -36,7 +38,7 @@ class Folds(NamedTuple):
         at_target = np.isin(np.arange(len(counts)), problem.owners[: problem.sizes[-1]])
         most_rows = min(_LARGEST_SHARE * counts.sum(), _MOST_LEFT_OUT / 2)
         loads = np.column_stack([counts / most_rows, at_target / (_LARGEST_SHARE * at_target.sum())])
-        groups = neighbourhoods(problem.coordinates, loads[:placed])
+        groups, places = neighbourhoods(problem.coordinates, loads[:placed])
         sizes = np.bincount(groups, counts[:placed])
         direction = -1 if np.ptp(problem.sizes) == 0 else 1
         order = np.array(list(dict.fromkeys(groups[::direction].tolist())))
@@ -49,16 +51,18 @@ class Folds(NamedTuple):
         before = (counts[::direction].cumsum() - counts[::direction])[::direction]
         is_near = (before < _MOST_LEFT_OUT / 2) | (counts.sum() <= _MOST_LEFT_OUT)
         # Each run of frames starts one fold later, or formulas that take turns would share their folds.
-        runs, places = np.divmod(np.arange(len(counts)), _NEAR_FOLDS)
-        near = np.where(is_near, (runs + places) % _NEAR_FOLDS, -1)
-        return cls(np.flatnonzero((is_near | (far >= 0))[problem.owners]), near, far)
+        runs, turns = np.divmod(np.arange(len(counts)), _NEAR_FOLDS)
+        near = np.where(is_near, (runs + turns) % _NEAR_FOLDS, -1)
+        places = np.concatenate([places, np.arange(placed, len(counts))])
+        return cls(np.flatnonzero((is_near | (far >= 0))[problem.owners]), near, far, places)
 
 
 def neighbourhoods(
     coordinates: Float[np.ndarray, "frames d"], loads: Float[np.ndarray, "frames kinds"]
-) -> Int[np.ndarray, " frames"]:
-    """Each frame's group, named by its first frame: the largest single-linkage clusters within a load of one.
+) -> tuple[Int[np.ndarray, " frames"], Int[np.ndarray, " frames"]]:
+    """Each frame's group, named by its first frame, and its place among the leaves of the tree of clusters.
 
+    The groups are the largest single-linkage clusters whose loads add up to no more than one.
     Single linkage follows chains of nearest neighbours. So the copies of a molecule become one group, a
     trajectory falls into stretches however its file is ordered, and unrelated frames mostly stay alone.
     """
@@ -68,11 +72,12 @@ def neighbourhoods(
     later = (coordinates[start : start + count] for start in range(count, len(coordinates), count))
     nearest = np.concatenate([np.arange(count), *((norms - 2 * x @ linked.T).argmin(axis=1) for x in later)])
     squares = squareform(norms + norms.T - 2 * linked @ linked.T, checks=False).clip(min=0)
-    merges = linkage(squares, "single")[:, :2].astype(int)
+    tree = linkage(squares, "single")
+    merges = tree[:, :2].astype(int)
     totals, firsts = np.zeros((2 * count - 1, loads.shape[1])), np.arange(2 * count - 1)
     np.add.at(totals, nearest, loads)
     for cluster, (a, b) in enumerate(merges.tolist(), start=count):
         totals[cluster], firsts[cluster] = totals[a] + totals[b], min(firsts[a], firsts[b])
     for cluster in np.flatnonzero((totals[count:] <= 1).all(axis=1))[::-1]:
         firsts[merges[cluster]] = firsts[count + cluster]
-    return firsts[nearest]
+    return firsts[nearest], np.argsort(leaves_list(tree))[nearest]

@@ -20,7 +20,7 @@ forward = jax.jit(TiledCholesky.forward)
 class Refits:
     """For `solved`, whose columns are `terms` on `sizes` leading `points`. Folds are made of the rows `left`.
 
-    Variances are wanted at those of them that are `scored`, which must be values.
+    Variances are wanted at those of them that are `scored`, which must be values. `places` are theirs.
     """
 
     def __init__(
@@ -32,11 +32,12 @@ class Refits:
         sizes: Sequence[int],
         left: Int[np.ndarray, " left"],
         scored: Int[np.ndarray, " scored"],
+        places: Int[np.ndarray, " placed"],
     ) -> None:
         self.solved, self.points, self.terms, self.sizes = solved, points, terms, sizes
         self.left, self.scored, exact = left, left[scored], len(solved.weights)
         self.inverse = _inverse_columns(solved.factor, exact, left[left < exact])
-        self.variances = Variances(kernel, solved.setting, points[:exact], sizes, solved.entries)
+        self.variances = Variances(kernel, solved.setting, points[:exact], sizes, places, solved.entries)
         queries = features_of(points, self.scored)
         if solved.entries and (self.scored < exact).all():
             self.cross = solved.entries(self.scored, np.arange(self.variances.count))

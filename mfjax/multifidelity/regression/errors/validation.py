@@ -19,6 +19,7 @@ from mfjax.runtime.blas import serial_blas
 
 _RIM = 0.25  # the share of the frames, the most remote, that are also held out all at once
 _MOST_FLATTERY = 0.5  # in the log of an error
+_MOST_CROWDING = 30  # rows that count as one
 
 
 class Group(NamedTuple):
@@ -41,6 +42,7 @@ class Validated(NamedTuple):
     new_error: float
     offsets_error: float
     force_error: float
+    places: Int[np.ndarray, " placed"]
     law: Law
     force_law: ForceLaw | None
     held_out: Float[np.ndarray, "targets 4"]
@@ -55,7 +57,8 @@ def cross_validated(
     groups: Sequence[Group],
     method: Method,
 ) -> Validated:
-    left, near, far = Folds.of(problem)
+    left, near, far, places = Folds.of(problem)
+    places = places[problem.owners[: len(groups[0].solved.weights)]]
     is_value, at_target = problem.design[left, 0] > 0, left < parts[-1].size
     scored = np.union1d(
         *(np.flatnonzero(is_value & (f[problem.owners[left]] >= 0))[:BLOCK] for f in (near, far))
@@ -64,7 +67,7 @@ def cross_validated(
     refits, tuned = [], np.zeros(len(parts))
     for members, solved in groups:
         sizes, kernel = [parts[index].size for index in members], family.lift(solved.setting.kernel)
-        refits.append(Refits(kernel, solved, problem.points, terms[:, members], sizes, left, scored))
+        refits.append(Refits(kernel, solved, problem.points, terms[:, members], sizes, left, scored, places))
         tuned[members] = family.n_tuned(solved.setting, len(solved.weights))
     order = np.argsort(np.concatenate([group.members for group in groups]))
 
@@ -103,6 +106,7 @@ def cross_validated(
         float(np.maximum(new, error)),
         float(np.abs(labels - offsets)[rows].mean() / _free(parts[-1])),
         force_error,
+        places,
         law,
         force_law,
         np.column_stack([labels[rows], offsets[rows], *(labels[rows] - own for own in values[:2])]),
@@ -121,7 +125,9 @@ def _optimism(
     neighbourhoods that is shared by fewer rows, the more a row's neighbours had lowered its deviation.
     """
     crowding = np.ones((len(shapes), len(parts)))
-    crowding[1] = (np.sqrt(np.nanmedian(shapes[1], axis=0) / np.nanmedian(shapes[0], axis=0)) - 1).clip(min=1)
+    crowding[1] = (np.sqrt(np.nanmedian(shapes[1], axis=0) / np.nanmedian(shapes[0], axis=0)) - 1).clip(
+        1, _MOST_CROWDING
+    )
     shares = tuned / np.minimum([part.size for part in parts], tuned_rows)
     free = np.array(list(map(_free, parts)))
     return np.exp((shares[None] * crowding).clip(max=_MOST_FLATTERY)) / free[None]

@@ -1,9 +1,10 @@
 """The kernel's own variance at a query, which measures its distance from the training rows."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.linalg import cholesky, solve_triangular
 
 from mfjax.multifidelity.core.kernels import Kernel
@@ -15,11 +16,20 @@ Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the kernel matrix
 _MOST_ENTRIES = 2**24  # between queries and rows at a time
 
 
+class _Block(NamedTuple):
+    """Some ascending `rows` with their Cholesky factor, and which of the parts read them."""
+
+    rows: Int[np.ndarray, " _rows"]
+    factor: Float[np.ndarray, "_rows _rows"]
+    serves: Bool[np.ndarray, " parts"]
+
+
 class Variances:
     """What is left at a query by the leading rows of `points`, for each of their `sizes`.
 
-    The exact variance needs the whole factor, which no file holds. So each block of rows gives its own, and
-    their precisions add: a query near any row has a small variance, at a cost that is linear in the rows.
+    The exact variance needs the whole factor, which no file holds. So the rows are cut into blocks of
+    neighbours by their `places`, and the least of the blocks' variances counts. A query near any rows
+    then has a small one, at a cost that is linear in the rows. Rows without a place are not read.
     """
 
     def __init__(
@@ -28,20 +38,25 @@ class Variances:
         setting: Setting,
         points: Points,
         sizes: Sequence[int],
+        places: Int[np.ndarray, " placed"],
         entries: Entries | None = None,
     ) -> None:
-        self.kernel, self.sizes, self.ridge = kernel, np.array(sizes), setting.value_ridge or setting.ridge
-        self.count = min(max(sizes), len(points))
-        self.blocks = np.split(np.arange(self.count), range(BLOCK, self.count, BLOCK))
-        points = points[: self.count]
-        self._strips = [Against(kernel, points[strip]) for strip in strips_of(points)]
+        self.kernel, self.ridge = kernel, setting.value_ridge or setting.ridge
+        self.sizes = np.minimum(sizes, min(len(points), len(places)))
+        self.count = int(self.sizes.max())
+        self._strips = [Against(kernel, points[strip]) for strip in strips_of(points[: self.count])]
 
-        def gram(rows: np.ndarray) -> np.ndarray:
-            block = points[rows[0] : rows[-1] + 1]
-            matrix = entries(rows, rows) if entries else covariances(kernel, block, block)
-            return matrix + np.diag(setting.ridges(block))
+        def block(rows: np.ndarray, serves: np.ndarray) -> _Block:
+            own = points[rows]
+            gram = entries(rows, rows) if entries else covariances(kernel, own, own)
+            return _Block(rows, cholesky(gram + np.diag(setting.ridges(own)), lower=True), serves)
 
-        self.factors = [cholesky(gram(rows), lower=True) for rows in self.blocks]
+        # Parts that fit into one block share it, since a leading part of a factor is a factor too.
+        is_small = self.sizes <= BLOCK
+        self.blocks = [block(np.arange(self.sizes[is_small].max()), is_small)] if is_small.any() else []
+        for size in np.unique(self.sizes[~is_small]):
+            cuts = np.array_split(np.argsort(places[:size], kind="stable"), -(-size // BLOCK))
+            self.blocks += [block(np.sort(rows), self.sizes == size) for rows in cuts]
 
     def __call__(self, queries: Float[np.ndarray, "queries d"]) -> Float[np.ndarray, "queries parts"]:
         size = max(_MOST_ENTRIES // self.count // BLOCK, 1) * BLOCK
@@ -58,13 +73,14 @@ class Variances:
         hidden: Int[np.ndarray, " hidden"] | None = None,
     ) -> Float[np.ndarray, "queries parts"]:
         """For queries with these covariances, had the rows `hidden` been left out."""
-        precisions, own = np.zeros((len(own), len(self.sizes))), own[:, None]
-        for block, factor in zip(self.blocks, self.factors, strict=True):
-            seen = block if hidden is None else np.setdiff1d(block, hidden, assume_unique=True)
-            if len(seen) < len(block):
-                rows = factor[seen - block[0]]
-                factor = cholesky(rows @ rows.T, lower=True, check_finite=False)
-            shares = solve_triangular(factor, cross[:, seen].T, lower=True, check_finite=False) ** 2
-            rest = (own - shares.T @ (seen[:, None] < self.sizes[None])).clip(min=0)
-            precisions += (block[0] < self.sizes[None]) / (rest + self.ridge + 1e-15 * own)
-        return 1 / precisions
+        least, own = np.full((len(own), len(self.sizes)), np.inf), own[:, None]
+        for rows, factor, serves in self.blocks:
+            if hidden is not None and not (seen := ~np.isin(rows, hidden)).all():
+                rows, factor = (
+                    rows[seen],
+                    cholesky(factor[seen] @ factor[seen].T, lower=True, check_finite=False),
+                )
+            shares = solve_triangular(factor, cross[:, rows].T, lower=True, check_finite=False) ** 2
+            rest = (own - shares.T @ (rows[:, None] < self.sizes[None])).clip(min=0)
+            least = np.where(serves[None], np.minimum(least, rest), least)
+        return least + self.ridge + 1e-15 * own
