@@ -73,16 +73,13 @@ def draws() -> None:
 
         def score(seed: int, pool: Dataset = pool, test: Dataset = test, sizes: tuple = sizes) -> list[float]:
             model = mf.fit(pool, sizes=sizes, seed=seed)
-            predictions, std = model.predict(test, return_std=True)
-            misses = errors(predictions, test)
-            return [misses.mean(), model.error, 100 * np.mean(misses < _NORMAL_90 * std)]
+            return [errors(model.predict(test), test).mean()]
 
         scores = np.array(
             [kept(CACHE / f"kernels/default-{name}-{s}.json", lambda s=s: score(s)) for s in range(3)]
         )
-        low, high = scores[:, 2].min(), scores[:, 2].max()
-        rows.append([name, sizes, scores[:, 0].std(ddof=1), *scores.mean(axis=0), f"{low:.0f} to {high:.0f}"])
-    print_table(["", "Labels", "Spread", "MAE", "model.error", "Covered (%)", "by draw"], rows)
+        rows.append([name, sizes, scores[:, 0].std(ddof=1), scores[:, 0].mean()])
+    print_table(["", "Labels", "Spread", "MAE"], rows)
 
 
 def gaps() -> None:

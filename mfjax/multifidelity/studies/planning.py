@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.data import Dataset, Labels
-from mfjax.data.offsets import design_of
 from mfjax.data.readers.reading import Source, as_dataset
 from mfjax.data.tables.jobs import write_jobs
 from mfjax.errors import MfjaxError
@@ -17,10 +16,11 @@ from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.models.fitting import fit
 from mfjax.multifidelity.models.model import Model
 from mfjax.multifidelity.models.selection import chosen_labels
-from mfjax.multifidelity.regression.ordering import depths_of, nested_order, sizes_of
+from mfjax.multifidelity.regression.ordering import depths_of, sizes_of
 from mfjax.multifidelity.studies.allocation import best_choice
 from mfjax.multifidelity.studies.costs import job_costs
 from mfjax.multifidelity.studies.forecast import Forecast
+from mfjax.multifidelity.studies.promotion import labelling_order
 
 _LEAST_SAVING = 0.15  # of the cost of an error, for which a level is dropped: a pilot is a rough guide
 # With a budget, that error is a little above what it gives, or what so many times the cost so far would.
@@ -146,9 +146,7 @@ class Planner:
             )
         self.data, self.labels, self.model = data, labels, model
         self.worth = float((prices * labels.mask).sum())
-        self.order = nested_order(
-            design_of(data.numbers), depths_of(labels.mask), np.random.default_rng(seed)
-        )
+        self.order = labelling_order(data, labels, model, seed)
         present, most = sizes_of(labels.mask), min(most or len(data), len(data))
         self.forecast, self.most = Forecast.of(model, present), most
         coarse = np.geomspace(min(most, _EXACT_SIZES), most, 800).round().astype(int)

@@ -72,6 +72,13 @@ def test_a_dear_level_that_tells_nothing_is_dropped_and_a_useful_one_is_not(pilo
     assert "Then fit with the levels low,high" in repr(plan)
 
 
+def test_the_frame_least_like_those_with_dear_labels_gets_one_first(sample):
+    data = sample(["H2O"], (30, 12, 12))
+    data.positions[21] *= 1.15
+    plan = mf.plan(data, budget=400, descriptor="inverse-distances")
+    assert plan.jobs["high"][0] == "21"
+
+
 def test_a_larger_molecule_is_reckoned_to_cost_more(sample):
     data = sample(["H2O", "H2CO", "C2H6", "C6H6"], (8, 8, 8))
     sizes = np.tile([5 / 3, 8 / 3, 4, 8], 2)
