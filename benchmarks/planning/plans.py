@@ -53,8 +53,13 @@ def planned(sets: Sets, seed: int) -> list[float]:
     places = np.argsort(order)[:, None]
     pilot = labels.where(np.broadcast_to(places < PILOT, labels.mask.shape))
     plan = mf.plan(pool.bare().with_labels(name, pilot), budget=BUDGET * np.nansum(pilot.costs), seed=seed)
-    # The bundled set is itself nested, so the frames that have each level stand in for those of the plan.
-    data = pool.bare().with_labels(name, labels.where(places < [list(plan.sizes.values())]))
+    asked = places < [list(plan.sizes.values())]
+    data = pool.bare().with_labels(name, labels.where(asked))
+    if (asked & ~labels.mask).any():  # the bundled set is itself nested, so the rest is computed
+        data = mfjax.label(
+            data,
+            plan={x: np.array(pool.ids)[own].tolist() for x, own in zip(plan.sizes, asked.T, strict=True)},
+        )
     outcome = mae(mf.fit(data, levels=plan.levels, seed=seed), sets)
     return [outcome, plan.expected_error, *plan.expected_range, *plan.sizes.values()]
 
