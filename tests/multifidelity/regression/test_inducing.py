@@ -60,7 +60,7 @@ def test_a_model_past_the_exact_limit_reports_its_error_and_keeps_few_rows(
         mf.fit(data)
     mf.fit(data, kernel="gaussian", inducing=100).save(tmp_path / "model.h5")
     model = mf.load(tmp_path / "model.h5")
-    assert (model.counts["low"], len(model.rows.features), few.approximation_error) == (700, 512, 0)
+    assert (model.counts["low"], len(model.rows.features), few.approximation_error) == (700, 100, 0)
     assert len(model.domain.frames) == 700  # so none of its own frames is refused as too remote
     assert mae(model, queries) < 1.1 * mae(few, queries)
     alone = mf.fit(data, levels="low", kernel="gaussian", inducing=30)
