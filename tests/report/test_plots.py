@@ -37,7 +37,10 @@ def test_a_lone_level_of_several_formulas_is_drawn_less_its_offsets(train):
 
 def test_a_model_shows_its_labels_and_its_errors(train):
     model, test = mf.fit(train, sizes=(96, 48, 24, 24, 12), **FIXED), mfjax.example("multifidelity_test")
-    assert [bar.get_width() for bar in model.plot().axes[0].patches] == [96, 48, 24, 24, 12]
+    parity, counts = model.plot().axes
+    assert [bar.get_width() for bar in counts.patches] == [96, 48, 24, 24, 12]
+    labels, predictions = parity.lines[1].get_data()
+    assert len(labels) == 12 and 0.5 < np.abs(predictions - labels).mean() / model.error < 2
     errors = model.predict(test) - test.labels["energy"].values[:, -1]
     np.testing.assert_allclose(np.sort(model.plot(test).axes[0].lines[0].get_ydata()), np.sort(errors))
     with pytest.raises(MfjaxError, match="no labels"):

@@ -21,7 +21,7 @@ from mfjax.multifidelity.models.model import Model
 from mfjax.multifidelity.models.presets import recipe_for
 from mfjax.multifidelity.models.record import Record
 from mfjax.multifidelity.models.rows import Rows, checked_features, labelled_rows
-from mfjax.multifidelity.models.selection import chosen_labels, select, validation_labels
+from mfjax.multifidelity.models.selection import chosen_labels, kept_up, select, validation_labels
 from mfjax.multifidelity.regression.columns import Columns
 from mfjax.multifidelity.regression.family import sets_out_one_kernel
 from mfjax.multifidelity.regression.gaps import fill_gaps
@@ -77,6 +77,7 @@ def fit(
     name, recipe = data.property_name(property), recipe_for(preset)
     chosen = METHODS[choose("method", method or recipe.method, METHODS)]
     labels, frames, elements = chosen_labels(data, name, levels), data.bare(), elements_of(data.numbers)
+    labels = kept_up(labels) if levels is None and sizes is None and not chosen.delta else labels
     validation = validation if chosen.optimised else None
     own = None if features is None else checked_features(features, len(data))
     if own is not None and (descriptor is not None or validation or labels.force_mask.any()):

@@ -8,6 +8,7 @@ from jaxtyping import Int
 
 from mfjax.data import Dataset, Labels
 from mfjax.data.composition import geometry_keys
+from mfjax.data.levels import is_dearer
 from mfjax.data.offsets import Offset, design_of
 from mfjax.errors import MfjaxError, about
 from mfjax.multifidelity.checks.forces import check_forces
@@ -40,6 +41,16 @@ def chosen_labels(data: Dataset, name: str, levels: Sequence[str] | str | None) 
     """The property `name` at `levels`, or at all of its own."""
     labels = data.labels[name]
     return labels if levels is None else labels.at(split_names(levels))
+
+
+def kept_up(labels: Labels) -> Labels:
+    """Without the levels that a plan has dropped: cheaper than the target by name, and left far behind it."""
+    counts, kept = labels.mask.sum(axis=0), []
+    for level, count, known in zip(labels.levels[:-1], counts, labels.mask.T, strict=False):
+        behind = counts[-1] > (2.5 if kept else 1.1) * count and labels.mask[known, -1].all()
+        if not (count and behind and is_dearer(labels.levels[-1], level)):
+            kept.append(level)
+    return labels if len(kept) == len(counts) - 1 else labels.at([*kept, *labels.levels[-1:]])
 
 
 def labels_at(

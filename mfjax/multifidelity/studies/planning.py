@@ -15,7 +15,7 @@ from mfjax.errors import MfjaxError
 from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.models.fitting import fit
 from mfjax.multifidelity.models.model import Model
-from mfjax.multifidelity.models.selection import chosen_labels
+from mfjax.multifidelity.models.selection import chosen_labels, kept_up
 from mfjax.multifidelity.regression.ordering import depths_of, sizes_of
 from mfjax.multifidelity.studies.allocation import best_choice
 from mfjax.multifidelity.studies.costs import job_costs
@@ -111,8 +111,11 @@ def plan(
     data = as_dataset(data)
     name = data.property_name(property)
     labels = chosen_labels(data, name, levels)
+    labels = kept_up(labels) if levels is None and costs is None else labels
     prices = job_costs(data, labels, costs)
-    model = fit(data.with_labels(name, labels), property=name, descriptor=descriptor, seed=seed)
+    model = fit(
+        data.with_labels(name, labels), property=name, levels=labels.levels, descriptor=descriptor, seed=seed
+    )
     planner = Planner(data, labels, model, prices, seed)
     if (found := planner.plan(budget=budget, error=error)) is not None:
         return found

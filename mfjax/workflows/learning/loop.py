@@ -115,7 +115,13 @@ class _Run:
         book, expected = self.book, np.nan
         while True:
             self.tell("fitting")
-            model = fit(book.usable, property=book.name, descriptor=self.descriptor, seed=self.seed)
+            model = fit(
+                book.usable,
+                property=book.name,
+                levels=book.levels,
+                descriptor=self.descriptor,
+                seed=self.seed,
+            )
             random, explored = np.random.default_rng([self.seed, len(book.data)]), None
             new = min(round(_GROWTH * (labelled := len(model.domain.frames))), self._most(model) - labelled)
             if kelvin is not None:

@@ -72,6 +72,16 @@ def test_a_dear_level_that_tells_nothing_is_dropped_and_a_useful_one_is_not(pilo
     assert "Then fit with the levels low,high" in repr(plan)
 
 
+def test_a_later_fit_and_plan_leave_out_a_level_that_was_left_behind(sample):
+    data = sample(["H2O"], (40, 40, 30))
+    labels = replace(data.labels["energy"], levels=("hf/sto-3g", "mp2/cc-pvdz", "ccsd(t)/cc-pvdz"))
+    data = data.with_labels("energy", labels.where(np.arange(40)[:, None] < [[16, 40, 30]]))
+    assert mf.fit(data, descriptor="inverse-distances").counts == {"mp2/cc-pvdz": 40, "ccsd(t)/cc-pvdz": 30}
+    assert "hf/sto-3g" not in mf.plan(data, budget=200, descriptor="inverse-distances").jobs
+    with pytest.raises(MfjaxError, match="has more labels"):
+        mf.fit(data, levels=labels.levels)
+
+
 def test_the_frame_least_like_those_with_dear_labels_gets_one_first(sample):
     data = sample(["H2O"], (30, 12, 12))
     data.positions[21] *= 1.15
