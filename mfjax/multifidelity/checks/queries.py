@@ -20,7 +20,7 @@ from mfjax.multifidelity.descriptors import Descriptor
 from mfjax.multifidelity.descriptors.bonds import reduced_lengths
 
 # A model of fewer formulas is a model of those molecules, and its error says nothing about any other.
-_FEWEST_FORMULAS = 8
+FEWEST_FORMULAS = 8
 # Fewer frames of one formula do not show how far that molecule moves.
 _FEWEST_FRAMES = 16
 EXTRAPOLATE = "pass --extrapolate (in Python, extrapolate=True)"
@@ -67,7 +67,7 @@ class Domain(eqx.Module):
     @cached_property
     def contacts(self) -> Contacts | None:
         """None for a model of many molecules, which is meant for atoms in new surroundings."""
-        return Contacts.of(self.frames) if len(self.kinds) < _FEWEST_FORMULAS else None
+        return Contacts.of(self.frames) if len(self.kinds) < FEWEST_FORMULAS else None
 
     def check_contacts(
         self, numbers: Int[np.ndarray, " atoms"], gaps: Float[np.ndarray, "atoms atoms"]
@@ -148,7 +148,7 @@ class Domain(eqx.Module):
         known = sorted({formula for formula, _ in self.kinds})
         seen = np.isin(formulas, known)
         refuse(
-            ~seen & (len(known) < _FEWEST_FORMULAS), f"is not among the model's molecules, {', '.join(known)}"
+            ~seen & (len(known) < FEWEST_FORMULAS), f"is not among the model's molecules, {', '.join(known)}"
         )
         atoms, protons = self.frames.n_atoms.max(), self.frames.numbers.sum(axis=1).max()
         refuse(
@@ -160,7 +160,7 @@ class Domain(eqx.Module):
         familiar = np.where(
             seen,
             [pair in self.kinds for pair in zip(formulas, states, strict=True)],
-            np.isin(states, names[counts >= _FEWEST_FORMULAS]),
+            np.isin(states, names[counts >= FEWEST_FORMULAS]),
         )
         refuse(~familiar, "has another charge or spin than the training frames")
 
@@ -177,7 +177,7 @@ class Domain(eqx.Module):
         formulas = formulas_of(queries)
         for formula in np.unique(formulas).tolist():
             alike = queries[formulas == formula]
-            if atom_order and len(self.kinds) < _FEWEST_FORMULAS and formula in self.formulas:
+            if atom_order and len(self.kinds) < FEWEST_FORMULAS and formula in self.formulas:
                 _check_atom_order(alike, self.frames[np.array(self.formulas) == formula][:256])
             if formula in self.clouds:
                 centre, radius = self.clouds[formula]

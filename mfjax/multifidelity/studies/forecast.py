@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mfjax.data import Dataset
+from mfjax.multifidelity.checks.queries import FEWEST_FORMULAS
 from mfjax.multifidelity.core.coefficients import innovations
 from mfjax.multifidelity.core.mixtures import Grams
 from mfjax.multifidelity.models.model import Model
 
-_FEWEST_FORMULAS = 8  # from here on, the frames are a collection of molecules
 _DOUBT = 0.3  # of the usual rate
 _SLOWEST, _FASTEST = 0.1, 3.0
 _RANGE = 1.3  # deviations: four outcomes in five
@@ -86,7 +86,7 @@ class Forecast:
 
 def usual_rate(frames: Dataset) -> float:
     """The fewer ways a molecule has to move, the sooner its frames crowd: formaldehyde's rate is about 2."""
-    if len(frames.kinds()[0]) >= _FEWEST_FORMULAS:
+    if len(frames.kinds()[0]) >= FEWEST_FORMULAS:
         return 0.7
     return min(0.4 + 52 / max(3 * float(frames.n_atoms.mean()) - 6, 1) ** 2, 2.2)
 

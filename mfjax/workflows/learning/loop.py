@@ -207,4 +207,4 @@ class _Run:
                 f" The model was unsure {explored.stopped} times in its last walks, so a long run may stop."
             )
         self._progress(1.0, outcome)
-        return Learning(model, self.book.data, tuple(self.done), bool(reached), outcome)
+        return Learning(model, self.book.data, tuple(self.done), reached, outcome)

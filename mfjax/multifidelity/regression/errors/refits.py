@@ -20,7 +20,7 @@ forward = jax.jit(TiledCholesky.forward)
 class Refits:
     """For `solved`, whose columns are `terms` on `sizes` leading `points`. Folds are made of the rows `left`.
 
-    Variances are wanted at those of them that are `scored`, which must be values. `places` are theirs.
+    Variances are wanted at those of them that are `scored`, which must be values. `places` order the rows.
     """
 
     def __init__(
@@ -38,11 +38,11 @@ class Refits:
         self.left, self.scored, exact = left, left[scored], len(solved.weights)
         self.inverse = _inverse_columns(solved.factor, exact, left[left < exact])
         self.variances = Variances(kernel, solved.setting, points[:exact], sizes, places, solved.entries)
-        queries = features_of(points, self.scored)
         if solved.entries and (self.scored < exact).all():
             self.cross = solved.entries(self.scored, np.arange(self.variances.count))
             self.own = np.diag(solved.entries(self.scored, self.scored))
         else:
+            queries = features_of(points, self.scored)
             self.cross, self.own = self.variances.cross(queries), own_variances(kernel, queries)
 
     def residuals(self, folds: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "left parts"]:
